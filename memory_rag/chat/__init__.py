@@ -1,0 +1,1 @@
+"""Short-term memory: conversations, the context window and summaries."""

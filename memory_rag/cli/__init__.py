@@ -1,0 +1,52 @@
+"""The `memory-rag` command. Exit 0: done; 1: failed; 2: wrong usage."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from memory_rag.cli.output import note
+from memory_rag.errors import MemoryRagError
+
+# Each has `register(commands)`, and imports what is slow only when its command runs.
+_GROUPS = ("documents", "answers", "people", "benchmark", "upkeep", "servers")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="memory-rag", description="Memory for LLM agents: ingest documents, search them, and get cited answers."
+    )
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    for group in _GROUPS:
+        if os.path.exists(f"{os.path.dirname(__file__)}/{group}.py"):
+            import_module(f"{__name__}.{group}").register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings = _Warnings(logging.WARNING)
+    logging.getLogger("memory_rag").addHandler(warnings)
+    try:
+        return arguments.run(arguments) or 0
+    except BrokenPipeError:  # The reader of our output, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (MemoryRagError, OSError) as error:
+        note(f"memory-rag: {error}")
+        return 1
+    except KeyboardInterrupt:
+        note("memory-rag: interrupted. What was done is kept.")
+        return 130
+    finally:
+        logging.getLogger("memory_rag").removeHandler(warnings)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"memory-rag: warning: {record.getMessage()}")

@@ -1,0 +1,1 @@
+"""From a folder to the store: walking, reading and syncing."""

@@ -1,0 +1,1 @@
+"""From a query to passages: candidates, ranking, packing and explaining."""

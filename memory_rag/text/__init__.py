@@ -1,0 +1,1 @@
+"""Pure functions over text: decoding, outlines, chunking, word analysis and token counts."""

@@ -1,0 +1,31 @@
+"""How a passage is shown to a model or a person."""
+
+import re
+
+from memory_rag.records import Hit
+
+_LOOKS_LIKE_A_LABEL = re.compile(r"(?<![^\n\r\v\f\x85\u2028\u2029])([ \t]*)(\[\d+\])")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def label(hit: Hit) -> str:
+    """One line that says what a passage is and where it comes from."""
+    if hit.kind == "fact":
+        what = "current fact about the user"
+    elif hit.kind == "message":
+        what = f"{'summary of' if hit.role == 'summary' else 'said in'} conversation {hit.source}"
+    else:
+        what = hit.source
+    place = str(hit.location)
+    return " ".join((f"{what} ({place})" if place else what).split())
+
+
+def numbered(number: int, hit: Hit) -> str:
+    """A passage under its `[number] label` line. Its own text cannot pose as another passage's label."""
+    body = f"{hit.table_header}\n{hit.text}" if hit.table_header else hit.text
+    return f"[{number}] {label(hit)}\n" + _LOOKS_LIKE_A_LABEL.sub(r"\1\\\2", body)
+
+
+def printable(text: str) -> str:
+    """`text` with terminal escapes and direction overrides spelled out, so that they cannot act."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
