@@ -2,14 +2,24 @@
 
 import base64
 import json
+import mimetypes
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from urllib.parse import urlsplit
 
-from memory_rag.checks import checked_time
+from memory_rag.checks import When, checked_time
+from memory_rag.errors import InputError
 from memory_rag.records import Citation, Location
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+MAX_MEDIA_BYTES = 50_000_000
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -23,6 +33,46 @@ class Media:
     url: str | None = None
     filename: str | None = None
 
+    def __post_init__(self) -> None:
+        kind = self.media_type
+        if not isinstance(kind, str) or not (kind.startswith(("image/", "audio/")) or kind == "application/pdf"):
+            raise InputError(f'media_type must be like "image/png", "audio/wav" or "application/pdf", not {kind!r}.')
+        if (self.data is None) == (self.url is None):
+            raise InputError("Media needs either data= or url=.")
+        if self.data is not None and not (isinstance(self.data, bytes) and 0 < len(self.data) <= MAX_MEDIA_BYTES):
+            raise InputError(f"The data of {self.filename or 'Media'} must be 1 to {MAX_MEDIA_BYTES:,} bytes.")
+        if self.url is not None and not str(self.url).lower().startswith(("http://", "https://")):
+            raise InputError(f"{self.url!r:.80} is not an http(s) URL. For a file, use Media.from_path.")
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], *, media_type: str | None = None) -> "Media":
+        """A file, read now, so that the message outlives it. The type comes from its extension unless given."""
+        file = Path(path).expanduser()
+        try:
+            with file.open("rb") as stream:
+                data = stream.read(MAX_MEDIA_BYTES + 1)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
+        return cls(media_type=media_type or _guess_type(file.name), data=data, filename=file.name)
+
+    @classmethod
+    def from_url(cls, url: str, *, media_type: str | None = None) -> "Media":
+        """An http(s) URL, which only the model's server fetches, or a base64 `data:` URL."""
+        try:
+            if not url.startswith("data:"):
+                return cls(media_type=media_type or _guess_type(urlsplit(url).path), url=url)
+            declared, _, encoded = url.removeprefix("data:").partition(";base64,")
+            return cls(media_type=media_type or declared, data=base64.b64decode(encoded, validate=True))
+        except ValueError as error:
+            raise InputError(f"Cannot use the URL {url!r:.80}: {error}") from None
+
+
+def _guess_type(name: str) -> str:
+    guessed = "image/webp" if name.lower().endswith(".webp") else mimetypes.guess_type(name)[0]
+    if guessed is None:
+        raise InputError(f'Cannot tell the type of {name!r}. Name it, as in media_type="image/png".')
+    return guessed
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCall:
@@ -33,11 +83,15 @@ class ToolCall:
 
 
 Content = str | dict[str, Any] | tuple[str | Media, ...]
+ContentLike: TypeAlias = "str | Media | Sequence[str | Media] | dict[str, Any] | BaseModel"
 
 
 @dataclass(frozen=True)
 class Message:
-    """One message. A conversation fills in `id`, `turn`, `time` and `position` when it stores it."""
+    """One message. A conversation fills in `id`, `turn`, `time` and `position` when it stores it.
+
+    Content is text, parts (text and `Media`), or a pydantic model, which is kept as a dict of its JSON form.
+    """
 
     role: Role
     content: Content = ""
@@ -53,6 +107,39 @@ class Message:
     position: int | None = field(default=None, compare=False)
     """Grows with each message of a conversation and is never reused: the cursor for pages."""
 
+    if TYPE_CHECKING:  # The constructor takes more forms than the fields hold.
+
+        def __init__(
+            self,
+            role: Role,
+            content: ContentLike = "",
+            *,
+            name: str | None = None,
+            time: When | None = None,
+            metadata: dict[str, Any] = ...,
+            id: str | None = None,
+            turn: str | None = None,
+            tool_calls: Sequence[ToolCall] = (),
+            tool_call_id: str | None = None,
+            citations: Sequence[Citation] = (),
+            position: int | None = None,
+        ) -> None: ...
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.content, str):
+            object.__setattr__(self, "content", _plain_content(self.content))
+        if self.time is not None:
+            object.__setattr__(self, "time", checked_time(self.time))
+        for name in ("tool_calls", "citations"):
+            if isinstance(items := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(items))
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        """The images, PDFs and audio in the content."""
+        parts = self.content if isinstance(self.content, tuple) else ()
+        return tuple(part for part in parts if isinstance(part, Media))
+
     @property
     def text(self) -> str:
         """The words of the content: structured content as JSON, and no media."""
@@ -61,6 +148,23 @@ class Message:
         if isinstance(self.content, dict):
             return json.dumps(self.content, ensure_ascii=False)
         return "\n".join(part for part in self.content if isinstance(part, str))
+
+
+def _plain_content(content: object) -> Content:
+    if content is None:
+        return ""
+    if isinstance(content, dict):
+        return content
+    if hasattr(content, "model_dump"):
+        data = content.model_dump(mode="json", by_alias=True)
+        return data if isinstance(data, dict) else json.dumps(data, ensure_ascii=False)
+    parts = tuple(content) if isinstance(content, list | tuple) else (content,)
+    for part in parts:
+        if not isinstance(part, str | Media):
+            raise InputError(
+                f"Content is text, a pydantic model, or a list of text and Media, not {type(part).__name__}."
+            )
+    return parts
 
 
 @dataclass(frozen=True, kw_only=True)
