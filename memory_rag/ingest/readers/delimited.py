@@ -1,0 +1,77 @@
+"""CSV and its relatives, with each row on the line where it starts in the file."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from memory_rag.ingest.readers.limits import MAX_COLUMNS, check_limit, check_text_length
+from memory_rag.ingest.readers.tables import row_lines
+from memory_rag.text.layout import Document, Layout
+
+_DELIMITERS = "\t;,|"  # In a tie the earlier wins: semicolon files have commas in their numbers.
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.I)
+_SAMPLE_CHARS = 200_000
+_SAMPLE_ROWS = 100
+
+
+def read_delimited(text: str, extension: str) -> Document:
+    if hint := _EXCEL_HINT.match(text):
+        delimiter, text = hint[1], text[hint.end() :]
+    else:
+        delimiter = _delimiter(text[:_SAMPLE_CHARS], extension)
+    lines, length = [], 0
+    for line in row_lines(_rows(text, delimiter)):
+        lines.append(line)
+        length += len(line) + 1
+        check_text_length(length)
+    return Document("\n".join(lines), Layout(has_lines=True))
+
+
+def _delimiter(sample: str, extension: str) -> str:
+    """The one that cuts the most rows into the same number of cells."""
+
+    def evenness(delimiter: str) -> tuple[int, bool]:
+        widths = Counter(map(len, islice(_rows(sample, delimiter, limit=False), _SAMPLE_ROWS)))
+        rows = max((count for width, count in widths.items() if width > 1), default=0)
+        # A few commas in a list of names do not make it a table.
+        is_table = rows * 3 >= widths[1] or (delimiter == "\t" and extension != "csv")
+        return (rows if is_table else 0), delimiter in sample.partition("\n")[0]
+
+    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][0] else "\t"
+
+
+def _rows(text: str, delimiter: str, *, limit: bool = True) -> Iterator[list[str]]:
+    """The rows, with an empty one for each further line that a row takes up.
+
+    The csv module will not do: its limit on a cell's size is global, and one stray quote swallows the rest of a file.
+    """
+    mark = re.escape(delimiter)
+    cell = re.compile(rf' *+"((?:[^"]++|"")*+)" *+(?={mark}|\n|\Z)|([^{mark}\n]*+)')
+    position = 0
+    while position < len(text):
+        end = text.find("\n", position)
+        end = len(text) if end < 0 else end
+        line = text[position:end]
+        if '"' in line:
+            row, end = _quoted_row(text, position, cell)
+        else:
+            row = line.split(delimiter, MAX_COLUMNS)
+        if limit:
+            check_limit(len(row), MAX_COLUMNS, "columns")
+        yield row if any(row) else []
+        yield from ([] for _ in range(text.count("\n", position, end)))
+        position = end + 1
+
+
+def _quoted_row(text: str, position: int, cell: re.Pattern[str]) -> tuple[list[str], int]:
+    """The row at `position`, and where it ends."""
+    row: list[str] = []
+    while len(row) <= MAX_COLUMNS and (match := cell.match(text, position)):
+        row.append(match[2] if match[1] is None else match[1].replace('""', '"'))
+        position = match.end() + 1
+        if text[match.end() : position] in ("\n", ""):
+            break
+    return row, position - 1

@@ -1,0 +1,128 @@
+"""E-mail: who wrote what when, the body, and the attachments that can be read."""
+
+import contextlib
+import mimetypes
+from collections.abc import Callable, Iterator
+from email import message_from_bytes
+from email.errors import HeaderParseError
+from email.header import Header, decode_header
+from email.message import Message
+
+from memory_rag.checks import storable
+from memory_rag.ingest.readers.builder import Builder
+from memory_rag.ingest.readers.formats import supported
+from memory_rag.ingest.readers.limits import MAX_MAIL_DEPTH, MAX_PARTS, check_limit
+from memory_rag.ingest.readers.plain import plain_text
+from memory_rag.ingest.readers.webpage import read_html
+from memory_rag.text.decoding import declared_encoding, decode, legacy_encoding
+from memory_rag.text.layout import Document, UnreadableError
+from memory_rag.text.outline import MAX_TITLE_CHARS, shortened
+
+Convert = Callable[[bytes, str, str | None, int], Document]
+
+_HEADERS = ("Subject", "From", "To", "Cc", "Date")
+_MAX_HEADER_CHARS = 2_000
+_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+
+
+def read_mail(data: bytes, encoding: str | None, depth: int, convert: Convert) -> Document:
+    """`convert` reads an attachment, and `depth` counts the messages that this one is attached to."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):
+        data = decode(data).encode()
+    # The default policy is forgiving and quick; the modern one raises on malformed addresses.
+    message = message_from_bytes(data.lstrip())
+    if message.get_content_type() in _ENCRYPTED and message.get_param("smime-type") != "signed-data":
+        raise UnreadableError("encrypted", "The message is encrypted. Save a decrypted copy.")
+    if not message.keys():
+        return Document(plain_text(data, encoding))
+    mail = _Mail(encoding, convert)
+    mail.write(message, depth)
+    return mail.builder.document()
+
+
+class _Mail:
+    def __init__(self, encoding: str | None, convert: Convert) -> None:
+        self.builder = Builder()
+        self._encoding = encoding
+        self._convert = convert
+
+    def write(self, message: Message, depth: int) -> None:
+        check_limit(depth, MAX_MAIL_DEPTH, "levels of attached messages")
+        headers = {name: self._header(message.get(name, "")) for name in _HEADERS}
+        self.builder.restart()
+        self.builder.enter(1, headers["Subject"])
+        self.builder.lines(f"{name}: {value}" for name, value in headers.items() if value)
+        parts = list(_parts(message))
+        check_limit(len(parts), MAX_PARTS, "parts")
+        for part in sorted(parts, key=lambda part: not _is_body(part)):
+            with contextlib.suppress(UnreadableError):  # One bad part does not cost the message.
+                if _is_body(part):
+                    self.builder.embed(self._body(part), shortened(headers["Subject"], MAX_TITLE_CHARS))
+                elif part.is_multipart():
+                    self.write(_children(part)[0], depth + 1)
+                else:
+                    self._attachment(part, depth)
+
+    def _body(self, part: Message) -> Document:
+        data = _content(part)
+        if part.get_content_subtype() == "html":
+            return read_html(decode(data, _charset(part) or declared_encoding(data) or self._encoding))
+        text = plain_text(data, _charset(part) or self._encoding)
+        if str(part.get_param("format")).lower() == "flowed":
+            text = text.replace(" \n", "" if str(part.get_param("delsp")).lower() == "yes" else " ")
+        return Document(text.strip())
+
+    def _attachment(self, part: Message, depth: int) -> None:
+        name = self._header(part.get_filename() or "")
+        name = name or "attachment" + (mimetypes.guess_extension(part.get_content_type()) or ".bin")
+        if supported(name) and (part.get_filename() or part.get_content_type() != "text/css"):
+            document = self._convert(_content(part), name, _charset(part) or self._encoding, depth + 1)
+            title = shortened(f"Attachment: {name}", MAX_TITLE_CHARS)
+            self.builder.restart()
+            self.builder.heading(1, title)
+            self.builder.embed(document, title)
+
+    def _header(self, value: str | Header) -> str:
+        """A header's text, whether it comes in encoded words or in raw bytes."""
+        try:
+            pieces = decode_header(value[: 10 * _MAX_HEADER_CHARS] if isinstance(value, str) else value)
+            text = "".join(self._piece(piece, label) for piece, label in pieces)
+        except (HeaderParseError, UnreadableError):
+            text = str(value)
+        return shortened(storable(text), _MAX_HEADER_CHARS)
+
+    def _piece(self, piece: bytes | str, label: str | None) -> str:
+        return piece if isinstance(piece, str) else decode(piece, legacy_encoding(label or "") or self._encoding)
+
+
+def _parts(message: Message) -> Iterator[Message]:
+    """The leaves and attached messages, with one of each set of alternatives."""
+    if message.get_content_maintype() != "multipart" or not message.is_multipart():
+        yield message
+        return
+    children = _children(message)
+    if message.get_content_subtype() == "alternative":
+        # The last is the richest; the plain one is often just "view this in your browser".
+        shown = [child for child in children if child.is_multipart() or (_is_body(child) and _content(child).strip())]
+        children = shown[-1:]
+    for child in children:
+        yield from _parts(child)
+
+
+def _children(message: Message) -> list[Message]:
+    return [child for child in message.get_payload() if isinstance(child, Message)]
+
+
+def _is_body(part: Message) -> bool:
+    unsplit = part.get_content_maintype() == "multipart"  # Its boundary is missing.
+    is_text = unsplit or part.get_content_type() in ("text/plain", "text/html")
+    return is_text and not part.get_filename() and part.get_content_disposition() != "attachment"
+
+
+def _content(part: Message) -> bytes:
+    content = part.get_payload(decode=True)
+    return content if isinstance(content, bytes) else b""
+
+
+def _charset(part: Message) -> str | None:
+    return legacy_encoding(part.get_content_charset() or "")
