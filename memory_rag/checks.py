@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from memory_rag.errors import InputError
@@ -17,6 +19,7 @@ MAX_NAME_CHARS = 600  # Keeps a scope and a name within one PostgreSQL index ent
 MAX_USER_CHARS = 256
 MAX_METADATA_BYTES = 64_000
 MAX_METADATA_DEPTH = 32
+MIN_PASSAGE_SIZE = 50
 
 When = datetime | date | str
 
@@ -51,6 +54,12 @@ def checked_count(value: object, what: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
         raise InputError(f"{what} must be a whole number of at least {minimum}, not {value!r}.")
     return value
+
+
+def checked_path(value: object) -> Path:
+    if not isinstance(value, str | PathLike) or not str(value) or "\0" in str(value):
+        raise InputError(f"{value!r} is not a path.")
+    return Path(value).expanduser()
 
 
 def checked_time(value: object, what: str = "time") -> datetime:

@@ -32,3 +32,7 @@ class ContextWindowError(ModelError):
 def missing_extra(feature: str, extra: str) -> MemoryRagError:
     """The error for a feature whose optional dependencies are not installed."""
     return MemoryRagError(f'{feature} needs the "{extra}" extra. In the memory_rag folder: pip install ".[{extra}]"')
+
+
+def missing_path(path: object) -> InputError:
+    return InputError(f"There is no file or folder {path}. Check the path, and that its drive is mounted.")

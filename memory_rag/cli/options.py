@@ -1,12 +1,17 @@
 """The options that commands share."""
 
 import argparse
+import json
 import os
+import re
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
-from memory_rag.errors import StoreError
+from memory_rag.checks import checked_time
+from memory_rag.errors import InputError, StoreError
+from memory_rag.records import Kind, Mode
 
 if TYPE_CHECKING:
     from memory_rag.memory import Memory
@@ -52,10 +57,66 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def open_memory(arguments: argparse.Namespace, *, create: bool = False, **options: Any) -> "Memory":
-    """The store that the command names. Only commands that add something create a missing one."""
-    from memory_rag.memory import Memory
+def moment(text: str) -> datetime:
+    try:
+        return checked_time(text)
+    except InputError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2024-05-03 or 2024-05-03T14:00") from None
 
-    if not create and "://" not in arguments.store and not Path(arguments.store).expanduser().exists():
-        raise StoreError(f"There is no store at {arguments.store}. Make one: memory-rag ingest FOLDER")
+
+def pairs(arguments: argparse.Namespace, given: list[str] | None) -> dict[str, list[Any]] | None:
+    """KEY=VALUE options, by key. A value that JSON would write just so, such as 2024 or true, is that value."""
+    found: dict[str, list[Any]] = {}
+    for key, equals, text in (pair.partition("=") for pair in given or ()):
+        if not (key and equals):
+            arguments.usage_error(f"{key + equals + text!r} is not KEY=VALUE")
+        is_json = re.fullmatch(
+            r'true|false|null|0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]|"[^"\\\x00-\x1f]*"', text
+        )
+        found.setdefault(key, []).append(json.loads(text) if is_json else text)
+    return found or None
+
+
+def add_embedder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--embedder",
+        metavar="MODEL",
+        help="for a new store: a sentence-transformers model, openai:MODEL, or none (default: all-MiniLM-L6-v2)",
+    )
+
+
+def embedder_option(arguments: argparse.Namespace) -> dict[str, Any]:
+    name = arguments.embedder
+    return {} if name is None else {"embedder": None if name == "none" else name}
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
+    parser.add_argument("--kind", action="append", choices=get_args(Kind), help="only this kind")
+    parser.add_argument("--where", action="append", metavar="KEY=VALUE", help="only with this metadata")
+    parser.add_argument("--since", type=moment, metavar="DATE", help="only from this time on")
+    parser.add_argument("--until", type=moment, metavar="DATE", help="only before this time")
+    parser.add_argument("--now", type=moment, metavar="DATE", help='the time that "last week" counts from')
+    parser.add_argument("--mode", choices=get_args(Mode), default="hybrid", help="default: hybrid")
+    parser.add_argument("--rerank", action="store_true", help="blend in a cross-encoder")
+
+
+def filters(arguments: argparse.Namespace) -> dict[str, Any]:
+    plain = {key: getattr(arguments, key) for key in ("k", "user", "since", "until", "now", "mode", "rerank")}
+    return plain | {"kinds": arguments.kind, "where": pairs(arguments, arguments.where)}
+
+
+def open_memory(
+    arguments: argparse.Namespace, *, create: bool = False, pretend: bool = False, **options: Any
+) -> "Memory":
+    """The store that the command names. Only commands that add something create a missing one, or `pretend` to."""
+    from memory_rag.memory import Memory
+    from memory_rag.store.sqlite import INDEXES, LEDGER
+
+    folder = Path(arguments.store).expanduser()
+    if "://" not in arguments.store and not any((folder / name).exists() for name in (LEDGER, INDEXES)):
+        if pretend:
+            return Memory(embedder=None)
+        if not create:
+            raise StoreError(f"There is no store at {arguments.store}. Make one: memory-rag ingest FOLDER")
     return Memory(arguments.store, chroma=arguments.chroma, **options)

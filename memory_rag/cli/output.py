@@ -1,11 +1,17 @@
 """Results go to stdout and progress to stderr, and nothing in them can steer the terminal."""
 
+import argparse
 import dataclasses
 import json
 import sys
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TypeVar
 
+from memory_rag.records import Counts
 from memory_rag.text.render import printable
+
+Item = TypeVar("Item")
 
 
 def show(text: str = "", *, end: str = "\n") -> None:
@@ -18,6 +24,24 @@ def note(text: str) -> None:
 
 def show_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=_plain), flush=True)
+
+
+def show_list(items: Sequence[Item], line: Callable[[Item], str], arguments: argparse.Namespace, if_empty: str) -> None:
+    if arguments.json:
+        show_json(items)
+    elif items:
+        show("\n".join(map(line, items)))
+    else:
+        note(if_empty)
+
+
+def show_counts(verb: str, counts: Counts, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        show_json(counts)
+        return
+    singular = {"summaries": "summary"}
+    listed = [f"{n:,} {singular.get(kind, kind[:-1]) if n == 1 else kind}" for kind, n in vars(counts).items() if n]
+    show(f"{verb} {', '.join(listed) or 'nothing'}.")
 
 
 def _plain(value: object) -> object:

@@ -1,0 +1,1 @@
+"""Care of a store: forgetting, checking, converting, exporting and importing."""

@@ -1,0 +1,162 @@
+"""A transcript in the ledger: written through, and searchable at once."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from memory_rag.messages import Message, Summary, message_from_json, message_to_json, unseen
+from memory_rag.store import derived, parts, scopes
+from memory_rag.store.ledger import Transaction
+from memory_rag.store.parts import SUMMARY_POSITION, Part, Source
+from memory_rag.text.chunking import Passage
+from memory_rag.text.layout import Document
+from memory_rag.writer import Write, Writer
+
+_IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
+
+
+class DurableTranscript:
+    def __init__(self, writer: Writer, session: str, user: str | None) -> None:
+        self._writer, self._ledger, self._session = writer, writer.store.ledger, session
+        self._scope = scopes.personal(user)
+
+    def append(self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True) -> list[Message]:
+        cuts = self._cuts(messages, recall)
+        with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
+            source = self._source(write.tx)
+            if skip_known:
+                messages = unseen(messages, self._lookalikes(write.tx, source, messages) if source else [])
+            return self._insert(write, messages, cuts)
+
+    def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:
+        cuts = self._cuts(messages, recall)
+        summary_cut = self._writer.cut(Document(summary.text)) if summary and recall else []
+        coming = [*summary_cut, *(passage for cut in cuts.values() for passage in cut)]
+        with self._writer.writing(self._scope, coming) as write:
+            if source := self._source(write.tx):
+                old = parts.of_source(write.tx, source)
+                derived.leave_recall(write.tx, [part.id for part in old])
+                parts.delete(write.tx, old)  # The source stays, so that positions are not used again.
+            stored = self._insert(write, messages, cuts)
+            if summary and 0 < summary.through <= len(stored):
+                covered = replace(summary, through=stored[summary.through - 1].position or 0)
+                self._put_summary(write, covered, None, summary_cut)
+
+    def count(self) -> int:
+        with self._ledger.read() as tx:
+            source = self._source(tx)
+            return parts.message_count(tx, source) if source else 0
+
+    def page(
+        self, *, after: int | None = None, before: int | None = None, limit: int | None = None, newest: bool = False
+    ) -> list[Message]:
+        with self._ledger.read() as tx:
+            source = self._source(tx)
+            if source is None:
+                return []
+            start = max(after or 0, SUMMARY_POSITION)
+            found = parts.of_source(tx, source, after=start, before=before, limit=limit, newest=newest)
+        return [as_message(part) for part in found]
+
+    def delete_turn(self, turn: str) -> int:
+        with self._writer.writing(self._scope) as write:
+            source = self._source(write.tx)
+            doomed = parts.of_turn(write.tx, source, turn) if source else []
+            facts = derived.facts_from(write.tx, self._scope, self._session, doomed)
+            return derived.remove(write.tx, [*doomed, *facts], keep=source).messages
+
+    def summary(self) -> Summary | None:
+        with self._ledger.read() as tx:
+            return _as_summary(self._summary_part(tx))
+
+    def save_summary(self, summary: Summary, *, previous: Summary | None, recall: bool = True) -> bool:
+        cut = self._writer.cut(Document(summary.text)) if recall else []
+        with self._writer.writing(self._scope, cut) as write:
+            old = self._summary_part(write.tx)
+            return _as_summary(old) == previous and self._put_summary(write, summary, old, cut)
+
+    def _source(self, tx: Transaction) -> Source | None:
+        return parts.find_source(tx, self._scope, "message", self._session)
+
+    def _summary_part(self, tx: Transaction) -> Part | None:
+        source = self._source(tx)
+        return parts.at_position(tx, source, SUMMARY_POSITION) if source else None
+
+    def _cuts(self, messages: Sequence[Message], recall: bool) -> dict[str | None, list[Passage]]:
+        """The passages of each message that may be recalled. Tool traffic and system text never are."""
+        spoken = (m for m in messages if recall and m.role in ("user", "assistant") and not m.tool_calls)
+        return {message.id: self._writer.cut(Document(message.text), time=message.time) for message in spoken}
+
+    def _lookalikes(self, tx: Transaction, source: Source, messages: Sequence[Message]) -> list[Message]:
+        by_time = parts.at_times(tx, source, list({message.time for message in messages if message.time}))
+        by_id = parts.with_uids(tx, self._scope, "message", [message.id for message in messages if message.id])
+        found = {part.id: part for part in (*by_time, *by_id) if part.source == source and parts.is_message(part)}
+        return [as_message(part) for part in found.values()]
+
+    def _insert(
+        self, write: Write, messages: Sequence[Message], cuts: dict[str | None, list[Passage]]
+    ) -> list[Message]:
+        if not messages:
+            return []
+        tx = write.tx
+        source = parts.make_source(tx, self._scope, "message", self._session)
+        first = parts.last_position(tx, source) + 1
+        new = [as_part(source, tx.number(), position, message) for position, message in enumerate(messages, first)]
+        parts.insert(tx, new)
+        recalled = [
+            part for part, message in zip(new, messages, strict=True) if derived.tie(tx, part, message.citations)
+        ]
+        write.add_passages([(part.id, passage) for part in recalled for passage in cuts.get(part.uid, ())])
+        return [as_message(part) for part in new]
+
+    def _put_summary(self, write: Write, summary: Summary, old: Part | None, cut: list[Passage]) -> bool:
+        source = self._source(write.tx)
+        last = parts.at_position(write.tx, source, summary.through) if source else None
+        if last is None or not parts.is_message(last):
+            return False
+        part = Part(
+            source=last.source,
+            id=old.id if old else write.tx.number(),
+            position=SUMMARY_POSITION,
+            uid=old.uid if old else uuid.uuid4().hex,
+            role="summary",
+            text=summary.text,
+            time=last.time,
+            payload={"through": summary.through},
+        )
+        if old:
+            parts.update(write.tx, part)
+            derived.follow_edit(write.tx, old, part.text)
+        else:
+            parts.insert(write.tx, [part])
+        write.set_passages(
+            part, [replace(passage, location=replace(passage.location, time=last.time)) for passage in cut]
+        )
+        return True
+
+
+def as_part(source: Source, number: int, position: int, message: Message) -> Part:
+    stored = (*_IN_COLUMNS, "content") if isinstance(message.content, str) else _IN_COLUMNS
+    return Part(
+        source=source,
+        id=number,
+        position=position,
+        uid=message.id,
+        role=message.role,
+        speaker=message.name,
+        turn=message.turn,
+        text=message.text,
+        time=message.time or datetime.now(UTC),
+        metadata=message.metadata,
+        payload={key: value for key, value in message_to_json(message).items() if key not in stored},
+    )
+
+
+def as_message(part: Part) -> Message:
+    columns = dict(zip(_IN_COLUMNS, (part.role, part.speaker, part.uid, part.turn, part.metadata), strict=True))
+    return message_from_json({"content": part.text, **columns, **part.payload}, part.position)
+
+
+def _as_summary(part: Part | None) -> Summary | None:
+    return None if part is None else Summary(text=part.text, through=part.payload["through"])

@@ -1,0 +1,177 @@
+"""`ingest`, `search`, `status` and `sources`."""
+
+import argparse
+import textwrap
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memory_rag.cli.options import (
+    Commands,
+    add_command,
+    add_embedder,
+    add_filters,
+    embedder_option,
+    filters,
+    open_memory,
+    pairs,
+    positive,
+)
+from memory_rag.cli.output import note, show, show_json, show_list
+from memory_rag.errors import EmbedderError, InputError, missing_path
+from memory_rag.records import IngestReport
+from memory_rag.text.render import label
+
+if TYPE_CHECKING:
+    from memory_rag.memory import Memory
+
+_WATCH_SECONDS = 1.0
+_LISTED_UNSUPPORTED = 10
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "ingest", ingest, user=True, json=True)
+    parser.add_argument("paths", nargs="+", metavar="PATH")
+    parser.add_argument("--name", help="what source names start with (default: the folder's name)")
+    parser.add_argument("--include", action="append", metavar="PATTERN", help="only these files, as in .gitignore")
+    parser.add_argument("--exclude", action="append", metavar="PATTERN", help="not these files")
+    parser.add_argument("--metadata", action="append", metavar="KEY=VALUE", help="stored with each document")
+    parser.add_argument("--encoding", help="for text files that are not Unicode, such as cp1250 (default: detected)")
+    add_embedder(parser)
+    parser.add_argument("--passage-size", type=positive, metavar="CHARS", help="the most characters in a passage")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--watch", action="store_true", help="keep following the folder until Ctrl-C")
+    how.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+
+    parser = add_command(commands, "search", search, user=True, json=True)
+    parser.add_argument("query", metavar="QUERY")
+    add_filters(parser)
+
+    add_command(commands, "status", status, json=True)
+    add_command(commands, "sources", sources, user=True, json=True)
+
+
+def ingest(arguments: argparse.Namespace) -> None:
+    """Add or update folders and files."""
+    if arguments.name and len(arguments.paths) > 1:
+        arguments.usage_error("--name takes one PATH")
+    metadata = pairs(arguments, arguments.metadata)
+    options = {key: getattr(arguments, key) for key in ("name", "user", "include", "exclude", "encoding", "dry_run")}
+    options["metadata"] = metadata and {
+        key: values if len(values) > 1 else values[0] for key, values in metadata.items()
+    }
+    for path in arguments.paths:
+        if not Path(path).expanduser().exists():
+            raise missing_path(path)
+    settings = {} if arguments.dry_run else {"passage_size": arguments.passage_size, **embedder_option(arguments)}
+    with open_memory(arguments, create=True, pretend=arguments.dry_run, **settings) as memory:
+        report = _ingest_all(memory, arguments.paths, options)
+        _print(report, arguments)
+        if arguments.watch:
+            _watch(memory, arguments, options, report)
+
+
+def ingest_with_progress(memory: "Memory", path: str, user: str | None) -> None:
+    """Ingest on the way to something else: all that it says goes to stderr."""
+    report = memory.ingest(path, user=user, progress=True)
+    for line in [*_skipped_lines(report), _summary(report)]:
+        note(line)
+
+
+def search(arguments: argparse.Namespace) -> None:
+    """Show the passages that best match a query."""
+    with open_memory(arguments) as memory:
+        hits = memory.search(arguments.query, **filters(arguments))
+    if arguments.json:
+        show_json(hits)
+    elif not hits:
+        note("Nothing found.")
+    else:
+        bodies = ("\n".join(filter(None, (hit.table_header, hit.name and f"{hit.name}:", hit.text))) for hit in hits)
+        show(
+            "\n\n".join(
+                f"{n}. {label(hit)}\n{textwrap.indent(body, '   ')}"
+                for n, (hit, body) in enumerate(zip(hits, bodies, strict=True), 1)
+            )
+        )
+
+
+def status(arguments: argparse.Namespace) -> None:
+    """Show what the store holds and what still waits."""
+    with open_memory(arguments) as memory:
+        found = memory.status()
+    if arguments.json:
+        show_json(found)
+        return
+    show(f"Embedder   {found.embedder or 'none (keywords only)'}")
+    for name in ("documents", "sessions", "messages", "facts", "passages"):
+        show(f"{name.capitalize():<10} {getattr(found, name):,}")
+    show(
+        f"Waiting    {found.waiting:,}" + (" passages have no vector yet; keywords find them" if found.waiting else "")
+    )
+
+
+def sources(arguments: argparse.Namespace) -> None:
+    """List the documents."""
+    with open_memory(arguments) as memory:
+        names = memory.sources(user=arguments.user)
+    show_list(names, _one_line, arguments, "There are no documents.")
+
+
+def _ingest_all(memory: "Memory", paths: list[str], options: dict[str, Any]) -> IngestReport:
+    total = IngestReport()
+    for path in paths:
+        report = memory.ingest(path, progress=True, **options)
+        total = IngestReport(**{key: value + getattr(report, key) for key, value in vars(total).items()})
+    return total
+
+
+def _watch(memory: "Memory", arguments: argparse.Namespace, options: dict[str, Any], last: IngestReport) -> None:
+    # A sync of unchanged files only asks for their sizes and times, and unlike events it works on network drives.
+    note("Watching for changes. Ctrl-C stops.")
+    trouble, took = None, 0.0
+    try:
+        while True:
+            time.sleep(max(_WATCH_SECONDS, min(10 * took, 10)))
+            started = time.monotonic()
+            try:
+                report = _ingest_all(memory, arguments.paths, options)
+            except (InputError, EmbedderError) as error:
+                if str(error) != trouble:
+                    note(f"memory-rag: {(trouble := str(error))}")
+                continue
+            changed = report.added or report.updated or report.removed or report.skipped != last.skipped
+            trouble, last, took = None, report, 0.0 if changed else time.monotonic() - started
+            if changed:
+                _print(report, arguments, each=True)
+    except KeyboardInterrupt:
+        note("Stopped watching.")
+
+
+def _print(report: IngestReport, arguments: argparse.Namespace, *, each: bool = False) -> None:
+    if arguments.json:
+        show_json(report)
+        return
+    for change in ("added", "updated", "removed") if each or arguments.dry_run else ():
+        for name in getattr(report, change):
+            show(f"{change:<8} {_one_line(name)}")
+    for line in _skipped_lines(report):
+        show(line)
+    show(_summary(report) + (" This was a dry run: nothing has changed." if arguments.dry_run else ""))
+
+
+def _skipped_lines(report: IngestReport) -> list[str]:
+    unsupported = [file for file in report.skipped if file.reason == "unsupported"]
+    listed = [file for file in report.skipped if file.reason != "unsupported"] + unsupported[:_LISTED_UNSUPPORTED]
+    lines = [f"skipped  {_one_line(file.source)} ({file.reason.replace('_', ' ')}): {file.detail}" for file in listed]
+    more = len(unsupported) - _LISTED_UNSUPPORTED
+    return [*lines, f"skipped  {more:,} more unsupported files; ingest --json lists them"] if more > 0 else lines
+
+
+def _summary(report: IngestReport) -> str:
+    kinds = ("added", "updated", "removed", "unchanged", "skipped")
+    return ", ".join(f"{len(getattr(report, kind)):,} {kind}" for kind in kinds) + "."
+
+
+def _one_line(name: str) -> str:
+    return name.replace("\n", "\\n")

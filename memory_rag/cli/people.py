@@ -1,0 +1,141 @@
+"""`remember`, `facts`, `sessions`, `forget` and `why`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from memory_rag.cli.options import (
+    Commands,
+    add_command,
+    add_embedder,
+    add_filters,
+    embedder_option,
+    filters,
+    moment,
+    open_memory,
+    positive,
+)
+from memory_rag.cli.output import note, show, show_counts, show_json, show_list
+from memory_rag.records import Explanation, Fact
+from memory_rag.text.render import label
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "remember", remember, user=True, json=True)
+    parser.add_argument("text", metavar="TEXT")
+    parser.add_argument("--key", help="what the fact is about; it supersedes the one with the same key")
+    parser.add_argument("--topic", action="append", help="a topic to list it under")
+    parser.add_argument("--time", type=moment, metavar="DATE", help="when it became true (default: now)")
+    add_embedder(parser)
+
+    parser = add_command(commands, "facts", facts, user=True, json=True)
+    parser.add_argument("--history", action="store_true", help="add the superseded ones")
+    parser.add_argument("--as-of", type=moment, metavar="DATE", help="those that held at this time")
+    parser.add_argument("--topic", help="only this topic")
+
+    add_command(commands, "sessions", sessions, user=True, json=True)
+
+    parser = add_command(commands, "forget", forget, user=True, json=True)
+    parser.add_argument("--source", metavar="NAME", help="a document, or an ingested folder")
+    parser.add_argument("--session", metavar="NAME", help="a conversation")
+    parser.add_argument("--fact", metavar="ID", help="a fact")
+    parser.add_argument(
+        "--compact",
+        action=argparse.BooleanOptionalAction,
+        help="erase it from the disk too (default: for a whole user)",
+    )
+
+    parser = add_command(commands, "why", why, user=True, json=True)
+    parser.add_argument("query", metavar="QUERY")
+    parser.add_argument("--expect", required=True, metavar="TEXT", help="words of the passage, or its source's name")
+    parser.add_argument(
+        "--max-tokens", type=positive, default=2000, metavar="N", help="the context's budget (default: 2000)"
+    )
+    parser.add_argument("--save", type=Path, metavar="FILE", help="append the case to a question file for eval")
+    add_filters(parser)
+
+
+def remember(arguments: argparse.Namespace) -> None:
+    """Store a fact."""
+    with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
+        fact = memory.remember(
+            arguments.text, user=arguments.user, key=arguments.key, topics=arguments.topic, time=arguments.time
+        )
+    if arguments.json:
+        show_json(fact)
+    else:
+        show(_fact_line(fact))
+
+
+def facts(arguments: argparse.Namespace) -> None:
+    """List the facts."""
+    with open_memory(arguments) as memory:
+        found = memory.facts(
+            user=arguments.user, history=arguments.history, as_of=arguments.as_of, topic=arguments.topic
+        )
+    show_list(found, _fact_line, arguments, "There are no facts.")
+
+
+def sessions(arguments: argparse.Namespace) -> None:
+    """List the conversations, the most recent first."""
+    with open_memory(arguments) as memory:
+        chats = [memory.conversation(name, user=arguments.user) for name in memory.conversations(user=arguments.user)]
+        found = [
+            {"session": chat.session, "messages": len(chat), "last": last.time, "summary": chat.summary}
+            for chat in chats
+            if (last := chat.last)
+        ]
+    show_list(found, _session_line, arguments, "There are no sessions.")
+
+
+def forget(arguments: argparse.Namespace) -> None:
+    """Remove a user, document, session or fact, with all that was derived from it."""
+    selectors = {key: getattr(arguments, key) for key in ("user", "source", "session", "fact")}
+    if all(value is None for value in selectors.values()):
+        arguments.usage_error("say what to forget: --user, --source, --session or --fact")
+    with open_memory(arguments) as memory:
+        show_counts("Forgot", memory.forget(compact=arguments.compact, **selectors), arguments)
+
+
+def why(arguments: argparse.Namespace) -> None:
+    """Explain why a query does not bring up a passage."""
+    with open_memory(arguments) as memory:
+        explanation = memory.why(
+            arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
+        )
+        is_source = arguments.expect in (
+            *memory.sources(user=arguments.user),
+            *memory.conversations(user=arguments.user),
+        )
+    if arguments.json:
+        show_json(explanation)
+    else:
+        _print_explanation(explanation)
+    if arguments.save:
+        from memory_rag.evaluate.questions import append_question
+
+        expected = {"source" if is_source else "phrase": arguments.expect}
+        append_question(arguments.save, arguments.query, user=arguments.user, **expected)
+        note(f"Saved to {arguments.save}.")
+
+
+def _print_explanation(explanation: Explanation) -> None:
+    show(f"{explanation.stage.replace('_', ' ').capitalize()}. {explanation.detail}")
+    if explanation.hit:
+        show(f"\n{label(explanation.hit)}\n  {' '.join(explanation.hit.text.split())}")
+    if explanation.signals:
+        show(f"\n{'signal':<12}{'this':>8}{'first':>8}")
+        for name, share in explanation.signals.items():
+            show(f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}")
+
+
+def _fact_line(fact: Fact) -> str:
+    key = f"{fact.key}: " if fact.key else ""
+    until = f" (until {fact.superseded_at.date()})" if fact.superseded_at else ""
+    return " ".join(f"{fact.id} {fact.time.date()} {key}{fact.text}{until}".split())
+
+
+def _session_line(session: dict[str, Any]) -> str:
+    return (
+        f"{session['last']:%Y-%m-%d %H:%M} {session['messages']:>6,} messages  {' '.join(session['session'].split())}"
+    )

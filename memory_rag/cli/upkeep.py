@@ -1,0 +1,71 @@
+"""`doctor`, `compact`, `reembed`, `export` and `import`."""
+
+import argparse
+from pathlib import Path
+
+from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory
+from memory_rag.cli.output import show, show_counts, show_json
+from memory_rag.errors import missing_path
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "doctor", doctor, json=True)
+    parser.add_argument("--repair", action="store_true", help="rebuild the indexes from the ledger, with no embedding")
+
+    add_command(commands, "compact", compact, json=True)
+
+    parser = add_command(commands, "reembed", reembed, json=True)
+    parser.add_argument("embedder", metavar="MODEL", help="a sentence-transformers model, openai:MODEL, or none")
+
+    parser = add_command(commands, "export", export, user=True, json=True)
+    parser.add_argument("file", metavar="FILE")
+
+    parser = add_command(commands, "import", import_, json=True)
+    parser.add_argument("file", metavar="FILE")
+    add_embedder(parser)
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    """Check the ledger and the indexes."""
+    with open_memory(arguments) as memory:
+        diagnosis = memory.doctor(repair=arguments.repair)
+    if arguments.json:
+        show_json(diagnosis)
+    else:
+        show("\n".join([*diagnosis.repaired, *(diagnosis.problems or ["The store is sound."])]))
+    return 1 if diagnosis.problems else 0
+
+
+def compact(arguments: argparse.Namespace) -> None:
+    """Erase from the disk all that was forgotten or replaced."""
+    with open_memory(arguments) as memory:
+        memory.compact()
+        if arguments.json:
+            show_json(memory.status())
+        else:
+            show("Compacted.")
+
+
+def reembed(arguments: argparse.Namespace) -> None:
+    """Convert the store to another embedder."""
+    with open_memory(arguments) as memory:
+        embedded = memory.reembed(progress=True, **embedder_option(arguments))
+        name = memory.status().embedder
+    if arguments.json:
+        show_json({"embedder": name, "embedded": embedded})
+    else:
+        show(f"Embedded {embedded:,} passages. The store now uses {name or 'keywords only'}.")
+
+
+def export(arguments: argparse.Namespace) -> None:
+    """Write everything, or one user's data, to a JSON lines file."""
+    with open_memory(arguments) as memory:
+        show_counts("Exported", memory.export(arguments.file, user=arguments.user), arguments)
+
+
+def import_(arguments: argparse.Namespace) -> None:
+    """Add what an export holds."""
+    if not Path(arguments.file).expanduser().exists():
+        raise missing_path(arguments.file)
+    with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
+        show_counts("Imported", memory.import_(arguments.file), arguments)

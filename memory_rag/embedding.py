@@ -1,0 +1,101 @@
+"""The embedder of one store: the caller's choice, held against what the ledger records."""
+
+import enum
+from typing import NamedTuple
+
+from memory_rag.errors import EmbedderError
+from memory_rag.models import minilm, recipes
+from memory_rag.models.embedder import CheckedEmbedder, WrongEmbedderError
+from memory_rag.store import passages, vectors
+from memory_rag.store.ledger import Transaction
+from memory_rag.store.scopes import SHELVES
+from memory_rag.store.store import Store
+
+
+class Unset(enum.Enum):
+    """`embedder=` was left out, which differs from None."""
+
+    RECORDED = "the store's own"
+
+
+class Active(NamedTuple):
+    recorded: vectors.Recorded
+    model: CheckedEmbedder
+
+
+class Embedding:
+    def __init__(self, store: Store, model: CheckedEmbedder | Unset | None) -> None:
+        self._store = store
+        self.unset = model is Unset.RECORDED
+        self._keywords_only = model is None
+        self._model = None if isinstance(model, Unset) else model
+        self._active: Active | None = None
+        with store.ledger.read() as tx:
+            settled = self._is_settled(tx)
+        if not settled and not store.read_only:
+            with store.ledger.write() as tx:
+                if not self._is_settled(tx):
+                    self._record(tx)
+
+    def active(self) -> Active | None:
+        """What to embed with, or None for keywords alone. It follows a conversion made by another process."""
+        if self._keywords_only:
+            return None
+        with self._store.ledger.read() as tx:
+            if self._active and self._active.recorded.id == tx.embedder_id and self._active.recorded.size:
+                return self._active
+            recorded = vectors.active(tx)
+        if recorded is None:
+            return None
+        model = self._active.model if self._active else self._model
+        if model is None or not is_same(model, recorded):
+            model = recipes.rebuilt(recorded.name, recorded.recipe)
+        if model is None:
+            raise EmbedderError(
+                f"This store was built with your own embedder, {recorded.name}. Open it from Python with "
+                "embedder=, or convert it: memory-rag reembed MODEL"
+            )
+        self._active = Active(recorded, model)
+        return self._active
+
+    def adopt(self, model: CheckedEmbedder | None) -> None:
+        """Use the embedder that the store has just been converted to."""
+        self._model, self._active, self._keywords_only = model, None, model is None
+
+    def _is_settled(self, tx: Transaction) -> bool:
+        """Whether the ledger needs no change. Raises if the store's vectors are another embedder's."""
+        if "embedder" not in tx.meta:
+            return False
+        if self._model is None:
+            return True
+        recorded, wanted = vectors.active(tx), recipes.recipe_of(self._model)
+        if recorded and is_same(self._model, recorded):
+            return wanted["kind"] == "own" or not _moved(wanted, recorded.recipe)
+        # A name that never gave a vector, such as a mistyped one, binds the store to nothing.
+        if not (recorded.size if recorded else any(passages.count(tx, shelf) for shelf in SHELVES)):
+            return False
+        built = recipes.described(recorded.name, recorded.recipe) if recorded else "no embedder (keywords only)"
+        how = "memory.reembed(embedder)" if wanted["kind"] == "own" else f"memory-rag reembed {self._model.name}"
+        raise WrongEmbedderError(
+            f"This store was built with {built}, not {recipes.described(self._model.name, wanted)}. "
+            f"Open it without `embedder=`, or convert it: {how}"
+        )
+
+    def _record(self, tx: Transaction) -> None:
+        model = CheckedEmbedder(minilm.MiniLM()) if self.unset else self._model
+        recorded = vectors.active(tx)
+        if model is None:
+            vectors.switch(tx, 0)
+        elif recorded and is_same(model, recorded):
+            vectors.amend(tx, recorded._replace(recipe=recipes.recipe_of(model)))
+        else:
+            vectors.switch(tx, vectors.record(tx, model.name, recipes.recipe_of(model)).id)
+
+
+def is_same(model: CheckedEmbedder, recorded: vectors.Recorded) -> bool:
+    return recipes.described(model.name, recipes.recipe_of(model)) == recipes.described(recorded.name, recorded.recipe)
+
+
+def _moved(wanted: recipes.Recipe, recorded: recipes.Recipe) -> bool:
+    """Whether the caller gave the same model a setting, such as its server's address, that is new to the ledger."""
+    return any(recorded.get(key) != value for key, value in wanted.items() if key != "kind")

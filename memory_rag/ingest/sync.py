@@ -1,0 +1,243 @@
+"""Bringing the store in line with a folder: text first, so that it can be searched at once, then vectors."""
+
+import codecs
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from memory_rag.checks import MAX_NAME_CHARS
+from memory_rag.errors import EmbedderError, InputError, missing_path
+from memory_rag.ingest import loading, readers, roots
+from memory_rag.ingest.walk import File, Found, Selection, display, walk
+from memory_rag.progress import progress_bar
+from memory_rag.records import IngestReport, Skipped
+from memory_rag.store import derived, files, parts, vectors
+from memory_rag.store.files import FileState
+from memory_rag.store.ledger import Transaction
+from memory_rag.store.scopes import shelf_of
+from memory_rag.text import chunking
+from memory_rag.text.layout import UnreadableError
+from memory_rag.writer import Write, Writer
+
+_BATCH_PASSAGES = 1_000
+_BATCH_SECONDS = 1.0
+_MAY_PASS = ("unreadable", "damaged")
+"""A file in these states may be locked or half saved, so its last good version stays."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the caller asked for. An option that is None stays as it was last given."""
+
+    target: Path
+    name: str | None
+    metadata: dict[str, Any] | None
+    include: list[str] | None
+    exclude: list[str] | None
+    encoding: str | None
+    dry_run: bool
+    progress: bool
+
+
+@dataclass(frozen=True)
+class _Change:
+    state: FileState
+    text: str | None = None
+    """None leaves the stored document as it is."""
+    cut: Sequence[chunking.Passage] = ()
+    time: datetime | None = None
+
+
+def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -> IngestReport:
+    if not request.target.exists():
+        raise missing_path(request.target)
+    try:
+        codecs.lookup(request.encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"There is no encoding named {request.encoding!r}. Try one such as cp1250.") from None
+    return _Sync(writer, reader, scope, request).run()
+
+
+class _Sync:
+    def __init__(self, writer: Writer, reader: readers.Reader, scope: str, request: Request) -> None:
+        self._writer, self._reader, self._scope, self._request = writer, reader, scope, request
+        self._store, self._shelf = writer.store, shelf_of(scope)
+        self._pipeline = f"{readers.VERSION}.{chunking.VERSION}.{writer.passage_size}"
+        self._report = IngestReport()
+        with self._store.ledger.read() as tx:
+            self._root = roots.root_for(tx, scope, request.target, request.name)
+            self._saved = self._root in (root for _, root in files.roots(tx, scope))
+            self._known = files.of_root(tx, scope, self._root.name)
+            self._stored = {source.name for source in parts.sources(tx, scope, "document")}
+        self._below = request.target.relative_to(self._root.path).as_posix()
+
+    def run(self) -> IngestReport:
+        found = self._walk()
+        self._read_all(found)
+        self._remove(self._vanished(found))
+        if not self._request.dry_run:
+            self._take_over_inner_roots()
+            self._embed()
+        return self._report
+
+    def _walk(self) -> Found:
+        request, root = self._request, self._root
+        if self._below == ".":
+            given = {key: getattr(request, key) for key in ("include", "exclude", "metadata", "encoding")}
+            root = replace(root, **{key: value for key, value in given.items() if value is not None})
+        selections = [Selection(root.include, root.exclude)]
+        if self._below != ".":
+            selections.append(Selection(request.include or (), request.exclude or (), f"{self._below}/"))
+        found = walk(Path(root.path), request.target, selections)
+        identity = roots.identity(Path(root.path))
+        if self._known and not found.files and identity != root.identity and not any(Path(root.path).iterdir()):
+            raise InputError(
+                f"{root.path} is empty and is not the folder that was ingested. Is its drive mounted? Nothing was "
+                f"removed. To remove its documents: memory-rag forget --source {root.name}"
+            )
+        root = replace(root, identity=identity)
+        self._saved, self._root = self._saved and root == self._root, root
+        for below, cause in sorted(found.unreadable.items()):
+            self._report.skipped.append(Skipped(source=self._name(below), reason="unreadable", detail=f"{cause}."))
+        return found
+
+    def _read_all(self, found: Found) -> None:
+        batch: list[_Change] = []
+        size, since = 0, time.monotonic()
+        with progress_bar("Reading", len(found.files), "file", self._request.progress) as bar:
+            try:
+                for below, file in sorted(found.files.items()):
+                    if change := self._examine(self._name(below), file):
+                        batch.append(change)
+                        size += len(change.cut) + 1
+                    if size >= _BATCH_PASSAGES or (batch and time.monotonic() - since > _BATCH_SECONDS):
+                        ready, batch, size, since = batch, [], 0, time.monotonic()
+                        self._commit(ready)
+                    bar.update()
+            except KeyboardInterrupt:
+                self._commit(batch)
+                raise
+            self._commit(batch)
+
+    def _examine(self, name: str, file: File) -> _Change | None:
+        """What must be written for one file, which is also noted in the report."""
+        if len(name) > MAX_NAME_CHARS:
+            self._report.skipped.append(Skipped(source=name, reason="too_large", detail="Its path is too long."))
+            return None
+        known = self._known.get(name)
+        usual = known or self._root
+        wanted = FileState(
+            name=name,
+            root=self._root.name,
+            signature=loading.signature(file.stat),
+            pipeline=self._pipeline,
+            metadata=usual.metadata if self._request.metadata is None else self._request.metadata,
+            encoding=self._request.encoding or usual.encoding,
+        )
+        if known and known == replace(wanted, hash=known.hash, reason=known.reason, detail=known.detail):
+            self._note(known, changed=False)
+            return None
+        change = self._read(wanted, known, file)
+        self._note(change.state, changed=change.text is not None)
+        return change if change.state != known else None
+
+    def _read(self, wanted: FileState, known: FileState | None, file: File) -> _Change:
+        try:
+            if not readers.supported(wanted.name):
+                raise UnreadableError("unsupported", "Files of this type are not read.")
+            loaded = loading.load(file.path)
+            wanted = replace(wanted, signature=loaded.signature, hash=roots.file_hash(loaded.data))
+            if known and replace(known, signature=wanted.signature) == wanted:
+                return _Change(wanted)
+            document = self._reader.read(loaded.data, wanted.name, encoding=wanted.encoding)
+        except UnreadableError as error:
+            kept = error.reason in _MAY_PASS and wanted.name in self._stored
+            detail = f"{error.detail} Its earlier version stays in the store." if kept else error.detail
+            retry = error.reason == "unreadable"
+            return _Change(
+                replace(wanted, reason=error.reason, detail=detail, signature="" if retry else wanted.signature)
+            )
+        title = " ".join(PurePosixPath(wanted.name).with_suffix("").parts[1:][-2:])
+        cut = [] if self._request.dry_run else self._writer.cut(document, title=title)
+        return _Change(wanted, document.text, cut, loaded.time)
+
+    def _note(self, state: FileState, *, changed: bool) -> None:
+        report, stored = self._report, state.name in self._stored
+        if state.reason:
+            report.skipped.append(Skipped(source=state.name, reason=state.reason, detail=state.detail))
+            if stored and state.reason not in _MAY_PASS and state.name in self._known:
+                report.removed.append(state.name)
+        else:
+            (report.unchanged if not changed else report.updated if stored else report.added).append(state.name)
+
+    def _commit(self, batch: list[_Change]) -> None:
+        if self._request.dry_run or (self._saved and not batch):
+            return
+        with self._store.ledger.write() as tx:
+            self._claim_name(tx)
+            write = Write(tx, self._scope)
+            for change in batch:
+                state = change.state
+                if change.text is not None and change.time is not None:
+                    write.put_document(state.name, change.text, change.cut, change.time, state.metadata)
+                elif state.reason and state.name in self._report.removed:
+                    self._drop(tx, [state.name])
+                files.save_file(tx, self._scope, state)
+        self._saved = True
+        self._store.follow([self._store.keywords[self._shelf]], due_only=True)
+
+    def _claim_name(self, tx: Transaction) -> None:
+        if not self._saved:  # Raises if another process has given the name to another folder meanwhile.
+            roots.root_for(tx, self._scope, self._request.target, self._root.name)
+        files.save_root(tx, self._scope, self._root)
+
+    def _vanished(self, found: Found) -> list[str]:
+        present = {self._name(below) for below in (*found.files, *found.unreadable)}
+        unreadable = tuple(f"{self._name(below)}/" for below in found.unreadable)
+        within = f"{self._root.name}/" if self._below == "." else f"{self._name(display(self._below))}/"
+        gone = (name for name in self._known if name.startswith(within) and name not in present)
+        return [name for name in gone if not name.startswith(unreadable)]
+
+    def _remove(self, names: list[str]) -> None:
+        # Only now, so that a renamed file has already taken over the vectors of its old self.
+        self._report.removed += [name for name in names if name in self._stored]
+        for at in range(0, 0 if self._request.dry_run else len(names), 100):
+            with self._store.ledger.write() as tx:
+                self._drop(tx, names[at : at + 100])
+
+    def _drop(self, tx: Transaction, names: list[str]) -> None:
+        files.drop_files(tx, self._scope, names)
+        for source in (parts.find_source(tx, self._scope, "document", name) for name in names):
+            derived.remove(tx, parts.of_source(tx, source) if source else [])
+
+    def _take_over_inner_roots(self) -> None:
+        """Files that were ingested through a subfolder, and now through this folder, keep only the new name."""
+        with self._store.ledger.read() as tx:
+            inner = [
+                (*pair, files.of_root(tx, self._scope, pair[1].name))
+                for pair in roots.roots_inside(tx, self._scope, self._root)
+            ]
+            mine = files.of_root(tx, self._scope, self._root.name) if inner else {}
+        for below, root, theirs in inner:
+            doubled = [name for name in theirs if self._name(below) + name.removeprefix(root.name) in mine]
+            self._remove(doubled)
+            if len(doubled) == len(theirs):
+                with self._store.ledger.write() as tx:
+                    files.drop_root(tx, self._scope, root.name)
+
+    def _embed(self) -> None:
+        self._store.follow([self._store.keywords[self._shelf]])
+        with self._store.ledger.read() as tx:
+            waiting = vectors.pending_count(tx, self._scope)
+        try:
+            with progress_bar("Embedding", waiting, "passage", self._request.progress) as bar:
+                self._report.embedded = self._writer.embed_pending(self._scope, bar.update)
+        except EmbedderError as error:
+            raise type(error)(f"{error} The text is stored and found by keyword; ingest again to embed it.") from error
+        self._store.follow([self._store.vectors[self._shelf]])
+
+    def _name(self, below: str) -> str:
+        return f"{self._root.name}/{below}"

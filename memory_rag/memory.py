@@ -1,0 +1,330 @@
+"""The long-term memory: a thin face over the writer, ingest, retrieval and the store."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, Self
+
+from memory_rag import checks, facts
+from memory_rag.care import converting, doctor, exporting, forgetting
+from memory_rag.chat.conversation import Conversation
+from memory_rag.chat.durable import DurableTranscript
+from memory_rag.checks import When, checked_count, checked_metadata, checked_name, checked_path, checked_time
+from memory_rag.embedding import Embedding, Unset
+from memory_rag.errors import InputError
+from memory_rag.ingest import documents, readers, sync
+from memory_rag.models import recipes
+from memory_rag.records import (
+    Citation,
+    Context,
+    Counts,
+    Diagnosis,
+    Explanation,
+    Fact,
+    Hits,
+    IngestReport,
+    Kind,
+    Mode,
+    Origin,
+    Status,
+)
+from memory_rag.retrieval import explaining
+from memory_rag.retrieval.packing import Packer
+from memory_rag.retrieval.query import Query, as_texts
+from memory_rag.retrieval.ranking import ranked
+from memory_rag.store import derived, parts, passages, scopes, vectors
+from memory_rag.store.store import Store
+from memory_rag.writer import Writer
+
+Where = Mapping[str, Any]
+
+
+class Memory:
+    """Documents, conversations and facts, searched together. Safe to share between threads and processes.
+
+    >>> with Memory() as memory:
+    ...     memory.add("Returns close on 3 May.", source="notice-7")
+    ...     memory.search("when do returns close?")[0].source
+    'notice-7'
+
+    `path` is a folder, made if missing, or a postgresql:// URL; without it the store lasts until `close`.
+    `embedder` is a model's name, an `Embedder`, or None for keywords only. `passage_size` is the most characters
+    in a passage. The store records both and reopens with them. `chroma` is the URL of a Chroma server.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        embedder: recipes.Choice | Unset = Unset.RECORDED,
+        chroma: str | None = None,
+        passage_size: int | None = None,
+    ) -> None:
+        model = embedder if isinstance(embedder, Unset) else recipes.chosen(embedder)
+        if passage_size is not None:
+            checked_count(passage_size, "passage_size", checks.MIN_PASSAGE_SIZE)
+        self._store = Store(path, chroma)
+        self._ledger = self._store.ledger
+        try:
+            self._embedding = Embedding(self._store, model)
+            self._writer = Writer(self._store, self._embedding, passage_size)
+        except BaseException:
+            self._store.close()
+            raise
+        self._reader = readers.Reader()
+
+    def close(self) -> None:
+        """Let go of files and connections. Every write is on disk already."""
+        self._reader.close()
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    # Documents
+
+    def ingest(
+        self,
+        path: str | PathLike[str],
+        *,
+        name: str | None = None,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        include: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        encoding: str | None = None,
+        dry_run: bool = False,
+        progress: bool = False,
+    ) -> IngestReport:
+        """Bring the store in line with a folder or file: new, edited, renamed and deleted files.
+
+        `include` and `exclude` are patterns as in .gitignore. They, `metadata` and `encoding` are remembered
+        until they are given again.
+        """
+        request = sync.Request(
+            target=checked_path(path).resolve(),
+            name=name,
+            metadata=None if metadata is None else checked_metadata(metadata),
+            include=None if include is None else as_texts(include, "include"),
+            exclude=None if exclude is None else as_texts(exclude, "exclude"),
+            encoding=encoding,
+            dry_run=dry_run,
+            progress=progress,
+        )
+        return sync.sync(self._writer, self._reader, scopes.for_documents(user), request)
+
+    def add(
+        self,
+        content: str | bytes,
+        *,
+        source: str,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        time: When | None = None,
+    ) -> None:
+        """Store a document, in place of any other of that name. Bytes are read as a file called `source`."""
+        name, scope = checked_name(source, "source"), scopes.for_documents(user)
+        moment = None if time is None else checked_time(time)
+        document = documents.as_document(self._reader, content, name)
+        documents.add(self._writer, scope, name, document, moment, checked_metadata(metadata))
+
+    def sources(self, *, user: str | None = None) -> list[str]:
+        """The names of the documents that the caller can read."""
+        return documents.names(self._ledger, user)
+
+    def read(self, source: str, *, user: str | None = None) -> str:
+        """A document's whole text. The user's own goes before a shared one of the same name."""
+        return documents.read(self._ledger, checked_name(source, "source"), user)
+
+    # Finding
+
+    def search(
+        self,
+        query: str,
+        *,
+        k: int = 5,
+        user: str | None = None,
+        kinds: Iterable[Kind] | None = None,
+        where: Where | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = False,
+        now: When | None = None,
+    ) -> Hits:
+        """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
+        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now)
+        with ranked(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
+            hits = Hits(ranking.hits(ranking.order[:k]))
+            hits.degraded = ranking.degraded
+            return hits
+
+    def context(
+        self,
+        query: str,
+        *,
+        max_tokens: int = 2000,
+        memory_chunk_size: int = 2000,
+        exclude: Iterable[str] = (),
+        user: str | None = None,
+        kinds: Iterable[Kind] | None = None,
+        where: Where | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = False,
+        now: When | None = None,
+    ) -> Context:
+        """The relevant passages, numbered and labelled, in at most `max_tokens`. It may be empty.
+
+        Neighbours are merged up to `memory_chunk_size` characters. `exclude` takes the ids of messages to leave out.
+        """
+        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now, exclude)
+        budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
+        with ranked(self._store, self._embedding, request, budget // 60) as ranking:
+            return Packer(ranking, request.text, budget, size).pack()
+
+    def why(
+        self,
+        query: str,
+        expected: str,
+        *,
+        k: int = 5,
+        max_tokens: int = 2000,
+        memory_chunk_size: int = 2000,
+        user: str | None = None,
+        kinds: Iterable[Kind] | None = None,
+        where: Where | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = False,
+        now: When | None = None,
+    ) -> Explanation:
+        """Name the stage that keeps `expected`, a phrase or a source's name, from the first `k` hits or the context."""
+        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now)
+        limits = (
+            checked_count(k, "k"),
+            checked_count(max_tokens, "max_tokens", 0),
+            checked_count(memory_chunk_size, "memory_chunk_size"),
+        )
+        phrase = checks.checked_text(expected, "expected", checks.MAX_QUERY_CHARS)
+        return explaining.explain(self._store, self._embedding, request, phrase, *limits)
+
+    def check(self, citation: Citation, *, user: str | None = None) -> derived.Standing:
+        """Whether the cited text is "intact" (though perhaps moved), has "changed", or its source is "gone"."""
+        if not isinstance(citation, Citation):
+            raise InputError(f"check takes a Citation, not {type(citation).__name__}. For a hit: Citation.of(hit)")
+        with self._ledger.read() as tx:
+            return derived.cited(tx, scopes.readable(user), citation)[0]
+
+    # People
+
+    def conversation(
+        self, session: str, *, user: str | None = None, max_messages: int | None = None, remember_exchange: bool = True
+    ) -> Conversation:
+        """A conversation that is written through to the store, and searchable unless `remember_exchange` is off."""
+        self._ledger.check_open()
+        transcript = DurableTranscript(self._writer, checked_name(session, "session"), user)
+        return Conversation._over(
+            transcript, session=session, user=user, max_messages=max_messages, recall=remember_exchange
+        )
+
+    def conversations(self, *, user: str | None = None) -> list[str]:
+        """The names of the caller's sessions, the most recent first."""
+        with self._ledger.read() as tx:
+            return parts.sessions(tx, scopes.personal(user))
+
+    def remember(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        key: str | None = None,
+        topics: Iterable[str] | None = None,
+        time: When | None = None,
+        origin: Origin | None = None,
+    ) -> Fact:
+        """Store a fact, once. It supersedes the one with the same `key`, if its `time` is the later."""
+        statement = facts.Statement.checked(text, topics, time, origin)
+        return facts.remember(
+            self._writer, scopes.personal(user), statement, None if key is None else checked_name(key, "key")
+        )
+
+    def update_fact(
+        self,
+        id: str,
+        text: str,
+        *,
+        user: str | None = None,
+        topics: Iterable[str] | None = None,
+        time: When | None = None,
+        origin: Origin | None = None,
+    ) -> Fact:
+        """Give a fact a new version, with a new id. The old one stays as history."""
+        statement = facts.Statement.checked(text, topics, time, origin)
+        return facts.update(self._writer, scopes.personal(user), checked_name(id, "id"), statement)
+
+    def facts(
+        self, *, user: str | None = None, history: bool = False, as_of: When | None = None, topic: str | None = None
+    ) -> list[Fact]:
+        """The facts that are current, or were at `as_of`, oldest first. `history` adds the superseded."""
+        moment = None if as_of is None else checked_time(as_of, "as_of")
+        with self._ledger.read() as tx:
+            return facts.listed(parts.facts(tx, scopes.personal(user)), history=history, as_of=moment, topic=topic)
+
+    def forget(
+        self,
+        *,
+        user: str | None = None,
+        source: str | None = None,
+        session: str | None = None,
+        fact: str | None = None,
+        compact: bool | None = None,
+    ) -> Counts:
+        """Remove what matches every selector, and all that was derived from it. `fact` is a fact's id.
+
+        The text leaves the disk with `compact`, which by default runs when a whole user is forgotten.
+        """
+        selectors = {"source": source, "session": session, "fact": fact}
+        given = [checked_name(value, what) for what, value in selectors.items() if value is not None]
+        counts = forgetting.forget(self._ledger, user, source, session, fact)
+        if not given if compact is None else compact:
+            self.compact()
+        return counts
+
+    # Upkeep
+
+    def compact(self) -> None:
+        """Erase every byte, index term and vector of what was forgotten, replaced or removed."""
+        self._store.compact()
+
+    def status(self) -> Status:
+        with self._ledger.read() as tx:
+            recorded = vectors.active(tx)
+            return Status(
+                embedder=recorded.name if recorded else None,
+                passages=sum(passages.count(tx, shelf) for shelf in scopes.SHELVES),
+                waiting=vectors.pending_count(tx),
+                **parts.totals(tx),
+            )
+
+    def doctor(self, *, repair: bool = False) -> Diagnosis:
+        """Check the ledger, and the indexes by real queries. `repair` first rebuilds them, with no embedding."""
+        return doctor.examine(self._store, repair=repair)
+
+    def reembed(self, embedder: recipes.Choice, *, progress: bool = False) -> int:
+        """Convert the store to another embedder, and return how many passages were embedded. It can be resumed."""
+        return converting.reembed(self._writer, recipes.chosen(embedder), progress)
+
+    def export(self, path: str | PathLike[str], *, user: str | None = None) -> Counts:
+        """Write everything, or one user's data, to a JSON lines file."""
+        return exporting.export(self._writer, checked_path(path), None if user is None else scopes.personal(user))
+
+    def import_(self, path: str | PathLike[str]) -> Counts:
+        """Add what an export holds and the store lacks."""
+        from memory_rag.care.importing import import_file  # It loads pydantic, which a search does not need.
+
+        return import_file(self._writer, checked_path(path))

@@ -1,0 +1,191 @@
+"""Fitting the relevant passages into a token budget, joined with their neighbours."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import groupby
+
+import numpy as np
+
+from memory_rag.records import Context, Hit, content_hash
+from memory_rag.retrieval.candidates import Pool
+from memory_rag.retrieval.ranking import Ranking
+from memory_rag.store import parts, passages
+from memory_rag.store.catalog import Ints
+from memory_rag.text import words
+from memory_rag.text.chunking import spans
+from memory_rag.text.render import numbered
+from memory_rag.text.tokens import count_tokens
+
+_NEAR_BEST = 0.8
+_WORTH_SHOWING = 0.25
+_FACT_SHARE = 1 / 3
+_SAME_SITTING = timedelta(hours=6)
+_SMALLEST = 24
+_MISSES = 5
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Consecutive rows of one source, shown under one number."""
+
+    pool: int
+    rows: tuple[int, ...]
+    anchor: Hit
+    hit: Hit
+    tokens: int
+
+
+def worth_showing(ranking: Ranking) -> Ints:
+    """The entries that a context may hold, best first. Empty when none is relevant."""
+    order = ranking.order
+    if not ranking.relevant[order].any():
+        return order[:0]
+    score, best = ranking.score[order], ranking.score[order[ranking.relevant[order]][0]]
+    kept = ranking.relevant[order] & (ranking.is_fact[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
+    entries: Ints = order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))]
+    return entries
+
+
+class Packer:
+    def __init__(self, ranking: Ranking, query: str, max_tokens: int, block_size: int) -> None:
+        self._ranking, self._query, self._budget, self._size = ranking, query, max_tokens, block_size
+        self._blocks: list[_Block] = []
+        self._hits: dict[int, Hit] = {}
+
+    def pack(self) -> Context:
+        ranking = self._ranking
+        entries = worth_showing(ranking)
+        for entry in entries[ranking.is_fact[entries]].tolist():
+            self._take(entry, int(self._budget * _FACT_SHARE))
+        misses = 0
+        for entry in entries.tolist():
+            misses += not self._take(entry, self._budget)
+            if misses == _MISSES:
+                break
+        for block in [block for block in self._blocks if block.anchor.kind == "document"]:
+            self._widen(block, self._budget)
+        hits = [block.hit for block in sorted(self._blocks, key=lambda block: -block.anchor.score)]
+        while count_tokens(text := "\n\n".join(numbered(n, hit) for n, hit in enumerate(hits, 1))) > self._budget:
+            hits.pop()
+        return Context(text=text, hits=hits, degraded=ranking.degraded)
+
+    def holds(self, pool: int, row: int) -> bool:
+        return self._block_with(pool, row) is not None
+
+    def _take(self, entry: int, budget: int) -> bool:
+        pool, row = int(self._ranking.pool[entry]), int(self._ranking.row[entry])
+        if self.holds(pool, row):
+            return True
+        (hit,) = self._ranking.hits(np.array([entry]))
+        if any(block.anchor.text == hit.text and block.anchor.role == hit.role for block in self._blocks):
+            return True  # A copy of the same words would only use up the budget.
+        block = self._joined(pool, row, budget) or self._alone(pool, row, hit, budget)
+        if block and hit.kind == "message":
+            self._widen(block, budget)
+        return block is not None
+
+    def _alone(self, pool: int, row: int, hit: Hit, budget: int) -> _Block | None:
+        """Start a block. A passage is cut if it is longer than a block may be, or if not even the first one fits."""
+        size = self._size - (len(_speaker(hit)) if hit.kind == "message" else 0)
+        while True:
+            piece = _best_piece(hit, max(size, 1), self._query)
+            shown = replace(piece, text=_dialogue([piece])) if hit.kind == "message" and size > 0 else piece
+            block = _Block(pool, (row,), piece, shown, _cost(shown))
+            if self._swap([], block, budget):
+                return block
+            size = len(piece.text) * 2 // 3
+            if self._blocks or size < _SMALLEST or budget < self._budget:
+                return None
+
+    def _joined(self, pool: int, row: int, budget: int) -> _Block | None:
+        """Add a row to the blocks that end just before it or start just after it."""
+        catalog = self._ranking.pools[pool].catalog
+        before, after = (self._block_with(pool, int(links[row])) for links in (catalog.previous, catalog.following))
+        for left, right in ((before, after), (before, None), (None, after)):
+            if old := [block for block in (left, right) if block]:
+                rows = (*(left.rows if left else ()), row, *(right.rows if right else ()))
+                block = self._block(pool, rows, max((block.anchor for block in old), key=lambda hit: hit.score))
+                if block and self._swap(old, block, budget):
+                    return block
+        return None
+
+    def _widen(self, block: _Block, budget: int) -> None:
+        """Take in the passage on either side, for the question before an answer or the rest of a thought."""
+        pool = self._ranking.pools[block.pool]
+        for row in (int(pool.catalog.following[block.rows[-1]]), int(pool.catalog.previous[block.rows[0]])):
+            if row >= 0 and pool.allowed[row] and not self.holds(block.pool, row):
+                self._joined(block.pool, row, budget)
+
+    def _block(self, pool: int, rows: tuple[int, ...], anchor: Hit) -> _Block | None:
+        """The rows as one block, if they belong together and are not too long."""
+        source = self._ranking.pools[pool]
+        hits = [self._hit(source, row) for row in rows]
+        if sum(len(hit.text) for hit in hits) > self._size or not all(_together(anchor, hit) for hit in hits):
+            return None
+        by_part = groupby(zip(source.catalog.part[list(rows)].tolist(), hits, strict=True), key=lambda pair: pair[0])
+        whole = [self._span(part, [hit for _, hit in pairs]) for part, pairs in by_part]
+        shown = replace(next(hit for hit in whole if hit.id == anchor.id), score=anchor.score)
+        if anchor.kind == "message":
+            shown = replace(shown, text=_dialogue(whole))
+        return _Block(pool, rows, anchor, shown, _cost(shown)) if len(shown.text) <= self._size else None
+
+    def _span(self, part: int, hits: list[Hit]) -> Hit:
+        first, last = hits[0].location, hits[-1].location
+        if len(hits) == 1:
+            return hits[0]
+        text = parts.excerpt(self._ranking.tx, part, first.start, last.end)
+        lines = first.lines and last.lines and (first.lines[0], last.lines[1])
+        return replace(hits[0], text=text, hash=content_hash(text), location=replace(first, end=last.end, lines=lines))
+
+    def _swap(self, old: list[_Block], new: _Block, budget: int) -> bool:
+        kept = [block for block in self._blocks if not any(block is gone for gone in old)]
+        fits = sum(block.tokens for block in kept) + new.tokens <= budget + 1  # The last block has no gap after it.
+        if fits:
+            self._blocks = [*kept, new]
+        return fits
+
+    def _block_with(self, pool: int, row: int) -> _Block | None:
+        return next((block for block in self._blocks if block.pool == pool and row in block.rows), None)
+
+    def _hit(self, pool: Pool, row: int) -> Hit:
+        number = int(pool.catalog.ids[row])
+        if number not in self._hits:
+            self._hits |= passages.hits(self._ranking.tx, [number])
+        return self._hits[number]
+
+
+def _cost(hit: Hit) -> int:
+    return count_tokens(numbered(1, hit)) + 1
+
+
+def _together(one: Hit, other: Hit) -> bool:
+    """Whether one label is true of both: the same section of a document, or the same sitting of a conversation."""
+    here, there = one.location, other.location
+    if one.kind == "message" and here.time and there.time:
+        return abs(here.time - there.time) <= _SAME_SITTING
+    return (here.heading, here.page, here.slide, here.sheet) == (there.heading, there.page, there.slide, there.sheet)
+
+
+def _speaker(hit: Hit) -> str:
+    role = (hit.role or "user").capitalize()
+    name = " ".join((hit.name or "").split())
+    return f"{name} (assistant): " if name and hit.role == "assistant" else f"{name or role}: "
+
+
+def _dialogue(hits: list[Hit]) -> str:
+    # Further lines are indented, so that nobody's words can pose as another speaker's.
+    return "\n".join(_speaker(hit) + "\n  ".join(hit.text.splitlines()) for hit in hits)
+
+
+def _best_piece(hit: Hit, size: int, query: str) -> Hit:
+    """The stretch of at most `size` characters that has the most of the query's terms."""
+    if len(hit.text) <= size:
+        return hit
+    wanted = set(words.query_terms(query))
+    pieces = spans(hit.text, (0, len(hit.text)), size)
+    start, end = max(pieces, key=lambda piece: len(wanted.intersection(words.terms(hit.text[piece[0] : piece[1]]))))
+    place, text = hit.location, hit.text[start:end]
+    line = place.lines[0] + hit.text.count("\n", 0, start) if place.lines else 0
+    lines = place.lines and (line, line + text.count("\n"))
+    location = replace(place, start=place.start + start, end=place.start + end, lines=lines)
+    return replace(hit, text=text, hash=content_hash(text), location=location)

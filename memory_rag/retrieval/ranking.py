@@ -1,0 +1,204 @@
+"""From a query to passages in order, each with its signals and a verdict on whether it is relevant at all."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from memory_rag.embedding import Active, Embedding
+from memory_rag.errors import EmbedderError, InputError, StoreError
+from memory_rag.models.embedder import WrongEmbedderError
+from memory_rag.records import Hit
+from memory_rag.retrieval import candidates, relevance, signals
+from memory_rag.retrieval.candidates import Pool
+from memory_rag.retrieval.query import Query
+from memory_rag.store import parts, passages
+from memory_rag.store.catalog import KINDS, Floats, Ints, Mask
+from memory_rag.store.index_folder import IndexFailedError
+from memory_rag.store.ledger import Transaction
+from memory_rag.store.store import Store, View
+from memory_rag.text import dates, words
+
+_MAX_TERMS = 256
+_EMBEDDED_CHARS = 8_000
+_FACT_RANK = 2
+_FACTS_LIFTED = 2
+_RERANKED = 30
+_RERANK_WEIGHT = 1.5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Ranking:
+    """The candidates of all pools side by side. `order` indexes the other arrays, best first."""
+
+    tx: Transaction
+    pools: list[Pool]
+    pool: Ints
+    row: Ints
+    ids: Ints
+    signals: dict[str, Floats]
+    relevant: Mask
+    is_fact: Mask
+    order: Ints
+    score: Floats
+    degraded: str | None = None
+
+    def add_signal(self, name: str, shares: Floats) -> None:
+        self.signals[name] = shares
+        self.score = self.score + shares
+        self.order = self.order[np.lexsort((-self.ids[self.order], -self.score[self.order]))]
+
+    def hits(self, entries: Ints) -> list[Hit]:
+        ids = self.ids[entries].tolist()
+        found = passages.hits(self.tx, ids)
+        return [
+            replace(found[number], score=score) for number, score in zip(ids, self.score[entries].tolist(), strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class _Meaning:
+    """The query as the embedder sees it."""
+
+    active: Active
+    vector: Floats
+    trust: float
+    range: tuple[float, float]
+
+
+@contextmanager
+def ranked(store: Store, embedding: Embedding, query: Query, depth: int) -> Iterator[Ranking]:
+    """The ranking, while the view of the store that it was made from is still open."""
+    meaning, degraded = _meaning(embedding, query)
+    for last_try in (False, True):
+        with store.view(query.scopes, keywords=query.mode != "vector") as view:
+            if meaning and view.tx.embedder_id != meaning.active.recorded.id:  # Converted a moment ago.
+                meaning, degraded = _meaning(embedding, query)
+            try:
+                ranking = _rank(store, view, query, meaning, max(depth, candidates.DEPTH))
+            except IndexFailedError:
+                if last_try:
+                    raise
+                store.distrust_keywords()
+                continue
+            ranking.degraded = degraded or next((pool.degraded for pool in ranking.pools if pool.degraded), None)
+            if ranking.degraded and query.mode == "vector":
+                raise StoreError(f"{ranking.degraded.partition(', so ')[0]}. Search with mode='hybrid' meanwhile.")
+            if ranking.degraded:
+                log.warning("%s", ranking.degraded)
+            yield ranking
+            return
+
+
+def _meaning(embedding: Embedding, query: Query) -> tuple[_Meaning | None, str | None]:
+    if query.mode == "keyword" or not query.text.strip():
+        return None, None
+    try:
+        active = embedding.active()
+        if active is None and query.mode == "vector":
+            raise InputError("This memory has no embedder, so mode='vector' cannot be used.")
+        if active is None or active.recorded.size is None:  # There is no vector to compare with.
+            return None, None
+        vector = active.model.query(query.text[:_EMBEDDED_CHARS], active.recorded.size)
+        foreign = query.mode == "hybrid" and active.model.english_only and not words.seems_english(query.text)
+        return _Meaning(active, vector, signals.FOREIGN_TRUST if foreign else 1.0, active.model.similarity_range), None
+    except EmbedderError as error:
+        if query.mode == "vector" or isinstance(error, WrongEmbedderError):
+            raise
+        return None, f"Passages were found by keyword only. {error}"
+
+
+def _rank(store: Store, view: View, query: Query, meaning: _Meaning | None, depth: int) -> Ranking:
+    terms, clues = _read(view, query, meaning)
+    allowed = [query.allowed(view.tx, catalog) for catalog in view.catalogs]
+    pools = candidates.gather(store, view, allowed, terms, meaning.vector if meaning else None, depth, clues.period)
+    pools = [pool for pool in pools if len(pool.rows) or pool.degraded]
+    if not any(len(pool.rows) for pool in pools):
+        nothing, no = np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.bool_)
+        return Ranking(view.tx, pools, nothing, nothing, nothing, {}, no, no, nothing, np.zeros(0, dtype=np.float32))
+    scale = signals.Scale.of(pools)
+    each = [_signals(pool, scale, clues, query) for pool in pools]
+    names = dict.fromkeys(name for shares in each for name in shares)
+    shares = {
+        name: np.concatenate(
+            [one.get(name, np.zeros(len(pool.rows), dtype=np.float32)) for one, pool in zip(each, pools, strict=True)]
+        )
+        for name in names
+    }
+    similarity = meaning.range if meaning and meaning.trust == 1 else None
+    ids = np.concatenate([pool.catalog.ids[pool.rows] for pool in pools])
+    score = np.sum(list(shares.values()), axis=0)
+    order = np.lexsort((-ids, -score))
+    ranking = Ranking(
+        tx=view.tx,
+        pools=pools,
+        pool=np.repeat(np.arange(len(pools)), [len(pool.rows) for pool in pools]),
+        row=np.concatenate([pool.rows for pool in pools]),
+        ids=ids,
+        signals=shares,
+        relevant=np.concatenate([relevance.relevant(pool, similarity, clues.period) for pool in pools]),
+        is_fact=np.concatenate([pool.catalog.kind[pool.rows] == KINDS.index("fact") for pool in pools]),
+        order=order[np.concatenate([_has_evidence(pool, clues) for pool in pools])[order]],
+        score=score,
+    )
+    if query.rerank:
+        _rerank(ranking, query.text)
+    _lift_facts(ranking)
+    return ranking
+
+
+def _signals(pool: Pool, scale: signals.Scale, clues: signals.Clues, query: Query) -> dict[str, Floats]:
+    if query.mode == "vector":
+        return {"vector": np.nan_to_num(pool.cosine[pool.rows])}
+    return signals.signals(pool, scale, clues)
+
+
+def _has_evidence(pool: Pool, clues: signals.Clues) -> Mask:
+    """Without a vector, a passage is no result merely for lying next to one."""
+    found: Mask = (pool.words.passage[pool.rows] > 0) | ~np.isnan(pool.cosine[pool.rows])
+    return found | relevance.said_in(pool, clues.period)
+
+
+def _read(view: View, query: Query, meaning: _Meaning | None) -> tuple[dict[str, float], signals.Clues]:
+    """The query's terms with their weights, and its other clues."""
+    if query.mode == "vector":
+        return {}, signals.Clues(frozenset(), None, 1.0)
+    found = words.query_terms(query.text)
+    terms = dict.fromkeys(
+        found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :], 1.0
+    )
+    private = [catalog for catalog in view.catalogs if catalog.shelf == "private"]
+    names = {name: words.query_terms(name)[:1] for catalog in private for name in catalog.speakers if name}
+    speakers = frozenset(name for name, first in names.items() if first and first[0] in terms)
+    period = dates.period(query.text, query.now) if private else None
+    micros = period and (parts.micros(period[0]), parts.micros(period[1]))
+    return terms, signals.Clues(speakers, micros, meaning.trust if meaning else 0.0)
+
+
+def _lift_facts(ranking: Ranking) -> None:
+    """Bring the best relevant facts up to third place: many documents can match a little better than one fact."""
+    facts = ranking.order[(ranking.is_fact & ranking.relevant)[ranking.order]][:_FACTS_LIFTED]
+    if len(facts) and len(ranking.order) > _FACT_RANK:
+        shares = np.zeros_like(ranking.score)
+        floor = ranking.score[ranking.order[_FACT_RANK]] + 1e-4 * np.arange(len(facts), 0, -1)
+        shares[facts] = np.maximum(floor - ranking.score[facts], 0)
+        ranking.add_signal("fact", shares)
+
+
+def _rerank(ranking: Ranking, text: str) -> None:
+    from memory_rag.models.transformers import cross_encode
+
+    top = ranking.order[:_RERANKED]
+    if len(top):
+        shown = [
+            "\n".join(filter(None, (h.location.heading, h.table_header, f"{h.name}: {h.text}" if h.name else h.text)))
+            for h in ranking.hits(top)
+        ]
+        logits = cross_encode(text[:1_000], shown)
+        shares = np.zeros_like(ranking.score)
+        shares[top] = _RERANK_WEIGHT * (logits - logits.min()) / max(float(np.ptp(logits)), 1.0)
+        ranking.add_signal("reranker", shares)

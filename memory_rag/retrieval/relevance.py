@@ -1,0 +1,41 @@
+"""Whether a passage has to do with the query at all. A score cannot say: the best of a bad lot scores high."""
+
+import numpy as np
+
+from memory_rag.retrieval.candidates import Pool
+from memory_rag.store.catalog import KINDS, Mask
+
+COVERAGE_WEIGHT = 1.0
+THRESHOLD = 1.3
+KEYWORDS_ALONE = 0.3
+
+# What a person said bears on a question more loosely than a document does: "I'm vegetarian", "What shall I cook?"
+_LEEWAY = {"document": 1.0, "message": 0.75, "fact": 0.55}
+_LEEWAY_BY_KIND = np.array([_LEEWAY[kind] for kind in KINDS], dtype=np.float32)
+
+
+def relevant(pool: Pool, similarity: tuple[float, float] | None, period: tuple[int, int] | None) -> Mask:
+    """For each candidate. `similarity` is the embedder's cosine for unrelated and for related texts."""
+    rows = pool.rows
+    leeway, coverage = _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
+    verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
+    if similarity:
+        unrelated, related = similarity
+        closeness = (pool.cosine[rows] - unrelated) / (related - unrelated)
+        together = (
+            (closeness >= 1.1 * leeway)
+            | (closeness + COVERAGE_WEIGHT * coverage >= THRESHOLD * leeway)
+            | (coverage > 0.99)
+        )
+        verdict = np.where(np.isnan(closeness), verdict, together)
+    exact = np.zeros(len(pool.catalog), dtype=np.bool_)
+    exact[pool.words.exact] = True
+    return verdict | exact[rows] | said_in(pool, period)
+
+
+def said_in(pool: Pool, period: tuple[int, int] | None) -> Mask:
+    """The messages from the period that the query names: "What did I say last week?" has nothing else to match."""
+    start, end = period or (0, 0)
+    times = pool.catalog.time[pool.rows]
+    within: Mask = (times >= start) & (times < end) & (pool.catalog.kind[pool.rows] == KINDS.index("message"))
+    return within

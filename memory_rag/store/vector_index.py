@@ -1,0 +1,114 @@
+"""The vector index in embedded Chroma.
+
+An embedded client never sees what another process wrote, and two that write in turn lose vectors. So a process
+has one client for each index, uses it only under the index's lock, and reopens it when the state has moved on.
+"""
+
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_rag.errors import StoreError
+from memory_rag.store import chroma, vectors
+from memory_rag.store.index_folder import Changes, IndexFolder, State, is_native_failure
+from memory_rag.store.ledger import Transaction
+from memory_rag.store.scopes import Shelf
+
+_BATCH = 1_000
+_QUERY_WAIT_SECONDS = 0.5
+
+
+class Nearest(NamedTuple):
+    ids: list[int]
+    applied: int
+    """Vectors numbered after this were not searched."""
+
+
+@dataclass
+class _Open:
+    client: Any
+    collection: Any
+    version: tuple[str, int]
+
+
+_clients: dict[Path, _Open] = {}
+_clients_lock = threading.RLock()
+_owner: list[int] = []
+"""The process that first opened a client. Chroma's threads do not survive a fork, so its children do without."""
+
+
+def next_vectors(tx: Transaction, shelf: Shelf, after: int) -> tuple[list[vectors.Entry], int]:
+    added = vectors.on_shelf(tx, shelf, after, _BATCH)
+    return added, added[-1].seq if len(added) == _BATCH else tx.seq
+
+
+class VectorIndex(IndexFolder[vectors.Entry]):
+    label = "vector"
+
+    def identity(self, tx: Transaction) -> str:
+        return f"{tx.epoch(self._shelf)}/{tx.embedder_id}"
+
+    def is_due(self, tx: Transaction) -> bool:
+        return bool(tx.embedder_id) and super().is_due(tx)
+
+    def catch_up(self, wait: float | None = None) -> None:
+        if not _forked():
+            super().catch_up(wait)
+
+    def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
+        """None if the index cannot serve just now: the caller then scores every vector itself."""
+        if _forked() or self.state() is None:
+            return None
+        with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+            opened, state = _clients.get(self._folder), self.state()
+            if not (state and opened and opened.version == (state.directory, state.applied) and not state.dirty):
+                state = self.sound_state(tx)
+            if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
+                return None
+            try:
+                return Nearest(chroma.nearest(self._opened(state).collection, vector, count), state.applied)
+            except BaseException as error:
+                if not is_native_failure(error):
+                    raise
+                self._wipe()
+        return None
+
+    def release(self) -> None:
+        """Close the client, unless another Memory is using it at this moment."""
+        if self._folder in _clients:
+            with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+                self.close()
+
+    def close(self) -> None:
+        if not _forked():
+            with _clients_lock:
+                if opened := _clients.pop(self._folder, None):
+                    opened.client.close()
+
+    def _opened(self, state: State) -> _Open:
+        version = (state.directory, state.applied)
+        with _clients_lock:
+            if self._folder not in _clients or _clients[self._folder].version != version:
+                self.close()
+                _owner[:] = [os.getpid()]
+                client = chroma.embedded_client(self._path(state))
+                _clients[self._folder] = _Open(client, chroma.collection(client, "passages", embedded=True), version)
+            return _clients[self._folder]
+
+    def _added(self, tx: Transaction, after: int) -> tuple[list[vectors.Entry], int]:
+        return next_vectors(tx, self._shelf, after)
+
+    def _apply(self, state: State, changes: Changes[vectors.Entry]) -> None:
+        opened = self._opened(state)
+        chroma.apply(opened.collection, changes, opened.client.get_max_batch_size())
+        opened.version = (state.directory, changes.through)
+
+
+def _forked() -> bool:
+    return bool(_owner) and _owner[0] != os.getpid()

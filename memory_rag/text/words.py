@@ -1,0 +1,131 @@
+"""Turning text in any script into the terms that keyword search matches."""
+
+import functools
+import re
+import unicodedata
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import regex
+
+if TYPE_CHECKING:
+    import tantivy
+
+VERSION = 1  # Raising it rebuilds the keyword index.
+
+_LONGEST = 64
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
+_WORD = regex.compile(rf"[{_UNSPACED}--\p{{P}}]+|{_LETTER}+(?:[_.\-]+{_LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1)
+_ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
+_IS_UNSPACED = regex.compile(_UNSPACED)
+_IS_HAN = regex.compile(r"\p{Han}")
+_JOINER = re.compile(r"[_.\-]+")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_INVISIBLE = re.compile("[\xad\u200c\u200d\u2060\ufeff\u0640]")
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]")
+_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
+_STEMMERS = (("z", "english"), ("\u03ff", "greek"), ("\u04ff", "russian"), ("\u05ff", None), ("\u06ff", "arabic"))
+
+STOP_WORDS = frozenset(
+    """a about after again all also am an and any are as at be because been before being between both but by can could
+    d did do does doing during each for from had has have having he her here hers herself him himself his how i if in
+    into is it its itself just ll m me more most my myself no nor not now of on once only or other our ours out over
+    own re s same she should so some such t than that the their theirs them then there these they this those through
+    to too until up ve very was we were what when where which while who whom whose why will with would you your
+    yours""".split()  # noqa: SIM905
+)
+_STOP = "~"
+_ALSO_FOREIGN = frozenset(
+    {"a", "also", "am", "an", "as", "d", "do", "in", "me", "no", "on", "s", "so", "t", "was", "will"}
+)
+_ALSO_ENGLISH = frozenset(
+    "bin come con dog door era hat men met mine sea son van war man plus ton pour sin den dove".split()  # noqa: SIM905
+)
+
+
+def terms(text: str) -> list[str]:
+    """The terms of a passage, in order. Stop words are marked, so that only a query of nothing else uses them."""
+    if text.isascii():
+        words = _ASCII_WORD.findall(text)
+    else:
+        words = _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
+    return [term for word in words for term in (_cached if len(word) <= _LONGEST else _analyse)(word)]
+
+
+def query_terms(text: str) -> list[str]:
+    """The distinct terms to search for."""
+    found = list(dict.fromkeys(terms(text)))
+    return [term for term in found if not term.startswith(_STOP)] or found
+
+
+def is_distinctive(term: str) -> bool:
+    """Whether a term is a code or is in a script other than Latin: what an English embedder cannot judge."""
+    if term.startswith(_STOP):
+        return False
+    if term.isdigit():
+        return len(term) > 4
+    return not term.isalpha() or not term.isascii()
+
+
+def seems_english(text: str) -> bool:
+    """Whether a question has as many signs of English as of another language."""
+    found = _WORD.findall(text[:2_000].casefold())
+    english = sum(word in STOP_WORDS and word not in _ALSO_FOREIGN for word in found)
+    return english >= sum(_foreignness(word) for word in found if word not in STOP_WORDS)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _foreignness(word: str) -> int:
+    if _IS_UNSPACED.match(word):
+        return (len(word) + 1) // 2
+    if not word.isascii():
+        return int(len(word) > 1 and not word.isnumeric())
+    return int(1 < len(word) < 9 and word not in _ALSO_ENGLISH and not _foreign_stop_words().analyze(word))
+
+
+@functools.cache
+def _foreign_stop_words() -> "tantivy.TextAnalyzer":
+    import tantivy
+
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw())
+    for language in ("german", "french", "spanish", "italian", "portuguese", "dutch", "swedish", "danish", "finnish"):
+        builder = builder.filter(tantivy.Filter.stopword(language))
+    return builder.build()
+
+
+def _analyse(word: str) -> tuple[str, ...]:
+    if _IS_UNSPACED.match(word):
+        singles = word if len(word) == 1 else _IS_HAN.findall(word)
+        return (*singles, *(left + right for left, right in pairwise(word)))
+    pieces = [hump for piece in _JOINER.split(word) for hump in _HUMP.split(piece)]
+    parts = tuple(_stem(piece) for piece in pieces)
+    if len(pieces) == 1:
+        return parts
+    # An identifier is found whole and by its parts; "well-known" and "e.g" only by their parts.
+    if "_" in word or any(character.isdigit() for character in word):
+        return (*parts, _JOINER.sub("_", word).casefold()[:_LONGEST])
+    return parts if _JOINER.search(word) else (*parts, _stem(word))
+
+
+_cached = functools.lru_cache(maxsize=200_000)(_analyse)
+
+
+def _stem(word: str) -> str:
+    word = word.casefold()[:_LONGEST]
+    if not word.isascii():
+        bare = _ACCENT.sub("", unicodedata.normalize("NFD", word))
+        word = unicodedata.normalize("NFC", bare).translate(_PLAIN) or word
+    if word in STOP_WORDS:
+        return _STOP + word
+    language = next((language for highest, language in _STEMMERS if word[0] <= highest), None)
+    if language is None or not word.isalpha():
+        return word
+    return "".join(_stemmer(language).analyze(word)) or word
+
+
+@functools.cache
+def _stemmer(language: str) -> "tantivy.TextAnalyzer":
+    import tantivy
+
+    return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer(language)).build()
