@@ -4,6 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from memory_rag.agent.agent import Agent
+    from memory_rag.agent.extraction import FactExtraction
+    from memory_rag.agent.prompt import ContextProvider, CurrentTime, Prompt, SharedState
+    from memory_rag.agent.recall import Retrieval, Retriever
+    from memory_rag.agent.reply import Reply
+    from memory_rag.chat.conversation import Conversation
+    from memory_rag.chat.window import FitContextWindow, LastTurns, RollingSummary
     from memory_rag.errors import (
         ContextWindowError,
         EmbedderError,
@@ -34,9 +41,25 @@ __all__ = [
     "OpenAIEmbedder",
     "SentenceTransformerEmbedder",
     # Short-term memory
+    "Conversation",
     "Media",
     "Message",
     "ToolCall",
+    # The agent
+    "Agent",
+    "Reply",
+    "Retrieval",
+    "Retriever",
+    "FactExtraction",
+    # Its context window
+    "FitContextWindow",
+    "LastTurns",
+    "RollingSummary",
+    # Its prompt
+    "Prompt",
+    "ContextProvider",
+    "CurrentTime",
+    "SharedState",
     # Errors
     "MemoryRagError",
     "ContextWindowError",
@@ -49,6 +72,13 @@ __all__ = [
 
 # Names load on first use, so that the command line and the reader process start quickly.
 _HOMES = {
+    "agent.agent": "Agent",
+    "agent.extraction": "FactExtraction",
+    "agent.prompt": "ContextProvider CurrentTime Prompt SharedState",
+    "agent.recall": "Retrieval Retriever",
+    "agent.reply": "Reply",
+    "chat.conversation": "Conversation",
+    "chat.window": "FitContextWindow LastTurns RollingSummary",
     "errors": "ContextWindowError EmbedderError InputError MemoryRagError ModelError NotFoundError StoreError",
     "memory": "Memory",
     "messages": "Media Message ToolCall",

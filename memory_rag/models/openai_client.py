@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from memory_rag.errors import ModelError
 
 if TYPE_CHECKING:
+    import httpx2
     import openai
 
 Client: TypeAlias = "openai.OpenAI | openai.AsyncOpenAI"
@@ -52,6 +53,19 @@ def async_twin(client: "openai.OpenAI") -> "openai.AsyncOpenAI":
     import openai
 
     return openai.AsyncOpenAI(base_url=client.base_url, api_key=client.api_key)
+
+
+def in_process(handle: "Callable[[httpx2.Request], httpx2.Response]") -> "tuple[openai.OpenAI, openai.AsyncOpenAI]":
+    """Real clients whose requests go to a function, not to the network."""
+    import httpx2
+    import openai
+
+    options: dict[str, Any] = {"base_url": "http://scripted.invalid/v1", "api_key": _NO_KEY, "max_retries": 0}
+    transport = httpx2.MockTransport(handle)
+    return (
+        openai.OpenAI(http_client=httpx2.Client(transport=transport), **options),
+        openai.AsyncOpenAI(http_client=httpx2.AsyncClient(transport=transport), **options),
+    )
 
 
 def is_async(client: object) -> bool:

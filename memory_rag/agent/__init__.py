@@ -1,0 +1,1 @@
+"""The agent: one loop over a conversation, a memory, tools and a chat model."""

@@ -1,0 +1,111 @@
+"""The tools that an agent can give its model by name. Each is bound to the run's user and conversation."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from memory_rag.agent.facts import FactEditor, Proposal
+from memory_rag.agent.section import NOTHING_RELEVANT, Numbering, section
+from memory_rag.agent.tools import Tool
+from memory_rag.chat.conversation import Conversation
+from memory_rag.chat.wire import as_line
+from memory_rag.errors import InputError
+from memory_rag.messages import Message
+from memory_rag.records import Fact, Hit, Location
+
+BuiltIn = Literal["search_memory", "read_history", "read_tool_calls", "edit_facts"]
+
+FUNCTIONS: dict[BuiltIn, tuple[str, ...]] = {
+    "search_memory": ("search_memory",),
+    "read_history": ("read_history",),
+    "read_tool_calls": ("read_tool_calls",),
+    "edit_facts": ("list_facts", "add_fact", "update_fact", "delete_fact"),
+}
+_READERS = ("search_memory", "read_history", "read_tool_calls", "list_facts")
+_NOT_KEPT = "[This result is not kept. Call the tool again to see it.]"
+_LISTED_FACTS = 30
+
+Evidence = Annotated[str, pydantic.Field(description="The user's own words that call for this, copied exactly.")]
+Limit = Annotated[int, pydantic.Field(ge=1, le=200)]
+
+
+def tools_named(name: BuiltIn) -> list[Tool]:
+    return [Tool(partial(getattr(BuiltInTools, function), None), built_in=True) for function in FUNCTIONS[name]]
+
+
+def for_history(result: Message) -> Message:
+    """A built-in tool's result as it is stored: a copy of what was read would outlive its source."""
+    return replace(result, content=_NOT_KEPT) if result.name in _READERS else result
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltInTools:
+    """The built-in tools of one run. Their docstrings are written for the model."""
+
+    conversation: Conversation
+    numbering: Numbering
+    find: Callable[[str], list[Hit]]
+    editor: FactEditor | None
+    said: Sequence[Message]
+    """The user's messages that can serve as evidence."""
+    _numbering_lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def search_memory(self, query: str) -> str:
+        """Search the stored documents, earlier conversations and facts about the user."""
+        return section(self._shown(self.find(query))) or NOTHING_RELEVANT
+
+    def read_history(self, keywords: str = "", limit: Limit = 20) -> str:
+        """Read the newest messages of this conversation, or those with all the keywords, however old."""
+        chat = self.conversation
+        found = chat.search(keywords, limit=limit) if keywords.strip() else chat.page(limit=limit, newest=True)
+        return "\n".join(map(as_line, found)) or "No messages."
+
+    def read_tool_calls(self, limit: Limit = 5) -> list[dict[str, Any]]:
+        """Read the newest tool calls of earlier turns, with their results."""
+        calls = self.conversation.tool_calls(limit=limit)
+        return [{"name": call.name, "arguments": call.arguments, "result": got and got.text} for call, got in calls]
+
+    def list_facts(self, about: str = "") -> str:
+        """List the stored facts about the user, with their ids."""
+        facts = self._editor().related(about, _LISTED_FACTS)
+        self._shown([_as_hit(fact) for fact in facts])
+        return json.dumps([{"id": fact.id, "key": fact.key, "text": fact.text} for fact in facts], ensure_ascii=False)
+
+    def add_fact(self, text: str, evidence: Evidence, key: str | None = None, topics: list[str] | None = None) -> str:
+        """Remember a lasting fact that the user stated. A key such as "home" replaces the older fact with that key."""
+        return self._propose(Proposal(action="add", text=text, evidence=evidence, key=key, topics=topics))
+
+    def update_fact(self, id: str, text: str, evidence: Evidence) -> str:
+        """Replace a fact from list_facts that the user says has changed."""
+        return self._propose(Proposal(action="update", id=id, text=text, evidence=evidence))
+
+    def delete_fact(self, id: str, evidence: Evidence) -> str:
+        """Erase a fact from list_facts that the user asks to forget."""
+        return self._propose(Proposal(action="delete", id=id, evidence=evidence))
+
+    def _propose(self, proposal: Proposal) -> str:
+        try:
+            self._editor().propose(proposal, self.said)
+        except InputError as error:
+            return f"Error: nothing was changed, because {error}"
+        return "Accepted. It takes effect when this turn ends."
+
+    def _shown(self, hits: list[Hit]) -> dict[int, Hit]:
+        with self._numbering_lock:
+            passages = self.numbering.proposed(hits)
+            self.numbering.show(passages)
+        return passages
+
+    def _editor(self) -> FactEditor:
+        assert self.editor is not None  # An agent refuses these tools unless it has a Memory.
+        return self.editor
+
+
+def _as_hit(fact: Fact) -> Hit:
+    place = Location(end=len(fact.text), time=fact.time)
+    return Hit(text=fact.text, source=fact.key or fact.id, kind="fact", id=fact.id, location=place)

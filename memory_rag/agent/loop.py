@@ -1,0 +1,295 @@
+"""The agent loop, written once. It yields effects, and `run`, `stream`, `arun` and `astream` only drive it."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from memory_rag.agent import follow_up
+from memory_rag.agent.builtin_tools import BuiltInTools, for_history
+from memory_rag.agent.citations import resolve, rewritten
+from memory_rag.agent.effects import Emit, Steps, blocking
+from memory_rag.agent.extraction import extract
+from memory_rag.agent.facts import FactEditor
+from memory_rag.agent.history import History, words_of
+from memory_rag.agent.model import ServerOverflowError
+from memory_rag.agent.reply import FactChange, Reply, StopReason, Tally, TokenReport
+from memory_rag.agent.request import Composer, Request
+from memory_rag.agent.section import NOTHING_FOUND, Numbering, section
+from memory_rag.agent.settings import Settings
+from memory_rag.agent.summarising import summarise
+from memory_rag.chat.validation import checked_messages
+from memory_rag.chat.window import tool_cap
+from memory_rag.errors import ContextWindowError, InputError, MemoryRagError, ModelError
+from memory_rag.messages import Message
+from memory_rag.models.chat_assembly import Completion
+from memory_rag.records import Hit
+
+AUTO_LOOPS = 10
+DONE = "<DONE>"
+
+_IMPROVE = "Check your answer and improve it. Reply with only the whole improved answer."
+_IMPROVE_OR_END = f"{_IMPROVE} If it needs no change, reply with only {DONE}"
+_CONTINUE = Message("user", "Continue.")
+_SHRINK = 0.7
+_DRAFT_IN_QUERY = 1000
+_STOP_REASONS: dict[str | None, StopReason] = {"length": "length", "content_filter": "refused", None: "interrupted"}
+
+
+@dataclass(frozen=True)
+class _Answer:
+    text: str
+    stop_reason: StopReason
+    emitted: bool = False
+    output: Any = None
+
+
+def run(settings: Settings, task: Message | None, *, stream: bool) -> Steps[Reply]:
+    """Answer `task`, or continue the turn. Nothing is stored until the answer is whole, and then all at once."""
+    tally = Tally()
+    yield from settings.model.detect_window()
+    if policy := settings.window.summary:
+        model = settings.models[policy.model]
+        try:
+            yield from summarise(
+                settings.conversation, policy, settings.window.fit, model, settings.meter, tally, everything=False
+            )
+        except ModelError as error:
+            tally.warn(f"The summary was not updated: {error}")
+    turn = yield from blocking(lambda: _Turn(settings, task, tally))
+    if not turn.has_input():
+        raise InputError("There is no turn to continue. Give the agent a task.")
+    answer = yield from turn.answer(stream=stream)
+    if stream and answer.text and not answer.emitted:
+        yield Emit(answer.text)
+    return (yield from turn.finish(answer))
+
+
+def measure(settings: Settings, task: Message | None) -> Steps[TokenReport]:
+    """The tokens of the request that `task` would make, or with none, of the conversation as it stands."""
+    yield from settings.model.detect_window()
+    return (yield from blocking(lambda: _Turn(settings, task, Tally()).preview(search=task is not None)))
+
+
+class _Turn:
+    """The state of one run."""
+
+    def __init__(self, settings: Settings, task: Message | None, tally: Tally) -> None:
+        self._settings, self._tally = settings, tally
+        self._history = History(settings, task)
+        self._numbering = Numbering()
+        self._composer = Composer(settings, self._history, self._numbering)
+        self._new = [] if task is None else [task]
+        self._tool_traffic: list[Message] = []
+        self._hits: list[Hit] | None = None
+        self._ceiling: int | None = None
+        self._request: Request
+        self._editor: FactEditor | None = None
+        if settings.facts is not None:
+            session = settings.conversation.session
+            self._editor = FactEditor(settings.facts, user=settings.user, user_name=settings.user_name, session=session)
+
+    def has_input(self) -> bool:
+        return any(message.role != "system" for message in self._history.view(self._history.turn))
+
+    def preview(self, *, search: bool) -> TokenReport:
+        self._prepare([], draft="" if search else None)
+        return self._request.tokens
+
+    # Answering
+
+    def answer(self, *, stream: bool) -> Steps[_Answer]:
+        """Draft, and improve the draft for each further loop. Only an answer known to be the last is streamed."""
+        auto = self._settings.max_loops == "auto"
+        loops = self._settings.max_loops if isinstance(self._settings.max_loops, int) else AUTO_LOOPS
+        live = stream and not auto and self._settings.output is None
+        best = yield from self._loop([], draft="", live=live and loops == 1)
+        for number in range(2, loops + 1):
+            if best.stop_reason in ("refused", "nothing_found") or (auto and _says_done(best.text)):
+                break
+            review = [Message("assistant", best.text), Message("user", _IMPROVE_OR_END if auto else _IMPROVE)]
+            again = best.text if self._settings.rag_every_loop else None
+            try:
+                new = yield from self._loop(review, draft=again, live=live and number == loops)
+            except ContextWindowError as error:
+                self._tally.warn(f"The draft was not improved further: {error}")
+                break
+            if auto and _without_done(new.text) in ("", best.text):
+                break
+            best = new if new.text else best
+        else:
+            best = replace(best, stop_reason="max_loops") if auto and not _says_done(best.text) else best
+        return (yield from self._structured(replace(best, text=_without_done(best.text)) if auto else best))
+
+    def _loop(self, review: list[Message], *, draft: str | None, live: bool) -> Steps[_Answer]:
+        """One whole answer, tool rounds included. It retrieves for the task plus `draft`, unless that is None."""
+        settings = self._settings
+        before = len(self._tool_traffic)
+        for rounds_left in range(settings.max_tool_rounds, -1, -1):
+            tail = [*self._tool_traffic[:before], *review, *self._tool_traffic[before:]]
+            instructions = yield from blocking(partial(self._prepare, tail, draft=draft))
+            if draft == "" and self._hits == [] and settings.recall and settings.recall.options.required:
+                return _Answer(NOTHING_FOUND, "nothing_found")
+            draft = None
+            completion = yield from self._call(instructions, tail, live=live, may_use_tools=rounds_left > 0)
+            if not completion.tool_calls or not rounds_left:
+                break
+            if live and completion.text:
+                yield Emit("\n\n")
+            yield from self._use_tools(completion)
+        reason = _STOP_REASONS.get(completion.finish_reason, "done" if rounds_left else "max_tool_rounds")
+        return _Answer(completion.text, reason, emitted=live)
+
+    def _call(self, instructions: str, tail: list[Message], *, live: bool, may_use_tools: bool) -> Steps[Completion]:
+        settings = self._settings
+        complete = partial(
+            settings.model.complete,
+            tally=self._tally,
+            tool_tokens=self._request.tokens.tools,
+            stream=live,
+            tools=settings.tools.schemas,
+            tool_choice="none" if settings.tools.schemas and not may_use_tools else None,
+            response_format=settings.output and settings.output.response_format,
+        )
+        try:
+            completion = yield from complete(self._request.messages)
+        except ServerOverflowError:
+            refused = self._request.tokens.total
+            self._ceiling = int(refused * _SHRINK)
+            yield from blocking(lambda: self._compose(instructions, tail))
+            if self._request.tokens.total >= refused:
+                raise
+            completion = yield from complete(self._request.messages)
+        self._numbering.show(self._request.passages)
+        return completion
+
+    def _use_tools(self, completion: Completion) -> Steps[None]:
+        if completion.finish_reason is None and completion.tool_calls[-1].arguments == "{}":
+            raise ModelError("The stream ended in the middle of a tool call. Try again.")
+        recent = yield from blocking(lambda: self._history.inputs(1))
+        built_in = BuiltInTools(
+            conversation=self._settings.conversation,
+            numbering=self._numbering,
+            find=self._search_for_tool,
+            editor=self._editor,
+            said=[message for message in (*recent, *self._history.turn) if message.role == "user"],
+        )
+        call = Message(
+            "assistant",
+            completion.text,
+            name=self._settings.name,
+            tool_calls=completion.tool_calls,
+            time=datetime.now(UTC),
+        )
+        results = yield from self._settings.tools.run(completion.tool_calls, built_in)
+        self._tool_traffic += [call, *results]
+
+    def _structured(self, answer: _Answer) -> Steps[_Answer]:
+        """The answer with its validated output. The model gets one chance to mend an invalid one."""
+        output = self._settings.output
+        if output is None or answer.stop_reason in ("refused", "nothing_found"):
+            return answer
+        try:
+            return replace(answer, output=output.parse(answer.text))
+        except ModelError as error:
+            review = [Message("assistant", answer.text), Message("user", f"{error} Reply with only the correct JSON.")]
+        mended = yield from self._loop(review, draft=None, live=False)
+        return replace(mended, output=output.parse(mended.text))
+
+    # Building the request
+
+    def _prepare(self, tail: list[Message], *, draft: str | None) -> str:
+        instructions = self._composer.instructions()
+        recall = self._settings.recall
+        if draft is not None and recall and recall.options.automatic:
+            room, held = self._composer.room_for_passages(instructions, self._in_hand(tail))
+            inputs = [words_of(message) for message in self._history.turn if self._history.is_input(message)]
+            earlier = [words_of(message) for message in self._history.inputs(follow_up.REMEMBERED_QUESTIONS)]
+            drafted = rewritten(draft, lambda _: "")[:_DRAFT_IN_QUERY]
+
+            def find(query: str) -> list[Hit]:
+                query = f"{query}\n{drafted}".strip()
+                return recall.find(query, room=room, meter=self._settings.meter, tally=self._tally, exclude=held)
+
+            if room < 1:
+                self._tally.warn("The context window has no room for retrieved passages.")
+            self._hits = (
+                follow_up.retrieve("\n".join(inputs[:1] + inputs[1:][-1:]), earlier, find) if room > 0 else None
+            )
+        self._compose(instructions, tail)
+        return instructions
+
+    def _compose(self, instructions: str, tail: list[Message]) -> None:
+        self._request = self._composer.compose(instructions, self._in_hand(tail), self._hits, self._ceiling)
+
+    def _in_hand(self, tail: list[Message]) -> list[Message]:
+        turn = self._history.view(self._history.turn)
+        spoken = [message.role for message in turn if message.role != "system"]
+        # Servers would take an answer at the very end for the start of the reply.
+        return [*turn, *([_CONTINUE] if spoken[-1:] == ["assistant"] else []), *self._history.view(tail)]
+
+    def _search_for_tool(self, query: str) -> list[Hit]:
+        settings = self._settings
+        frame = settings.meter.text(section({1: Hit(text="", source="")}))
+        room = tool_cap(settings.window.fit, self._request.tokens.window) - frame
+        find = settings.recall.find if settings.recall else None
+        return (
+            find(query, room=room, meter=settings.meter, tally=self._tally, exclude=self._request.held) if find else []
+        )
+
+    # Recording
+
+    def finish(self, answer: _Answer) -> Steps[Reply]:
+        """Store the turn, and only then change the facts that were drawn from it."""
+        settings = self._settings
+        message = Message(
+            "assistant",
+            answer.text if answer.output is None else answer.output,
+            name=settings.name,
+            metadata={} if answer.stop_reason == "done" else {"stop_reason": answer.stop_reason},
+        )
+        citations, unmatched = resolve(words_of(message), self._numbering.shown)
+        traffic = [
+            for_history(one) if one.role == "tool" and settings.tools.is_built_in(one.name) else one
+            for one in self._tool_traffic
+        ]
+        turn = [*self._new, *checked_messages([*traffic, replace(message, citations=tuple(citations))])]
+        stored = yield from blocking(lambda: settings.conversation._append(turn))
+        changes = yield from self._change_facts()
+        return Reply(
+            text=answer.text,
+            citations=citations,
+            unmatched=unmatched,
+            passages=self._numbering.shown,
+            changes=changes,
+            output=answer.output,
+            stop_reason=answer.stop_reason,
+            usage=self._tally.usage,
+            tokens=self._request.tokens,
+            warnings=self._tally.warnings,
+            message=stored[-1],
+        )
+
+    def _change_facts(self) -> Steps[list[FactChange]]:
+        settings, editor = self._settings, self._editor
+        changes: list[FactChange] = []
+        if editor is None:
+            return changes
+        answered = any(message.role == "assistant" for message in self._history.turn)
+        said = [message for message in self._history.turn if message.role == "user" and message.text.strip()]
+        try:
+            changes += yield from blocking(lambda: editor.apply(self._tally))
+            if (options := settings.extraction) and said and not answered:
+                yield from extract(said, editor, options, settings.models[options.model], settings.meter, self._tally)
+                changes += yield from blocking(lambda: editor.apply(self._tally))
+        except MemoryRagError as error:
+            self._tally.warn(f"No facts were extracted: {error}")
+        return changes
+
+
+def _says_done(text: str) -> bool:
+    return _without_done(text) != text
+
+
+def _without_done(text: str) -> str:
+    return "" if text.strip("<>.*`! ").upper() == "DONE" else text.replace(DONE, "").strip()

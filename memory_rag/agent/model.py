@@ -1,0 +1,150 @@
+"""Calls to one chat model, and what they teach about it: its window, its tokenizer and its quirks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from memory_rag.agent.effects import END, Emit, Read, Send, Steps
+from memory_rag.agent.reply import Tally
+from memory_rag.chat.meter import Meter
+from memory_rag.chat.window import FitContextWindow, reserve
+from memory_rag.chat.wire import to_openai
+from memory_rag.errors import ContextWindowError, InputError, ModelError
+from memory_rag.messages import Message
+from memory_rag.models.chat_assembly import Assembler, Completion
+from memory_rag.models.chat_limits import CAUTIOUS_WINDOW, is_overflow, known_window, listed_window, stated_window
+from memory_rag.models.chat_quirks import Body, Quirks
+from memory_rag.models.openai_client import RefusalError, refusal
+
+REQUEST_OVERHEAD = 5  # The template's opening of the reply.
+_LISTING_SECONDS = 5.0
+_CALIBRATES_FROM = 256
+_LARGEST_DRIFT = 2.0
+_SDK_ARGUMENTS = ("model", "messages", "stream", "stream_options", "tools", "tool_choice", "response_format")
+_TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
+
+
+class ServerOverflowError(ContextWindowError):
+    """The server, not our own count, found the request too large."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    window: int
+    reserve: int
+    room: int
+    """What the messages and tools of a request may take, by our count."""
+    assumed: bool
+    """Nobody gave the size of the window."""
+
+
+class ChatModel:
+    def __init__(self, name: str, *, options: Mapping[str, Any], context_length: int | None, meter: Meter) -> None:
+        self.name = name
+        self._options, self._meter = options, meter
+        self._window = context_length or known_window(name)
+        self._asked = self._window is not None
+        self._drift = 1.0  # The server's tokens for each of ours.
+        self._hidden_opening = False
+        self._quirks = Quirks()
+
+    def detect_window(self) -> Steps[None]:
+        """Ask the server for the size of the window, if nothing else gives it."""
+        if self._asked:
+            return
+        try:
+            listing = yield Send(_list_models)
+        except RefusalError:
+            listing = None
+        except (ModelError, InputError):
+            return  # The request for the answer will explain; the next run asks again.
+        entries = _plain(listing).get("data")
+        if isinstance(entries, list):
+            self._window = listed_window(self.name, [entry for entry in entries if isinstance(entry, Mapping)])
+        self._asked = True
+
+    def budget(self, fit: FitContextWindow) -> Budget:
+        sizes = [size for size in (self._window, fit.max_tokens) if size is not None]
+        window = min(sizes, default=CAUTIOUS_WINDOW)
+        longest_reply = self._options.get("max_completion_tokens") or self._options.get("max_tokens")
+        kept = longest_reply if fit.reserve_tokens is None and longest_reply else reserve(fit, window)
+        return Budget(window, kept, int((window - kept) / self._drift) - REQUEST_OVERHEAD, assumed=not sizes)
+
+    def complete(
+        self, messages: Sequence[Message], tally: Tally, *, tool_tokens: int = 0, stream: bool = False, **fields: Any
+    ) -> Steps[Completion]:
+        """One answer. With `stream`, its text is emitted as it arrives. `fields` that are set join the request."""
+        options = {
+            key: value for key, value in self._options.items() if fields.get("tools") or key not in _TOOL_OPTIONS
+        }
+        body = options | {key: value for key, value in fields.items() if value}
+        body |= {"model": self.name, "messages": [to_openai(message) for message in messages]}
+        body |= {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
+        while True:
+            sent = self._quirks.mended(body)
+            try:
+                completion = yield from self._exchange(sent)
+                break
+            except RefusalError as error:
+                if is_overflow(error):
+                    self._window = stated_window(error) or self._window
+                    raise ServerOverflowError(f"{error} Give its true size as context_length=.") from None
+                if not self._quirks.learn(error, sent):
+                    raise
+        self._hidden_opening |= completion.hidden_opening
+        counted = self._meter.messages(list(messages)) + tool_tokens + REQUEST_OVERHEAD
+        if completion.input_tokens and counted >= _CALIBRATES_FROM and not any(message.media for message in messages):
+            self._drift = min(max(completion.input_tokens / counted, 1.0), _LARGEST_DRIFT)
+        written = Message("assistant", completion.text, tool_calls=completion.tool_calls)
+        tally.spend(completion.input_tokens or counted, completion.output_tokens or self._meter.message(written))
+        return completion
+
+    def _exchange(self, body: Body) -> Steps[Completion]:
+        assembler = Assembler(hidden_opening=self._hidden_opening)
+        response = yield Send(partial(_create, body), stream="stream" in body)
+        if "stream" not in body:
+            _take(assembler, response)
+        else:
+            while (chunk := (yield Read())) is not END:
+                if text := _take(assembler, chunk):
+                    yield Emit(text)
+            if text := assembler.rest():
+                yield Emit(text)
+        if not assembler.has_choices:
+            raise ModelError("The server's answer is not a chat completion. Check the URL, which usually ends in /v1.")
+        return assembler.completion()
+
+
+def _create(body: Body, client: Any) -> Any:
+    known = {key: value for key, value in body.items() if key in _SDK_ARGUMENTS}
+    others = {key: value for key, value in body.items() if key not in _SDK_ARGUMENTS}
+    response = client.chat.completions.create(**known, extra_body=others or None)
+    return _checked_later(response, client) if hasattr(response, "__await__") else _checked(response, client)
+
+
+def _checked(response: Any, client: Any) -> Any:
+    """Some gateways report an error in the body of a 200."""
+    if (error := getattr(response, "error", None)) and not getattr(response, "choices", None):
+        raise refusal(client, error)
+    return response
+
+
+async def _checked_later(response: Any, client: Any) -> Any:
+    return _checked(await response, client)
+
+
+def _list_models(client: Any) -> Any:
+    return client.get("/models", cast_to=object, options={"timeout": _LISTING_SECONDS, "max_retries": 0})
+
+
+def _take(assembler: Assembler, response: object) -> str:
+    try:
+        return assembler.add(_plain(response))
+    except (AttributeError, TypeError):
+        raise ModelError("The server's answer is not in the form of a chat completion.") from None
+
+
+def _plain(response: Any) -> Mapping[str, Any]:
+    data = response.to_dict(warnings=False) if hasattr(response, "to_dict") else response
+    return data if isinstance(data, Mapping) else {}

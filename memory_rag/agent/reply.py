@@ -1,0 +1,104 @@
+"""What a run returns."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from memory_rag.messages import Message
+from memory_rag.records import Citation, Fact
+
+StopReason = Literal["done", "length", "refused", "interrupted", "max_loops", "max_tool_rounds", "nothing_found"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Tokens over all the model calls of a run: the server's count, or ours where it gives none."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    calls: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenReport:
+    """Where the tokens of one request go. `history` includes the summary and the message in hand."""
+
+    system: int
+    context: int
+    history: int
+    tools: int
+    reserve: int
+    window: int
+
+    @property
+    def total(self) -> int:
+        """The request, without the reserve for the reply."""
+        return self.system + self.context + self.history + self.tools
+
+    @property
+    def utilisation(self) -> float:
+        return self.total / self.window
+
+    def __str__(self) -> str:
+        return (
+            f"{self.total:,} of {self.window:,} tokens ({self.utilisation:.0%}): system {self.system:,}, context "
+            f"{self.context:,}, history {self.history:,}, tools {self.tools:,}; {self.reserve:,} kept for the reply"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactChange:
+    action: Literal["add", "update", "delete"]
+    fact: Fact
+    """The new version, or the one deleted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    text: str
+    citations: list[Citation]
+    """What the `[n]` marks in the text point to, in order of first use."""
+    unmatched: list[int]
+    """Marks in the text that cite nothing: no passage had that number, or it was copied out of a passage."""
+    passages: list[Citation] = field(repr=False)
+    """Every document passage, message and fact that the model was given, cited or not."""
+    changes: list[FactChange]
+    output: Any
+    """The validated instance of the agent's `output_type`, if it has one."""
+    stop_reason: StopReason
+    usage: Usage
+    tokens: TokenReport = field(repr=False)
+    """The last request for the answer."""
+    warnings: list[str]
+    """What went wrong without costing the answer, such as a failed summary or extraction."""
+    message: Message = field(repr=False)
+    """The answer as the conversation holds it. Another agent's `run` takes it as input."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass
+class Tally:
+    """What one run has used and met so far."""
+
+    usage: Usage = field(default_factory=Usage)
+    warnings: list[str] = field(default_factory=list)
+
+    def spend(self, input_tokens: int, output_tokens: int) -> None:
+        self.usage = Usage(
+            input_tokens=self.usage.input_tokens + input_tokens,
+            output_tokens=self.usage.output_tokens + output_tokens,
+            calls=self.usage.calls + 1,
+        )
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            log.warning("%s", text)

@@ -1,0 +1,149 @@
+"""Putting one request together so that it fits: one system message, the history, and the turn in hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from memory_rag.agent.history import History
+from memory_rag.agent.model import REQUEST_OVERHEAD, Budget
+from memory_rag.agent.prompt import provided
+from memory_rag.agent.reply import TokenReport
+from memory_rag.agent.section import NOTHING_RELEVANT, Numbering, fenced, section
+from memory_rag.agent.settings import Settings
+from memory_rag.chat.meter import MESSAGE_OVERHEAD
+from memory_rag.chat.window import Trimmer, tool_cap
+from memory_rag.errors import ContextWindowError
+from memory_rag.messages import Message
+from memory_rag.records import Hit
+
+_GAP = "\n\n"
+_HISTORY_SHARE = 0.4  # Of the free room, what retrieval leaves to a history that needs it.
+_PASSAGES_SHARE = 1 / 3  # What a growing turn leaves to the passages.
+_SHORTEST_SUMMARY = 48
+_NO_HIT = Hit(text="", source="")
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    passages: dict[int, Hit]
+    held: frozenset[str]
+    """The ids of the conversation's messages that it holds."""
+    tokens: TokenReport
+
+
+class Composer:
+    """What goes first when room is short: old turns, then the weakest passages, then the length of tool results."""
+
+    def __init__(self, settings: Settings, history: History, numbering: Numbering) -> None:
+        self._settings, self._history, self._numbering = settings, history, numbering
+        self._meter = settings.meter
+
+    def instructions(self) -> str:
+        """The system prompt as the providers have it now."""
+        parts = [self._settings.prompt, *map(provided, list(self._settings.providers))]
+        return _GAP.join(filter(None, parts))
+
+    def room_for_passages(self, instructions: str, turn: list[Message]) -> tuple[int, frozenset[str]]:
+        """The tokens that retrieval may fill, and the ids of the messages that the request is sure to hold."""
+        trimmer, room = self._trimmer(), self._room(instructions)
+        hand = self._in_hand(turn, room)
+        room -= self._meter.messages(hand) + self._cost(section({1: _NO_HIT}))
+        wanted = self._settings.recall.max_tokens if self._settings.recall else 0
+        left = max(int(room * _HISTORY_SHARE), room - wanted)
+        summary = self._cost(self._summary(left))
+        kept = trimmer.history(self._history.earlier(), left - summary, self._history.first)
+        return room - summary - self._meter.messages(kept) + self._meter.messages(self._history.first), _ids(
+            kept + hand
+        )
+
+    def compose(
+        self, instructions: str, turn: list[Message], hits: Sequence[Hit] | None, ceiling: int | None
+    ) -> Request:
+        """`hits` is None where there was no search. Only what cannot be dropped may go over the `ceiling`."""
+        most = self._room(instructions)
+        room = most if ceiling is None else most - max(0, self._budget().room - ceiling)
+        wanted = self._cost(self._context(hits))
+        hand = self._in_hand(turn, room - min(wanted, int(room * _PASSAGES_SHARE)), room, most)
+        room -= self._meter.messages(hand)
+        while hits is not None and self._cost(self._context(hits)) > room:
+            hits = hits[:-1] or None
+        room -= self._cost(self._context(hits))
+        summary = self._summary(room)
+        kept = self._trimmer().history(self._history.earlier(), room - self._cost(summary), self._history.first)
+        held = _ids(kept + hand)
+        if hits:
+            hits = [hit for hit in hits if not self._is_held(hit, held, bool(summary))] or None
+        context = self._context(hits)
+        budget = self._budget()
+        tokens = TokenReport(
+            system=REQUEST_OVERHEAD + MESSAGE_OVERHEAD + self._meter.text(instructions),
+            context=self._cost(context),
+            history=self._cost(summary) + self._meter.messages(kept + hand),
+            tools=self._meter.text(self._settings.tools.schema_text),
+            reserve=budget.reserve,
+            window=budget.window,
+        )
+        messages = self._arranged([instructions, summary], context, kept + hand)
+        return Request(messages, self._numbering.proposed(hits or ()), held, tokens)
+
+    def _arranged(self, system: list[str], context: str, messages: list[Message]) -> list[Message]:
+        # Some chat templates refuse a second system message, so stored ones join the first.
+        system[1:1] = [message.text for message in messages if message.role == "system"]
+        messages = [message for message in messages if message.role != "system"]
+        newest = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
+        if context and newest is not None and self._settings.recall and self._settings.recall.options.beside_message:
+            text, media = context + _GAP + messages[newest].text, messages[newest].media
+            messages[newest] = replace(messages[newest], content=(text, *media) if media else text)
+        else:
+            system.append(context)
+        text = _GAP.join(filter(None, system))
+        return [Message("system", text), *messages] if text else messages
+
+    def _in_hand(self, turn: list[Message], *rooms: int) -> list[Message]:
+        """The turn, fitted to the first of `rooms` that can take it."""
+        try:
+            return self._trimmer().in_hand(turn, rooms[0])
+        except ContextWindowError as error:
+            if len(rooms) > 1:
+                return self._in_hand(turn, *rooms[1:])
+            budget = self._budget()
+            size = f"{budget.window:,} tokens"
+            advice = (
+                f"is not known, so {size} are assumed: give it as context_length=" if budget.assumed else f"is {size}"
+            )
+            raise ContextWindowError(f"{error} The size {advice}.") from None
+
+    def _room(self, instructions: str) -> int:
+        fixed = MESSAGE_OVERHEAD + self._meter.text(instructions) + self._meter.text(self._settings.tools.schema_text)
+        return self._budget().room - fixed - self._meter.messages(self._history.first)
+
+    def _context(self, hits: Sequence[Hit] | None) -> str:
+        return "" if hits is None else section(self._numbering.proposed(hits)) or NOTHING_RELEVANT
+
+    def _summary(self, room: int) -> str:
+        if self._history.summary is None or not self._history.summary.text or room < _SHORTEST_SUMMARY:
+            return ""
+        text = self._meter.head(self._history.summary.text, room - self._cost(_summary_section("")))
+        return _summary_section(text) if text and self._cost(_summary_section(text)) <= room else ""
+
+    def _is_held(self, hit: Hit, held: frozenset[str], has_summary: bool) -> bool:
+        if hit.kind != "message" or hit.source != self._settings.conversation.session:
+            return False
+        return has_summary if hit.role == "summary" else hit.id in held
+
+    def _cost(self, part: str) -> int:
+        return self._meter.text(part) + self._meter.text(_GAP) if part else 0
+
+    def _budget(self) -> Budget:
+        return self._settings.model.budget(self._settings.window.fit)
+
+    def _trimmer(self) -> Trimmer:
+        return Trimmer(self._meter, tool_cap(self._settings.window.fit, self._budget().window))
+
+
+def _summary_section(text: str) -> str:
+    return f"Earlier in this conversation:\n{fenced('summary', text)}"
+
+
+def _ids(messages: list[Message]) -> frozenset[str]:
+    return frozenset(message.id for message in messages if message.id)
