@@ -56,12 +56,16 @@ class Server:
 
 
 def embedded_client(folder: Path) -> Any:
-    chromadb = _chromadb()
+    chromadb = library()
+    # An open or close that was interrupted leaves its engine in Chroma's cache, blind to all later writes by others.
+    shared = chromadb.api.shared_system_client.SharedSystemClient
+    shared._identifier_to_system.pop(str(folder), None)
+    shared._identifier_to_refcount.pop(str(folder), None)
     return chromadb.PersistentClient(folder, settings=_settings(chroma_api_impl="chromadb.api.rust.RustBindingsAPI"))
 
 
 def server_client(server: Server) -> Any:
-    chromadb = _chromadb()
+    chromadb = library()
     parts = urlsplit(server.url)
     headers = {"X-Chroma-Token": server.token, "Authorization": f"Bearer {server.token}"} if server.token else None
     return chromadb.HttpClient(
@@ -89,7 +93,9 @@ def in_time(call: Callable[[], Result]) -> Result:
     return outcome.result(TIMEOUT_SECONDS)
 
 
-def collection(client: Any, name: str, *, embedded: bool) -> Any:
+def collection(client: Any, name: str, *, embedded: bool, create: bool = True) -> Any:
+    if not create:
+        return client.get_collection(name, embedding_function=None)
     # On a server the same request must also suit distributed Chroma, which has no HNSW settings of this kind.
     configuration = {"hnsw": _HNSW if embedded else {"space": "cosine"}}
     return client.get_or_create_collection(name, embedding_function=None, configuration=configuration)
@@ -110,10 +116,10 @@ def nearest(target: Any, vector: NDArray[np.float32], count: int) -> list[int]:
 
 def _settings(**options: Any) -> Any:
     # By default Chroma reads a .env file in the current folder, which could send the vectors elsewhere.
-    return _chromadb().Settings(_env_file=None, anonymized_telemetry=False, **options)
+    return library().Settings(_env_file=None, anonymized_telemetry=False, **options)
 
 
-def _chromadb() -> Any:
+def library() -> Any:
     import chromadb
 
     return chromadb

@@ -2,10 +2,35 @@
 
 import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
+
+
+class Stamp(NamedTuple):
+    """Changes when a file is written or replaced."""
+
+    inode: int
+    size: int
+    modified: int
+
+
+def stamp(path: Path) -> Stamp | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 18):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def make_private_folder(folder: Path) -> None:

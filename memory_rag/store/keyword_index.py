@@ -9,7 +9,8 @@ import hashlib
 import logging
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from memory_rag.errors import StoreError
 from memory_rag.store import passages
+from memory_rag.store.disk import Stamp, stamp
 from memory_rag.store.index_folder import Changes, IndexFailedError, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.passages import Stored
@@ -29,6 +31,7 @@ _VERSION = 1
 _BATCH = 2_000
 _HIGHEST_COUNT = 12  # BM25 has all but levelled off by then.
 _OPEN_SECONDS = 2.0
+_MAPPED = (".term", ".idx", ".fast", ".fieldnorm")
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,11 @@ class Snapshot:
     identity: str = ""
     applied: int = 0
     searcher: "tantivy.Searcher | None" = None
+    mapped: dict[Path, Stamp | None] = field(default_factory=dict)
+
+    def is_intact(self) -> bool:
+        """Whether no file in use was written over. Reading a mapped file that was cut short kills the process."""
+        return all(stamp(path) in (before, None) for path, before in self.mapped.items())
 
     def postings(self, scope: str, term: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The ids of the passages that hold the term, and how often each does."""
@@ -78,6 +86,8 @@ class KeywordIndex(IndexFolder[Stored]):
 
     def snapshot(self) -> Snapshot:
         """The newest state that can be had without a long wait. Take it before reading the ledger."""
+        if not self._open[1].is_intact():
+            self.close()
         opened, snapshot = self._open
         state = self.state()
         if state is None:
@@ -98,7 +108,8 @@ class KeywordIndex(IndexFolder[Stored]):
         try:
             index = tantivy.Index.open(str(self._path(state)))
             index.config_reader("manual")
-            return Snapshot(state.identity, state.applied, index.searcher())
+            mapped = [self._path(state) / name for name in state.files if name.endswith(_MAPPED)]
+            return Snapshot(state.identity, state.applied, index.searcher(), {path: stamp(path) for path in mapped})
         except BaseException as error:
             if not is_native_failure(error):
                 raise
@@ -109,6 +120,9 @@ class KeywordIndex(IndexFolder[Stored]):
     def _added(self, tx: Transaction, after: int) -> tuple[list[Stored], int]:
         added = passages.on_shelf(tx, self._shelf, after, _BATCH)
         return added, added[-1].id if len(added) == _BATCH else tx.seq
+
+    def _load_library(self) -> None:
+        _schema()
 
     def _apply(self, state: State, changes: Changes[Stored]) -> None:
         import tantivy

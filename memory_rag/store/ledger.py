@@ -1,21 +1,30 @@
 """Transactions on the ledger. SQLite and PostgreSQL differ only in their `Dialect`."""
 
+import json
 import os
 import threading
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
 
 from memory_rag.errors import StoreError
 from memory_rag.store import schema
+from memory_rag.store.interrupts import interruptible
 from memory_rag.store.scopes import SHELVES, Shelf
 
 Row = tuple[Any, ...]
 
 _LIST_LIMIT = 500
 _IDLE_LIMIT = 8
+
+
+def damaged(name: str, cause: str) -> StoreError:
+    return StoreError(
+        f"The ledger {name} is damaged ({cause}). It has been left as it is. "
+        "Restore it from a backup, or import an export into a new store."
+    )
 
 
 class Dialect(Protocol):
@@ -29,7 +38,7 @@ class Dialect(Protocol):
     def sql(self, statement: str) -> str:
         """The statement with `?` in the driver's own spelling."""
 
-    def writing(self) -> AbstractContextManager[None]:
+    def writing(self) -> AbstractContextManager[object]:
         """Held around a write transaction."""
 
     def begin(self, connection: Any, *, write: bool) -> None: ...
@@ -110,18 +119,20 @@ class Ledger:
         self.name = dialect.name
         self._dialect = dialect
         self._idle: list[Any] = []
-        self._busy = 0
+        self._busy: set[object] = set()
         self._pool = threading.Lock()
         self._process = os.getpid()
         self._closed = False
-        if any(other._busy and other._process != self._process and other.name == self.name for other in _LEDGERS):
+        inherited = (other for other in _ledgers() if other._process != self._process and other.name == self.name)
+        if any(other._busy or other._idle for other in inherited):
             raise StoreError(
                 f"This process was forked while another thread was using {self.name}, and opening it here could "
                 'damage it. Start workers with multiprocessing\'s "spawn" method.'
             )
-        _LEDGERS.add(self)
+        _LEDGERS.add(weakref.ref(self, _LEDGERS.discard))
         try:
-            self._migrate()
+            self.opened_at = self._migrate()
+            """The change number when it was opened."""
         except BaseException:
             self.close()
             raise
@@ -134,7 +145,7 @@ class Ledger:
         return self._transaction(write=True)
 
     def scrub(self) -> None:
-        with self._dialect.writing(), self._connection() as connection:
+        with self._connection() as connection:
             self._dialect.scrub(connection)
 
     def problems(self) -> list[str]:
@@ -151,7 +162,7 @@ class Ledger:
         self._closed = True
         self._drop_idle()
 
-    @contextmanager
+    @interruptible
     def _transaction(self, *, write: bool, migrating: bool = False) -> Iterator[Transaction]:
         self.check_open()
         with self._dialect.writing() if write else nullcontext(), self._connection(write) as connection:
@@ -165,15 +176,15 @@ class Ledger:
                 tx.set("seq", tx.seq)
             connection.execute("COMMIT")
 
-    @contextmanager
+    @interruptible
     def _connection(self, write: bool | None = None) -> Iterator[Any]:
         """A pooled connection, inside a transaction unless `write` is None."""
         self.check_open()
-        with self._pool:
-            self._busy += 1
-            connection = self._idle.pop() if self._idle else None
-        reusable = False
+        use, connection, reusable = object(), None, False
         try:
+            with self._pool:
+                self._busy.add(use)
+                connection = self._idle.pop() if self._idle else None
             connection = self._begun(connection, write)
             try:
                 yield connection
@@ -185,13 +196,17 @@ class Ledger:
                 raise
         except self._dialect.errors as error:
             raise self._dialect.explain(error) from error
+        except json.JSONDecodeError as error:
+            raise damaged(self.name, "a record cannot be read") from error
         finally:
-            with self._pool:
-                if reusable and not self._closed and len(self._idle) < _IDLE_LIMIT:
-                    self._idle.append(connection)
-                elif connection is not None:
-                    connection.close()  # Which rolls back whatever an interrupt cut short.
-                self._busy -= 1
+            try:
+                with self._pool:
+                    if reusable and not self._closed and len(self._idle) < _IDLE_LIMIT:
+                        self._idle.append(connection)
+                    elif connection is not None:
+                        connection.close()  # Which rolls back whatever an interrupt cut short.
+            finally:
+                self._busy.discard(use)
 
     def _begun(self, pooled: Any, write: bool | None) -> Any:
         connection = pooled or self._dialect.connect()
@@ -212,10 +227,10 @@ class Ledger:
                 f"reads up to {len(schema.MIGRATIONS)}). It is untouched. Upgrade memory_rag to open it."
             )
 
-    def _migrate(self) -> None:
+    def _migrate(self) -> int:
         with self._transaction(write=False, migrating=True) as tx:
             if int(tx.meta.get("format", 0)) == len(schema.MIGRATIONS):
-                return
+                return tx.seq
         with self._transaction(write=True, migrating=True) as tx:
             self._dialect.prepare(tx.connection)
             for migration in schema.MIGRATIONS[int(tx.meta.get("format", 0)) :]:
@@ -226,6 +241,7 @@ class Ledger:
                 for shelf in SHELVES:
                     tx.start_epoch(shelf)
             tx.set("format", len(schema.MIGRATIONS))
+            return tx.seq
 
     def _drop_idle(self) -> None:
         if self._process == os.getpid():
@@ -234,12 +250,16 @@ class Ledger:
                     self._idle.pop().close()
 
 
-_LEDGERS: weakref.WeakSet[Ledger] = weakref.WeakSet()
+_LEDGERS: set[weakref.ref[Ledger]] = set()  # A WeakSet cannot be listed while another thread adds to it.
+
+
+def _ledgers() -> list[Ledger]:
+    return [ledger for reference in list(_LEDGERS) if (ledger := reference())]
 
 
 def _before_fork() -> None:
     # SQLite's file locks are not inherited but its record of them is, so no open connection may cross a fork.
-    for ledger in list(_LEDGERS):
+    for ledger in _ledgers():
         ledger._drop_idle()
 
 

@@ -1,11 +1,15 @@
-"""Locks between threads and processes. The system frees one when its holder dies."""
+"""Locks between threads and processes. The system frees one when its holder dies.
+
+To hold a lock is to have its file open. Closing a file runs no Python code, so no interrupt can skip the release.
+"""
 
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import weakref
+from contextlib import AbstractContextManager, suppress
+from io import FileIO
 from pathlib import Path
 
 import filelock
@@ -14,6 +18,12 @@ from memory_rag.errors import StoreError
 
 WAIT_SECONDS = 60.0
 _POLL_SECONDS = 0.002
+_NEXT_POLL_SECONDS = 0.0005
+_YIELD_SECONDS = 0.25
+_SIGNATURE_BYTES = 120
+
+_files: set[weakref.ref[FileIO]] = set()
+_opening = threading.RLock()
 
 
 class BusyError(StoreError):
@@ -28,38 +38,60 @@ def this_process() -> str:
 class Lock:
     def __init__(self, path: Path, guards: str) -> None:
         self._guards = guards
-        self._holder = path.with_suffix(".holder")
-        self._threads = threading.Lock()
-        self._file = filelock.FileLock(path.with_suffix(".lock"), mode=0o600, thread_local=False)
+        self._path, self._queue = path.with_suffix(".lock"), path.with_suffix(".queue")
 
-    @contextmanager
-    def held(self, wait: float | None = None) -> Iterator[None]:
-        wait = WAIT_SECONDS if wait is None else wait
-        deadline = time.monotonic() + wait
-        if not self._threads.acquire(timeout=wait):
-            raise self._busy(wait)
+    def held(self, wait: float | None = None) -> AbstractContextManager[object]:
+        """Take the lock now, until the end of the `with` statement that this is called in."""
+        file = None
         try:
-            try:
-                self._file.acquire(timeout=max(0.0, deadline - time.monotonic()), poll_interval=_POLL_SECONDS)
-            except filelock.Timeout:
-                raise self._busy(wait) from None
-            self._sign()
-            yield
-        finally:
-            self._file.release(force=True)
-            self._threads.release()
+            file = _open(self._path)
+            self._take(file, WAIT_SECONDS if wait is None else wait)
+            with suppress(OSError):  # A full disk must not keep anyone from the lock.
+                file.write(f" {this_process()}".encode(errors="replace").ljust(_SIGNATURE_BYTES)[:_SIGNATURE_BYTES])
+            return file
+        except BaseException as error:
+            if file is not None:
+                file.close()
+            if isinstance(error, OSError):
+                raise StoreError(f"Cannot lock {self._guards}: {error.strerror or error}.") from error
+            raise
 
-    def _sign(self) -> None:
-        with suppress(OSError):  # A full disk must not keep anyone from the lock.
-            descriptor = os.open(self._holder, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(descriptor, this_process().encode(errors="replace").ljust(120)[:120])
-            finally:
-                os.close(descriptor)
+    def _take(self, file: FileIO, wait: float) -> None:
+        """Whoever has the queue file is next, or a busy holder would take the lock again before any waiter woke."""
+        start, is_next = time.monotonic(), False
+        with _open(self._queue) as queue:
+            while True:
+                waited = time.monotonic() - start
+                is_next = is_next or filelock.lock_descriptor(queue.fileno(), blocking=False)
+                # The next in line is not waited for long: it may have been suspended.
+                if (is_next or waited > _YIELD_SECONDS) and filelock.lock_descriptor(file.fileno(), blocking=False):
+                    return
+                if waited >= wait:
+                    raise BusyError(
+                        f"Waited {wait:g} s for {self._guards}, held by {_holder(file)}. Let it finish, or stop it."
+                    )
+                time.sleep(_NEXT_POLL_SECONDS if is_next else _POLL_SECONDS)
 
-    def _busy(self, wait: float) -> BusyError:
-        try:
-            holder = self._holder.read_text(errors="replace").strip()
-        except OSError:
-            holder = "another process"
-        return BusyError(f"Waited {wait:g} s for {self._guards}, held by {holder}. Let it finish, or stop it.")
+
+def _holder(file: FileIO) -> str:
+    file.seek(1)  # Windows lets nobody read the locked byte.
+    return file.read(_SIGNATURE_BYTES).decode(errors="replace").strip() or "another process"
+
+
+def _open(path: Path) -> FileIO:
+    with _opening:
+        file = FileIO(path, "r+", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600))
+        _files.add(weakref.ref(file, _files.discard))
+    return file
+
+
+def _close_in_child() -> None:
+    """A child's copy of a file would keep the lock after the parent had let go."""
+    for reference in list(_files):
+        if (file := reference()) is not None:
+            file.close()
+    _opening.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)

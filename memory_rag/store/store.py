@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from memory_rag.store import passages, postgres
 from memory_rag.store.catalog import Catalog
 from memory_rag.store.chroma import Server
 from memory_rag.store.disk import make_private_folder
+from memory_rag.store.interrupts import interruptible
 from memory_rag.store.keyword_index import EMPTY, KeywordIndex, Snapshot
 from memory_rag.store.ledger import Ledger, Transaction
 from memory_rag.store.locks import BusyError
@@ -71,7 +72,7 @@ class Store:
         self._private_size = (0, 0)
         self._drop_indexes_from_the_future()
 
-    @contextmanager
+    @interruptible
     def view(self, scopes: Sequence[str], *, keywords: bool = True) -> Iterator[View]:
         """The scopes as they are now, with every committed write in them."""
         self.ledger.check_open()
@@ -128,7 +129,9 @@ class Store:
                 index.discard(unless_sound=True)
         except StoreError as error:
             raise StoreError(f"The text is erased, but its vectors are not: {error}. Compact again later.") from error
-        self.follow(self.indexes(), due_only=True)
+        with self.ledger.read() as tx:
+            due = [index for index in self.indexes() if index.is_due(tx)]
+        self.follow(due)
 
     def distrust_keywords(self) -> None:
         """Drop the keyword indexes after a query found one damaged. The next search writes them again."""

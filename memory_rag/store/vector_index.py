@@ -6,6 +6,7 @@ has one client for each index, uses it only under the index's lock, and reopens 
 
 import os
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_rag.errors import StoreError
-from memory_rag.store import chroma, vectors
-from memory_rag.store.index_folder import Changes, IndexFolder, State, is_native_failure
+from memory_rag.store import chroma, passages, vectors
+from memory_rag.store.index_folder import BATCH, Changes, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.scopes import Shelf
 
@@ -50,6 +51,7 @@ def next_vectors(tx: Transaction, shelf: Shelf, after: int) -> tuple[list[vector
 
 class VectorIndex(IndexFolder[vectors.Entry]):
     label = "vector"
+    _last_goal = 0
 
     def identity(self, tx: Transaction) -> str:
         return f"{tx.epoch(self._shelf)}/{tx.embedder_id}"
@@ -65,11 +67,15 @@ class VectorIndex(IndexFolder[vectors.Entry]):
         """None if the index cannot serve just now: the caller then scores every vector itself."""
         if _forked() or self.state() is None:
             return None
+        self._load_library()
         with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
             opened, state = _clients.get(self._folder), self.state()
-            if not (state and opened and opened.version == (state.directory, state.applied) and not state.dirty):
-                state = self.sound_state(tx)
             if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
+                return None  # It may only be newer than `tx`.
+            if state.dirty or not (opened and opened.version == (state.directory, state.applied)):
+                state = self.sound_state(tx)
+            if state is None:
+                self._wipe()  # So that the next write finds it due.
                 return None
             try:
                 return Nearest(chroma.nearest(self._opened(state).collection, vector, count), state.applied)
@@ -98,8 +104,34 @@ class VectorIndex(IndexFolder[vectors.Entry]):
                 self.close()
                 _owner[:] = [os.getpid()]
                 client = chroma.embedded_client(self._path(state))
-                _clients[self._folder] = _Open(client, chroma.collection(client, "passages", embedded=True), version)
+                try:
+                    collection = chroma.collection(client, "passages", embedded=True, create=not state.applied)
+                except BaseException:
+                    client.close()
+                    raise
+                _clients[self._folder] = _Open(client, collection, version)
             return _clients[self._folder]
+
+    def _has_batch(self, tx: Transaction, state: State | None) -> bool:
+        # Each write goes over the whole index, so a large one takes larger batches.
+        applied, size = (state.applied, max(BATCH, state.added // 100)) if state else (0, BATCH)
+        added = tx.value(
+            "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE embedder_id = ? AND shelf = ? AND seq > ? LIMIT ?) AS v",
+            tx.embedder_id,
+            self._shelf,
+            applied,
+            size,
+        )
+        removed = len(passages.removed(tx, self._shelf, max(applied, state.born), tx.seq)) if state else 0
+        return int(added) + removed >= size
+
+    def _turns(self, goal: int, wait: float | None) -> Iterable[int]:
+        """A write that cannot wait does work in step with its own size, so that no chat turn pays for a rebuild."""
+        written, self._last_goal = goal - max(self._last_goal, self._ledger.opened_at), goal
+        return range(1 + max(written, 0) // _BATCH) if wait == 0 else super()._turns(goal, wait)
+
+    def _load_library(self) -> None:
+        chroma.library()
 
     def _added(self, tx: Transaction, after: int) -> tuple[list[vectors.Entry], int]:
         return next_vectors(tx, self._shelf, after)
