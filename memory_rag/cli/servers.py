@@ -1,0 +1,129 @@
+"""`serve` and `mcp`."""
+
+import argparse
+import os
+import re
+from contextlib import closing
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
+from memory_rag.cli.output import note
+from memory_rag.errors import missing_extra
+
+if TYPE_CHECKING:
+    from memory_rag.serve.answering import Answering
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "serve", serve)
+    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1; any other machine needs tokens")
+    parser.add_argument("--port", type=_port, default=8765, help="default: 8765; 0 picks a free one")
+    parser.add_argument(
+        "--tokens",
+        type=Path,
+        metavar="FILE",
+        help='lines of "TOKEN admin" or "TOKEN user:NAME" (default: those in $MEMORY_RAG_TOKENS)',
+    )
+    parser.add_argument(
+        "--allow-host", action="append", default=[], type=_name, metavar="NAME", help="a name that clients call it by"
+    )
+    parser.add_argument(
+        "--allow-origin", action="append", default=[], type=_origin, metavar="URL", help="a web page that may call it"
+    )
+    parser.add_argument("--max-body-mb", type=positive, default=32, metavar="N", help="for a request (default: 32)")
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        default=os.environ.get("MEMORY_RAG_MODEL") or None,
+        help="the chat model, at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL; with none, answers are quotations)",
+    )
+    parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="the model's window, if not detected")
+    parser.add_argument(
+        "--memory-tokens",
+        type=positive,
+        default=2000,
+        metavar="TOKENS",
+        help="for an answer's passages (default: 2000)",
+    )
+    parser.add_argument("--show-sources", action="store_true", help="end each chat completion with its sources")
+    add_embedder(parser)
+
+    parser = add_command(commands, "mcp", mcp, user=True)
+    parser.add_argument("--read-only", action="store_true", help="leave out the tools that remember and forget")
+    add_embedder(parser)
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    """Serve the store over HTTP, with an OpenAI-compatible endpoint."""
+    if arguments.context_length and not arguments.model:
+        arguments.usage_error("--context-length needs --model")
+    _require("serve", "fastapi", "uvicorn", "python_multipart")
+    from memory_rag.serve import listening
+    from memory_rag.serve.app import create_app
+    from memory_rag.serve.guard import Access
+    from memory_rag.serve.tokens import Tokens
+
+    access = Access(
+        tokens=Tokens.configured(arguments.tokens),
+        hosts=arguments.allow_host,
+        origins=arguments.allow_origin,
+        max_body_bytes=arguments.max_body_mb * 1_000_000,
+    )
+    answering = _answering(arguments)
+    with (
+        closing(listening.listen(arguments.host, arguments.port, access)) as listener,
+        open_memory(arguments, create=True, **embedder_option(arguments)) as memory,
+    ):
+        access = replace(access, hosts=[*access.hosts, arguments.host])
+        server = listening.server_for(create_app(memory, access, answering))
+        listening.stop_on_signals(server)
+        note(f"Serving at {listening.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
+        server.run([listener])
+
+
+def mcp(arguments: argparse.Namespace) -> None:
+    """Offer the store to an MCP client, over stdio."""
+    _require("mcp", "mcp")
+    from memory_rag.serve.mcp_tools import create_server
+
+    with open_memory(arguments, create=not arguments.read_only, **embedder_option(arguments)) as memory:
+        create_server(memory, arguments.user, read_only=arguments.read_only).run()
+
+
+def _answering(arguments: argparse.Namespace) -> "Answering":
+    from memory_rag.checks import checked_name
+    from memory_rag.models.openai_client import async_twin, connect
+    from memory_rag.serve.answering import Answering, Upstream
+
+    upstream = None
+    if arguments.model:
+        with connect(None, None) as client:
+            name = checked_name(arguments.model, "--model")
+            upstream = Upstream(name, async_twin(client), context_length=arguments.context_length)
+    return Answering(upstream=upstream, memory_tokens=arguments.memory_tokens, show_sources=arguments.show_sources)
+
+
+def _require(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise missing_extra(f"memory-rag {extra}", extra)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name such as memory.example.com, with no port")
+    return text
+
+
+def _origin(text: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+/?", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an origin such as http://localhost:3000")
+    return text.lower().rstrip("/")

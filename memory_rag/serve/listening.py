@@ -1,0 +1,58 @@
+"""Taking a port, and serving on it until a signal comes."""
+
+import ipaddress
+import signal
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from memory_rag.errors import InputError
+from memory_rag.serve.guard import Access
+from memory_rag.serve.tokens import VARIABLE
+
+_GRACE_SECONDS = 20
+_KEEP_ALIVE_SECONDS = 75  # Longer than clients and proxies keep an idle connection, so that they close it first.
+
+
+def listen(host: str, port: int, access: Access) -> socket.socket:
+    """A listening socket. Without tokens, only this machine may reach it."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if access.tokens is None and (access.hosts or not ipaddress.ip_address(address[0]).is_loopback):
+            raise InputError(
+                f"Other machines could reach the server as {next(iter(access.hosts), host)}, so it needs tokens. "
+                f"Give --tokens FILE, or set {VARIABLE}."
+            )
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Give another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def server_for(app: ASGIApp) -> uvicorn.Server:
+    # There is no access log: paths and queries hold the names of users and their documents.
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+
+
+def stop_on_signals(server: uvicorn.Server) -> None:
+    """Uvicorn raises the signal again once it has stopped, which would end the process before the store closes."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)

@@ -1,0 +1,126 @@
+"""Search, documents, facts, forgetting and status."""
+
+import bisect
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Query, UploadFile
+
+from memory_rag.errors import InputError
+from memory_rag.records import Context, Counts, Fact, Status
+from memory_rag.serve import shapes
+from memory_rag.serve.given import Store, User, Who
+from memory_rag.serve.removal import remove_document, remove_fact
+from memory_rag.serve.tokens import ADMIN, ForbiddenError
+
+router = APIRouter()
+
+
+@router.get("/health", tags=["server"])
+def health(memory: Store) -> shapes.Health:
+    """Answers 200 while the ledger can be read. It needs no token."""
+    memory.conversation("health").page(limit=1)
+    return shapes.Health()
+
+
+@router.get("/status", tags=["server"])
+def status(memory: Store, caller: Who) -> Status:
+    """What the store holds, over all users. For admins."""
+    if caller != ADMIN:
+        raise ForbiddenError("The status counts every user's data, so it needs an admin's token.")
+    return memory.status()
+
+
+@router.post("/search", tags=["search"])
+def search(body: shapes.SearchRequest, memory: Store, user: User) -> shapes.Found:
+    """The best passages. `degraded` says why, if the search had to do without vectors."""
+    hits = memory.search(**dict(body), user=user)
+    return shapes.Found(hits=hits, degraded=hits.degraded)
+
+
+@router.post("/context", tags=["search"])
+def context(body: shapes.ContextRequest, memory: Store, user: User) -> Context:
+    """The relevant passages, numbered and labelled for a prompt. It may be empty."""
+    return memory.context(**dict(body), user=user)
+
+
+@router.get("/documents", tags=["documents"])
+def list_documents(
+    memory: Store, user: User, cursor: str = "", limit: Annotated[int, Query(ge=1, le=10_000)] = 1000
+) -> shapes.Sources:
+    """The names of the user's documents and the shared ones, in order."""
+    names = memory.sources(user=user)
+    rest = names[bisect.bisect_right(names, cursor) :]
+    return shapes.Sources(sources=rest[:limit], next_cursor=rest[limit - 1] if len(rest) > limit else None)
+
+
+@router.post("/documents", tags=["documents"])
+def upload_document(
+    file: UploadFile,
+    memory: Store,
+    user: User,
+    source: Annotated[str | None, Form(description="Its name, with the extension; by default the file's.")] = None,
+    metadata: Annotated[str | None, Form(description="A JSON object.")] = None,
+    time: Annotated[str | None, Form()] = None,
+) -> shapes.Stored:
+    """Store a file, in place of any document of that name. With no user it is shared."""
+    name = source or file.filename or ""
+    memory.add(file.file.read(), source=name, user=user, metadata=_parsed(metadata), time=time)
+    return shapes.Stored(source=name)
+
+
+@router.put("/documents/{source:path}", tags=["documents"])
+def put_document(source: str, body: shapes.NewDocument, memory: Store, user: User) -> shapes.Stored:
+    """Store a text, in place of any document of that name. With no user it is shared."""
+    memory.add(body.text, source=source, user=user, metadata=body.metadata, time=body.time)
+    return shapes.Stored(source=source)
+
+
+@router.get("/documents/{source:path}", tags=["documents"])
+def read_document(source: str, memory: Store, user: User) -> shapes.DocumentText:
+    """A document's whole text. `source` is a name in the store, never a path on the server."""
+    return shapes.DocumentText(source=source, text=memory.read(source, user=user))
+
+
+@router.delete("/documents/{source:path}", tags=["documents"])
+def delete_document(source: str, memory: Store, user: User) -> Counts:
+    """Remove one document."""
+    return remove_document(memory, source, user)
+
+
+@router.get("/facts", tags=["facts"])
+def list_facts(
+    memory: Store, user: User, history: bool = False, as_of: str | None = None, topic: str | None = None
+) -> shapes.Facts:
+    """The facts that are current, or were at `as_of`. `history` adds the superseded."""
+    return shapes.Facts(facts=memory.facts(user=user, history=history, as_of=as_of, topic=topic))
+
+
+@router.post("/facts", tags=["facts"])
+def remember(body: shapes.NewFact, memory: Store, user: User) -> Fact:
+    """Store a fact, once. It supersedes the one with the same key."""
+    return memory.remember(**dict(body), user=user)
+
+
+@router.delete("/facts/{id}", tags=["facts"])
+def delete_fact(id: str, memory: Store, user: User) -> Counts:
+    """Remove a fact. A current one takes its history along."""
+    return remove_fact(memory, id, user)
+
+
+@router.post("/forget", tags=["forget"])
+def forget(body: shapes.ForgetRequest, memory: Store, user: User) -> Counts:
+    """Remove what matches every selector, and all that was derived from it."""
+    selectors = body.model_dump(include={"source", "session", "fact"}, exclude_none=True)
+    if body.everything == bool(selectors):
+        raise InputError('Give source, session or fact; or else "everything": true, to erase the whole user.')
+    if body.everything and user is None:
+        raise InputError('"everything" erases one user. Name them: /forget?user=NAME')
+    return memory.forget(**selectors, user=user, compact=body.compact)
+
+
+def _parsed(metadata: str | None) -> Any:
+    try:
+        return None if metadata is None else json.loads(metadata)
+    except (ValueError, RecursionError):
+        raise InputError('metadata must be a JSON object, such as {"team": "ops"}.') from None

@@ -1,0 +1,116 @@
+"""A client's chat-completion request. What passes through is listed, so that none of it can name a URL to fetch."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from memory_rag.checks import storable
+from memory_rag.errors import InputError
+
+# Gateways take options such as api_base from the body, which would let a client choose the server behind us.
+_PASSED_ON = frozenset(
+    """
+    audio frequency_penalty function_call functions logit_bias logprobs metadata modalities n parallel_tool_calls
+    prediction presence_penalty prompt_cache_key prompt_cache_retention reasoning_effort response_format
+    safety_identifier seed service_tier stop stream_options temperature tool_choice top_logprobs top_p verbosity
+    chat_template_kwargs min_p reasoning repeat_penalty repetition_penalty top_k typical_p
+    """.split()  # noqa: SIM905
+)
+# Clients send back whole responses as history, with fields that are no input.
+_MESSAGE_FIELDS = frozenset(
+    """
+    role content name refusal tool_calls tool_call_id function_call cache_control reasoning reasoning_content
+    reasoning_details
+    """.split()  # noqa: SIM905
+)
+
+Inline = Annotated[str, Field(pattern="^data:", description="A data: URL. Other URLs are refused.")]
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Open(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class Image(_Closed):
+    url: Inline
+    detail: str | None = None
+
+
+class File(_Closed):
+    file_data: Inline
+    filename: str | None = None
+
+
+class Audio(_Closed):
+    data: str = Field(pattern="^[A-Za-z0-9+/=]*$")
+    format: str
+
+
+class Part(_Closed):
+    type: Literal["text", "refusal", "image_url", "input_audio", "file"]
+    text: str | None = None
+    refusal: str | None = None
+    image_url: Image | None = None
+    input_audio: Audio | None = None
+    file: File | None = None
+    cache_control: dict[str, Any] | None = None
+
+
+class ClientMessage(_Open):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: list[Part] | str | None = None
+
+    @property
+    def text(self) -> str:
+        parts = [part.text for part in self.content] if isinstance(self.content, list) else [self.content]
+        return storable("\n".join(filter(None, parts)))
+
+
+class ClientTool(_Open):
+    type: Literal["function", "custom"]
+
+
+class CompletionRequest(_Open):
+    """OpenAI's other options pass through as they are."""
+
+    model: str | None = Field(None, description="Any name: the server's own model answers.")
+    messages: list[ClientMessage] = Field(min_length=1, max_length=10_000)
+    tools: list[ClientTool] | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    stream: bool | None = None
+    user: str | None = Field(None, description="Whom an admin acts for.")
+    store: bool | None = Field(None, description="false reads the memory and adds nothing to it.")
+
+    @model_validator(mode="after")
+    def _only_known_options(self) -> Self:
+        if unknown := (self.model_extra or {}).keys() - _PASSED_ON:
+            raise ValueError(f"The option {min(unknown)!r:.80} is not passed on to the model. Leave it out")
+        return self
+
+    def passed_on(self) -> dict[str, Any]:
+        """The body for the model's server, without what is meant for us."""
+        try:
+            body = self.model_dump(exclude_unset=True, exclude={"model", "stream", "user", "store"})
+            body["messages"] = [{k: v for k, v in one.items() if k in _MESSAGE_FIELDS} for one in body["messages"]]
+            copy: dict[str, Any] = json.loads(storable(json.dumps(body, ensure_ascii=False, allow_nan=False)))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"The request cannot be passed on as JSON: {error!s:.200}") from None
+        return copy
+
+
+class ListedModel(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "memory-rag"
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ListedModel]

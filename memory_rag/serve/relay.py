@@ -1,0 +1,93 @@
+"""Passing a chat completion through, whole or chunk by chunk, as steps for the agent's driver."""
+
+import time
+import uuid
+from typing import Any
+
+from memory_rag.agent.effects import END, Emit, Read, Send, Steps, blocking
+from memory_rag.errors import ModelError
+from memory_rag.models.chat_assembly import Assembler
+from memory_rag.models.openai_client import refusal
+from memory_rag.serve.answering import Upstream
+from memory_rag.serve.events import event
+from memory_rag.serve.exchange import Exchange
+
+Json = dict[str, Any]
+
+QUOTING = "memory-rag"
+"""The model's name when there is none."""
+DONE = "data: [DONE]\n\n"
+
+_NOT_A_COMPLETION = "The model's server did not send a chat completion. Check OPENAI_BASE_URL, which ends in /v1."
+
+
+def whole(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[Json]:
+    assembler = Assembler()
+    response = _taken(assembler, (yield _send(upstream, body, stream=False)), upstream)
+    yield from _finish(exchange, assembler, response, "message")
+    return response
+
+
+def streamed(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[None]:
+    """The chunk that ends the answer waits until the exchange is stored, and carries the citations."""
+    assembler = Assembler()
+    ending: list[Json] = []
+    chunk: Json = {}
+    yield _send(upstream, body, stream=True)
+    while (received := (yield Read())) is not END:
+        chunk = _taken(assembler, received, upstream)
+        if ending or _first_choice(chunk).get("finish_reason"):
+            ending.append(chunk)
+        else:
+            yield Emit(event(chunk))
+    ending = ending or [chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]}]
+    yield from _finish(exchange, assembler, ending[0], "delta")
+    yield Emit("".join(map(event, ending)) + DONE)
+
+
+def quoted(exchange: Exchange, *, stream: bool) -> Json:
+    """With no model: a whole completion, or the only chunk of a stream."""
+    text, fields = exchange.quote()
+    said = {"delta" if stream else "message": {"role": "assistant", "content": text}}
+    return {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "object": "chat.completion.chunk" if stream else "chat.completion",
+        "created": int(time.time()),
+        "model": QUOTING,
+        "choices": [{"index": 0, **said, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        **fields,
+    }
+
+
+def _send(upstream: Upstream, body: Json, *, stream: bool) -> Send:
+    # The client's options go only into the body: as arguments, they could set headers or a query.
+    options = {key: value for key, value in body.items() if key != "messages"}
+    known = {"model": upstream.name, "messages": body["messages"], "stream": stream}
+    return Send(lambda client: client.chat.completions.create(**known, extra_body=options), stream=stream)
+
+
+def _taken(assembler: Assembler, received: Any, upstream: Upstream) -> Json:
+    try:
+        data: Json = received.to_dict(warnings=False)
+        if data.get("error") and not data.get("choices"):
+            raise refusal(upstream.connection.client, data["error"])
+        assembler.add(data)
+    except (AttributeError, TypeError):
+        raise ModelError(_NOT_A_COMPLETION) from None
+    return data
+
+
+def _finish(exchange: Exchange, assembler: Assembler, response: Json, key: str) -> Steps[None]:
+    if not assembler.has_choices:
+        raise ModelError(_NOT_A_COMPLETION)
+    sources, fields = yield from blocking(lambda: exchange.finish(assembler.completion()))
+    response.update(fields)
+    choice = _first_choice(response)
+    said = choice.get(key) or {}
+    if sources and isinstance(text := said.get("content") or "", str):
+        choice[key] = said | {"content": text + sources}
+
+
+def _first_choice(response: Json) -> Json:
+    return next((choice for choice in response.get("choices") or () if not choice.get("index")), {})

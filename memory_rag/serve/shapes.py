@@ -1,0 +1,142 @@
+"""The bodies of requests and responses. The library checks their meaning; these give their form and their limits."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from memory_rag.agent.reply import StopReason, Usage
+from memory_rag.messages import Role, ToolCall
+from memory_rag.records import Citation, Fact, Hit, Kind, Mode
+
+Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
+
+
+class Body(BaseModel):
+    """A misspelt selector must not widen a search or a forget, so unknown fields are refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _Query(Body):
+    query: str
+    kinds: list[Kind] | None = None
+    where: dict[str, Any] | None = Field(None, max_length=100)
+    since: Time | None = None
+    until: Time | None = None
+    now: Time | None = None
+    mode: Mode = "hybrid"
+
+
+class SearchRequest(_Query):
+    k: int = Field(5, ge=1, le=200)
+
+
+class ContextRequest(_Query):
+    max_tokens: int = Field(2000, ge=0, le=100_000)
+    memory_chunk_size: int = Field(2000, ge=1, le=100_000)
+
+
+class NewDocument(Body):
+    text: str
+    metadata: dict[str, Any] | None = None
+    time: Time | None = None
+
+
+class NewFact(Body):
+    text: str
+    key: str | None = None
+    topics: list[str] | None = None
+    time: Time | None = None
+
+
+class ForgetRequest(Body):
+    source: str | None = None
+    session: str | None = None
+    fact: str | None = None
+    everything: bool = Field(False, strict=True, description="Erase the whole user. It takes no other selector.")
+    compact: bool | None = Field(None, description="Erase it from the disk too. By default, for a whole user.")
+
+
+class NewMessage(Body):
+    role: Literal["user", "assistant"]
+    content: str
+    name: str | None = None
+    time: Time | None = None
+    metadata: dict[str, Any] | None = None
+    id: str | None = Field(None, description="A message with an id is stored once, however often it is sent.")
+
+
+class NewMessages(Body):
+    messages: list[NewMessage] = Field(max_length=1000)
+
+
+class ChatRequest(Body):
+    message: str = Field(max_length=1_000_000)
+    stream: bool = False
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Found(BaseModel):
+    hits: list[Hit]
+    degraded: str | None
+
+
+class Stored(BaseModel):
+    source: str
+
+
+class DocumentText(Stored):
+    text: str
+
+
+class Sources(BaseModel):
+    sources: list[str]
+    next_cursor: str | None
+
+
+class Facts(BaseModel):
+    facts: list[Fact]
+
+
+class Sessions(BaseModel):
+    sessions: list[str]
+
+
+class StoredMessage(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    turn: str
+    position: int
+    role: Role
+    name: str | None
+    content: str = Field(validation_alias="text")
+    time: datetime
+    metadata: dict[str, Any]
+    citations: list[Citation]
+    tool_calls: list[ToolCall]
+    tool_call_id: str | None
+
+
+class Messages(BaseModel):
+    messages: list[StoredMessage]
+
+
+class Transcript(Messages):
+    next_cursor: int | None
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    text: str
+    citations: list[Citation]
+    unmatched: list[int] = Field(description="Marks in the text that cite nothing.")
+    passages: list[Citation] = Field(description="All that the model was given, cited or not.")
+    stop_reason: StopReason
+    usage: Usage
+    warnings: list[str]

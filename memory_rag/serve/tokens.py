@@ -1,0 +1,83 @@
+"""Bearer tokens, and whom each one lets a client act for."""
+
+import hashlib
+import hmac
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from memory_rag.checks import MAX_USER_CHARS, checked_name
+from memory_rag.errors import InputError
+
+VARIABLE = "MEMORY_RAG_TOKENS"
+
+_LINE = re.compile(r"(?P<token>[!-~]+)\s+(?:admin|user:\s*(?P<user>\S.*))")
+_SHORTEST = 16
+
+
+class ForbiddenError(InputError):
+    """The caller is known, and may not do this."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    bound_to: str | None
+    """The one user that it may act for; None for an admin."""
+
+    def acting_for(self, named: str | None) -> str | None:
+        """The user of a request that names this one, or none."""
+        if self.bound_to is None:
+            return None if named is None else checked_name(named, "user", MAX_USER_CHARS)
+        if named not in (None, self.bound_to):
+            raise ForbiddenError(f"This token acts only for {self.bound_to!r}. Leave user out, or use an admin's.")
+        return self.bound_to
+
+
+ADMIN = Caller(None)
+
+
+class Tokens:
+    """Lines of `TOKEN admin` or `TOKEN user:NAME`. Only digests are kept, and no error quotes a line."""
+
+    def __init__(self, text: str, origin: str) -> None:
+        self._callers: dict[bytes, Caller] = {}
+        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+            if line and not line.startswith("#"):
+                self._add(line, f"Entry {number} of {origin}")
+        if not self._callers:
+            raise InputError(f'There is no token in {origin}. Write "TOKEN admin" or "TOKEN user:NAME".')
+
+    @classmethod
+    def configured(cls, path: Path | None) -> "Tokens | None":
+        """Those of the file, else those of the environment, else none."""
+        if path is None:
+            text = os.environ.get(VARIABLE)
+            return cls(text.replace(";", "\n"), VARIABLE) if text else None
+        try:
+            return cls(path.expanduser().read_text("utf-8-sig"), "the token file")
+        except (OSError, UnicodeError) as error:  # The path is not shown: it may be a token, given by mistake.
+            cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+            raise InputError(f"Cannot read the token file: {cause}. --tokens takes a file's path.") from None
+
+    def caller(self, token: str) -> Caller | None:
+        """Whose token this is. Every digest is compared, each in constant time."""
+        digest = _digest(token)
+        matches = [caller for known, caller in self._callers.items() if hmac.compare_digest(known, digest)]
+        return matches[0] if matches else None
+
+    def _add(self, line: str, where: str) -> None:
+        entry = _LINE.fullmatch(line)
+        if entry is None:
+            raise InputError(f'{where} is neither "TOKEN admin" nor "TOKEN user:NAME".')
+        if len(entry["token"]) < _SHORTEST:
+            raise InputError(f"{where} has a token of under {_SHORTEST} characters. Make one: openssl rand -hex 24")
+        digest = _digest(entry["token"])
+        if digest in self._callers:
+            raise InputError(f"{where} repeats an earlier token. Give each entry its own.")
+        user = entry["user"] and checked_name(entry["user"], f"{where}: the user", MAX_USER_CHARS)
+        self._callers[digest] = Caller(user)
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()

@@ -1,0 +1,95 @@
+import asyncio
+
+import pytest
+from mcp import Client
+
+from memory_rag.serve.mcp_tools import create_server
+
+
+@pytest.fixture
+def call(memory):
+    """Calls a tool with the official client. Gives its result, or the text of its error."""
+
+    def call_tool(tool, *, user="dana", read_only=False, **arguments):
+        async def once():
+            async with Client(create_server(memory, user, read_only=read_only)) as client:
+                return await client.call_tool(tool, arguments)
+
+        result = asyncio.run(once())
+        return result.content[0].text if result.is_error else result.structured_content
+
+    return call_tool
+
+
+def test_a_document_is_read_around_a_hit_and_onwards(call, memory):
+    text = "\n\n".join([*["Water boils."] * 400, "The gate code is 5521.", *["Tea steeps."] * 400])
+    memory.add(text, source="manual")
+    hit = call("search", query="gate code", k=1)["hits"][0]
+    around = call("read_document", source=hit["source"], start=hit["start"], before=100, after=600)
+    assert hit["text"] in around["text"]
+    assert around["text"] == text[hit["start"] - 100 : hit["start"] + 600]
+    rest = call("read_document", source="manual", start=around["end"], before=0, after=20_000)
+    assert (rest["text"], rest["end"]) == (text[around["end"] :], rest["length"])
+    assert "past the end" in call("read_document", source="manual", start=10**6)
+
+
+def test_a_conversation_is_read_around_a_hit(call, memory):
+    said = ["One.", "Two.", "I keep bees.", "Four.", "Five.", "Six."]
+    memory.conversation("hobbies", user="dana").extend({"role": "user", "content": text} for text in said)
+    hit = call("search", query="bees", kinds=["message"], since="2020-01-01")["hits"][0]
+
+    def read(**arguments):
+        return [one["text"] for one in call("read_conversation", session=hit["source"], **arguments)["messages"]]
+
+    assert read(id=hit["id"], around=1) == said[1:4]
+    assert read(around=1) == said[-2:]
+    assert "no message 'x'" in call("read_conversation", session="hobbies", id="x")
+    assert call("search", query="bees", until="2020-01-01")["hits"] == []
+
+
+def test_facts_are_remembered_replaced_and_forgotten(call, memory):
+    call("remember", text="Lives in Lyon.", key="home")
+    porto = call("remember", text="Lives in Porto.", key="home")
+    assert call("list_facts")["facts"] == [porto]
+    assert call("forget", fact=porto["id"])["facts"] == 2
+    assert memory.facts(user="dana", history=True) == []
+
+
+def test_another_users_data_is_out_of_reach(call, memory):
+    memory.add("Omar's locker code is 4417.", source="locker", user="omar")
+    memory.conversation("gym", user="omar").add("user", "My locker sticks.")
+    fact = memory.remember("Omar's locker is blue.", user="omar")
+    before = memory.status()
+    assert call("search", query="locker")["hits"] == call("list_facts")["facts"] == []
+    assert "There is no" in call("read_document", source="locker")
+    assert "There is no" in call("read_conversation", session="gym")
+    for selector in ({"fact": fact.id}, {"source": "locker"}, {"session": "gym"}):
+        assert "There is no" in call("forget", **selector)
+    assert memory.status() == before
+    assert call("forget", user="omar", source="locker")["documents"] == 1
+    assert call("forget", user="omar", session="gym")["messages"] == 1
+
+
+def test_forget_takes_no_shared_document_folder_or_whole_user(call, memory, folder):
+    (folder / "hours.md").write_text("The shop closes at 17.")
+    memory.ingest(folder)
+    memory.ingest(folder, name="mine", user="dana")
+    memory.remember("Keeps bees.", user="dana")
+    before = memory.status()
+    assert "shared document" in call("forget", source="docs/hours.md")
+    assert "no document" in call("forget", source="mine")
+    assert "exactly one" in call("forget")
+    assert "must not be empty" in call("forget", session="")
+    assert memory.status() == before
+
+
+def test_read_only_has_no_tool_that_writes(call, memory):
+    async def tools():
+        async with Client(create_server(memory, "dana", read_only=True)) as client:
+            return (await client.list_tools()).tools
+
+    offered = asyncio.run(tools())
+    assert [tool.name for tool in offered] == ["search", "read_document", "read_conversation", "list_facts"]
+    assert all(tool.annotations.read_only_hint and tool.description for tool in offered)
+    assert "Unknown tool" in call("remember", read_only=True, text="Keeps bees.")
+    assert memory.status().facts == 0
