@@ -12,7 +12,7 @@ _FRONT_MATTER = re.compile(
     r"\ufeff?(?:---[ \t\r]*\n(?![ \t\r]*\n).*?^(?:---|\.\.\.)|\+\+\+\r?\n.*?^\+\+\+)[ \t\r]*$", re.S | re.M
 )
 _MARKED_LINE = re.compile(r"^\ufeff?([ \t]*+)((?:[#`~=|:-]|<!--).*)", re.M)
-_ATX = re.compile(r"(#{1,6})(?:[ \t]|$)")
+_ATX = re.compile(r"(#{1,6})(?:\s|$)")
 _FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 _UNDERLINE = re.compile(r"=++|--++")
 _TABLE_RULE = re.compile(r"\|?[ \t]*+:?-++:?[ \t]*+(?:\|[ \t]*+:?-++:?[ \t]*+)*+\|?")

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, tee
 
 from memory_rag.ingest.readers.limits import MAX_COLUMNS, check_limit, check_text_length
 from memory_rag.ingest.readers.tables import row_lines
@@ -20,31 +20,33 @@ def read_delimited(text: str, extension: str) -> Document:
         delimiter, text = hint[1], text[hint.end() :]
     else:
         delimiter = _delimiter(text[:_SAMPLE_CHARS], extension)
+    rows, originals = tee(_rows(text, delimiter))
     lines, length = [], 0
-    for line in row_lines(_rows(text, delimiter)):
-        lines.append(line)
-        length += len(line) + 1
+    for line, cells in zip(row_lines(rows), originals, strict=True):
+        check_limit(len(cells), MAX_COLUMNS, "columns")
+        lines.append(line + "\n" * "".join(cells).count("\n"))  # Later rows stay on their lines.
+        length += len(lines[-1]) + 1
         check_text_length(length)
     return Document("\n".join(lines), Layout(has_lines=True))
 
 
 def _delimiter(sample: str, extension: str) -> str:
-    """The one that cuts the most rows into the same number of cells."""
+    """The one that cuts the largest share of the rows into the same number of cells."""
 
-    def evenness(delimiter: str) -> tuple[int, bool]:
-        widths = Counter(map(len, islice(_rows(sample, delimiter, limit=False), _SAMPLE_ROWS)))
+    def evenness(delimiter: str) -> tuple[float, bool]:
+        widths = Counter(map(len, islice(_rows(sample, delimiter), _SAMPLE_ROWS)))
         rows = max((count for width, count in widths.items() if width > 1), default=0)
         # A few commas in a list of names do not make it a table.
         is_table = rows * 3 >= widths[1] or (delimiter == "\t" and extension != "csv")
-        return (rows if is_table else 0), delimiter in sample.partition("\n")[0]
+        return (rows / widths.total() if rows and is_table else 0), delimiter in sample.partition("\n")[0]
 
     scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best][0] else "\t"
 
 
-def _rows(text: str, delimiter: str, *, limit: bool = True) -> Iterator[list[str]]:
-    """The rows, with an empty one for each further line that a row takes up.
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    """The rows, each cut off just past the limit on columns.
 
     The csv module will not do: its limit on a cell's size is global, and one stray quote swallows the rest of a file.
     """
@@ -59,10 +61,7 @@ def _rows(text: str, delimiter: str, *, limit: bool = True) -> Iterator[list[str
             row, end = _quoted_row(text, position, cell)
         else:
             row = line.split(delimiter, MAX_COLUMNS)
-        if limit:
-            check_limit(len(row), MAX_COLUMNS, "columns")
         yield row if any(row) else []
-        yield from ([] for _ in range(text.count("\n", position, end)))
         position = end + 1
 
 

@@ -1,19 +1,19 @@
 """Word processor files, slides, workbooks and books, from anydoc's document model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
 
 import anydoc
 
-from memory_rag.ingest.readers import package
+from memory_rag.ingest.readers import package, workbook
 from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.formats import OLE, ZIP
 from memory_rag.ingest.readers.tables import row_lines
 from memory_rag.text.layout import Document, UnreadableError
 
 _ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
-# An XLS BOUNDSHEET record for a visible worksheet: size, offset, two flags, name length, whether the name is UTF-16.
-_XLS_SHEET = re.compile(rb"\x85\x00(.)\x00....\x00\x00([\x01-\x1f])([\x00\x01])", re.S)
 _PICTURE_NAME = re.compile(r"(?:picture|image|graphic)\s*\d*|.*\.(?:png|jpe?g|gif|svg|emf)", re.I)
 
 
@@ -22,13 +22,12 @@ def read_office(data: bytes, name: str) -> Document:
     if data.startswith(ZIP):
         parts = package.unpack(data)
         package.mark_slides(parts)
-        data = package.pack(parts)
-    elif not data.startswith(OLE):
-        data = data[data.find(b"{\\rtf") :]
-    kind, source = _parse(data, name)
+    files = workbook.slices(parts) if parts else iter([data if data.startswith(OLE) else data[data.find(b"{\\rtf") :]])
+    kind, source = _parse(next(files), name)
     writer = _Writer(source.notes)
     if kind in ("xlsx", "ods"):
-        writer.sheets(source.blocks, package.first_sheet(parts) if parts else _first_xls_sheet(data))
+        blocks = chain(source.blocks, (block for file in files for block in _parse(file, name)[1].blocks))
+        writer.sheets(blocks, workbook.first_sheet(parts, b"" if parts else data))
     else:
         writer.blocks(source.blocks)
         writer.closing(package.margin_lines(parts))
@@ -48,17 +47,8 @@ def _parse(data: bytes, name: str) -> tuple[str, anydoc.Document]:
         raise UnreadableError("encrypted", "The file needs a password. Save a copy without one.") from None
     except anydoc.ResourceLimitError as error:
         raise UnreadableError(
-            "too_large", f"The file is past the parser's limit {error.limit}. Split it, or export it as CSV or PDF."
+            "too_large", f"The file is too big or too deeply nested ({error.limit}). Split it, or export it as text."
         ) from None
-
-
-def _first_xls_sheet(data: bytes) -> str | None:
-    for record in _XLS_SHEET.finditer(data):
-        wide = record[3][0]
-        size = record[2][0] << wide
-        if record[1][0] == 8 + size:
-            return data[record.end() : record.end() + size].decode("utf-16-le" if wide else "latin-1", "replace")
-    return None
 
 
 class _Writer:
@@ -69,16 +59,21 @@ class _Writer:
         self._cited: list[str] = []
         self._slide = 0
 
-    def sheets(self, blocks: list[anydoc.Block], first_name: str | None) -> None:
+    def sheets(self, blocks: Iterable[anydoc.Block], first_name: str | None) -> None:
+        for name, tables in groupby(self._named_tables(blocks, first_name), key=itemgetter(0)):
+            rows = (row for _, table in tables for row in self._rows(table, 0))
+            self.builder.restart(sheet=name)
+            self.builder.lines(row_lines(row for row in rows if row[:1] != [workbook.SLICE_END]))
+
+    def _named_tables(
+        self, blocks: Iterable[anydoc.Block], name: str | None
+    ) -> Iterator[tuple[str | None, anydoc.Table]]:
         """anydoc heads each sheet with its name, unless there is only one."""
-        self.builder.restart(sheet=first_name)
         for block in blocks:
             if block.kind == "heading":
-                self.builder.restart(sheet=self._inline(block.content))
+                name = self._inline(block.content)
             elif block.table is not None:
-                self.builder.lines(row_lines(self._rows(block.table, 0)))
-            else:
-                self.blocks([block])
+                yield name, block.table
 
     def blocks(self, blocks: list[anydoc.Block]) -> None:
         for block in blocks:

@@ -74,25 +74,13 @@ def margin_lines(parts: Parts) -> list[str]:
     lines = []
     for name in sorted(filter(_MARGINS.fullmatch, parts), reverse=True):
         try:
-            lines += [" ".join("".join(_runs(line)).split()) for line in _find(parts[name], "p")]
+            lines += [" ".join("".join(_runs(line)).split()) for line in elements(parts[name], "p")]
         except ElementTree.ParseError:
             continue  # The body is worth having without it.
     return [line for line in dict.fromkeys(lines) if any(map(str.isalpha, line))]
 
 
-def first_sheet(parts: Parts) -> str | None:
-    """The name of a workbook's first visible sheet."""
-    if "xl/workbook.xml" in parts:
-        sheets = _find(parts["xl/workbook.xml"], "sheet")
-        return next((sheet.get("name") for sheet in sheets if sheet.get("state", "visible") == "visible"), None)
-    if "content.xml" in parts:
-        for _, element in ElementTree.iterparse(io.BytesIO(parts["content.xml"]), ("start",)):
-            if element.tag.endswith("}table"):
-                return str(element.get(element.tag.removesuffix("table") + "name", ""))
-    return None
-
-
-def _find(xml: bytes, tag: str) -> list[ElementTree.Element]:
+def elements(xml: bytes, tag: str) -> list[ElementTree.Element]:
     return ElementTree.fromstring(xml).findall(f".//{{*}}{tag}")
 
 

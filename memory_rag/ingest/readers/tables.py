@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 
 from memory_rag.text.outline import shortened
 
@@ -14,6 +14,7 @@ _MAX_LABEL_CHARS = 120
 _MAX_HEADER_CELL_CHARS = 300  # Surveys have whole questions for headers.
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?[.,]?\d[\d\s.,:/'’TZ+-]*+(?:[eE][-+]?\d+)?[%$€£¥)]?")
 _ADDRESS = re.compile(r"https?://\S+|[^@\s]++@\S+")
+_PLACEHOLDERS = {"-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "pending", "tbd", "free"}
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
 
 
@@ -25,20 +26,20 @@ def row_lines(rows: Iterable[Row], header_rows: int | None = None) -> Iterator[s
     cleaned = ([" ".join(cell.split()) for cell in row] for row in rows)
     head = list(islice(cleaned, _LOOKAHEAD))
     first, stop = _find_header(head) if header_rows is None else (0, header_rows)
-    yield from map(_unlabelled, head[:stop])
+    yield from (_labelled(row, []) for row in head[:first])
+    yield from map(_heading_line, head[first:stop])
     header = _labels(head[first:stop])
     last: Row = []
-    after_gap = False
-    for row in chain(head[stop:], cleaned):
-        if header_rows is None and after_gap and _starts_another_table(row, last):
+    run, after_gap = 0, False  # Rows since the gap before: in a double-spaced file a gap means nothing.
+    for row, following in pairwise(chain(head[stop:], cleaned, [[]])):
+        if header_rows is None and after_gap and run > 1 and _starts_another_table(last, row, following):
             header = _labels([row])
-            yield _unlabelled(row)
-        elif header and _filled(row) == 1 and after_gap:
-            yield _unlabelled(row)  # The next table's title, or a note below this one.
+            yield _heading_line(row)
         else:
-            yield _labelled(row, header)
+            is_title = after_gap and _filled(row) == 1
+            yield _labelled(row, [] if is_title else header)
         if _filled(row) > 1:
-            last, after_gap = row, False
+            last, run, after_gap = row, 1 if after_gap else run + 1, False
         elif not any(row):
             after_gap = True
 
@@ -51,7 +52,9 @@ def _find_header(rows: list[list[str]]) -> tuple[int, int]:
     usual = max(widths, key=lambda width: (widths[width], width))
     for index, row in enumerate(rows):
         below = [other for other in rows[index + 1 :] if any(other)]
-        if _filled(row) < 2 or (_filled(row) < usual and below and _is_preamble(row, below[0], usual)):
+        blank_corner = len(row) >= usual == 2 and not row[0] and bool(row[1]) and bool(below and below[0][0])
+        is_short = _filled(row) < 2 or (_filled(row) < usual and below and _is_preamble(row, below[0], usual))
+        if is_short and not (blank_corner and _is_value(below[0][-1])):
             continue
         return (index, index + 1) if below and _is_header(row, below) else (0, 0)
     return 0, 0
@@ -75,12 +78,15 @@ def _is_header(row: Row, below: list[list[str]]) -> bool:
     return not any(cell and cell == under for other in others for cell, under in zip(row, other, strict=False))
 
 
-def _starts_another_table(row: Row, last: Row) -> bool:
-    """Words only, with some where the table above had a number."""
-    if _filled(row) < 2 or any(_is_value(cell) or len(cell) > _MAX_LABEL_CHARS for cell in row):
+def _starts_another_table(last: Row, row: Row, following: Row) -> bool:
+    """Words only, above a row with numbers, where the table before had numbers or other columns."""
+    if _filled(row) < 2 or any(map(_is_value, row)) or not any(map(_is_value, following)):
         return False
-    under_numbers = [cell for cell, above in zip_longest(row, last, fillvalue="") if _is_value(above)]
-    return any(len(cell) > 3 for cell in under_numbers) or (bool(under_numbers) and _filled(row) != _filled(last))
+    if any(len(cell) > _MAX_LABEL_CHARS or cell.lower() in _PLACEHOLDERS for cell in row):
+        return False
+    if any(under and not cell for cell, under in zip_longest(row, following, fillvalue="")):
+        return False
+    return _filled(row) != _filled(last) or any(map(_is_value, last))
 
 
 def _is_value(cell: str) -> bool:
@@ -101,5 +107,6 @@ def _labelled(row: Row, header: Row) -> str:
     return " | ".join(f"{label}: {cell}" if label else cell for cell, label in zip(row, labels, strict=False) if cell)
 
 
-def _unlabelled(row: Row) -> str:
+def _heading_line(row: Row) -> str:
+    """A title or header, with each merged cell once."""
     return " | ".join(dict.fromkeys(filter(None, row)))

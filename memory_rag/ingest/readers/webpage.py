@@ -20,13 +20,14 @@ def _names(names: str) -> frozenset[str]:
 _UNSEEN = _names("head title script style noscript template svg canvas iframe object select nav dialog rp annotation")
 _CHROME_ROLES = _names("navigation banner contentinfo search menu menubar toolbar dialog")
 _CHROME_CLASSES = _names(
-    "navbar nav navigation navbox breadcrumb breadcrumbs headerlink mw-editsection mw-jump-link skip-link cookie-banner"
+    "navbar nav navigation breadcrumb breadcrumbs dropdown-menu skip-link cookie-banner headerlink "
+    "navbox mw-editsection mw-jump-link mw-portlet"
 )
 _HEADINGS = _names("h1 h2 h3 h4 h5 h6")
 _CONTAINERS = _names("div section article main aside header footer blockquote ul ol dl table figure fieldset center")
 _BLOCKS = _CONTAINERS | _HEADINGS | _names("p pre hr address form details summary figcaption caption legend tr td th")
 _LINES = _names("br li dt dd")
-_CONTAINER_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_CONTAINERS))})[\s>]", re.I)
+_CONTAINER_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_CONTAINERS))}|pre)[\s>]", re.I)
 _HIDING_STYLE = re.compile(r"display\s*:\s*none", re.I)
 _SPACE = re.compile(r"\s+")
 

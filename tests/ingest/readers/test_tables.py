@@ -1,0 +1,64 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+ASTER = "Name: Aster | Price: 40"
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|", ", "])
+def test_each_row_carries_its_header(read, delimiter):
+    document = read('Name,Price\nAster,40\n"Birch","65"\n'.replace(",", delimiter), "a.csv")
+    assert document.text == f"Name | Price\n{ASTER}\nName: Birch | Price: 65"
+    assert document.layout.has_lines
+
+
+@pytest.mark.parametrize(
+    ("content", "last_line"),
+    [
+        ("Price list\n\nName,Price\nAster,40", ASTER),
+        ("Price list,\n,\nName,Price\nAster,40", ASTER),
+        ("Exported,2024-05-03\nName,Price,Note\nBirch,65,new\nAster,40,", ASTER),
+        ("sep=:\nName:Price\nAster:40", ASTER),
+        ("Name;Price\nBirch;65,5\nAster;40,5", "Name: Aster | Price: 40,5"),
+        ("Name,Price\nBirch,65\nAster,40,sale", f"{ASTER} | sale"),
+        ("Name,Price,Note\nAster,40", ASTER),
+        (",Price\nAster,40", "Aster | Price: 40"),
+        ("Name,2023,2024\nAster,40,45", "Name: Aster | 2023: 40 | 2024: 45"),
+        ('Name,Size\n"Birch,5\nAster,7" wide', 'Name: Aster | Size: 7" wide'),
+        ("Part,Stock\nLid,3\nBase,4\n\nKettles\nName,Price\nAster,40", ASTER),
+        ("Name,Price\nElm,1\nFir,2\n\nBirch,unknown\nAster,40", ASTER),
+        ("Name,Price\r\r\nElm,1\r\r\nFir,2\r\r\nBirch,on request\r\r\nAster,40", ASTER),
+        ("Birch,65,65\nAster,40,40", "Aster | 40 | 40"),
+        ("Birch,kettle\nAster,kettle", "Aster | kettle"),
+        ("Name\nElm\nFir\nOak\nBirch, large", "Birch, large"),
+    ],
+)
+def test_untidy_tables_keep_their_values_under_the_right_labels(read, content, last_line):
+    assert read(content, "a.csv").text.splitlines()[-1] == last_line
+
+
+def test_rows_stay_on_their_lines_after_a_cell_of_several(read):
+    lines = read('Name,Price\n"Birch ""XL""\nlarge",65\nAster,40', "a.csv").text.split("\n")
+    assert lines[1:] == ['Name: Birch "XL" large | Price: 65', "", ASTER]
+
+
+def test_an_export_that_only_calls_itself_xls_is_read(read):
+    assert ASTER in read("Name\tPrice\nAster\t40", "a.xls").text
+
+
+def test_too_many_columns_are_refused(refusal):
+    assert "columns" in refusal("a," * 50_000, "a.csv").detail
+
+
+CELLS = st.text('ab ,"\n', max_size=6).map("x{}y".format)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6), st.sampled_from([",", ";", "\t"]))
+def test_whatever_the_csv_module_writes_comes_back(read, rows, delimiter):
+    csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([("Name", "Note"), *rows])
+    lines = [line for line in read(buffer.getvalue(), "a.csv").text.split("\n") if line]
+    assert lines[1:] == [" ".join(f"Name: {name} | Note: {note}".split()) for name, note in rows]
