@@ -78,8 +78,8 @@ def _numbers(run: str) -> Iterator[int]:
 
 def _claim(answer: str, mark: Mark) -> set[str]:
     """The terms of the sentence that a mark ends or follows, or else of the one that it opens."""
-    before = _SENTENCE_END.split(answer[: mark.start].rstrip())[-1]
-    return set(query_terms(before if before.strip() else _SENTENCE_END.split(answer[mark.end :])[0]))
+    before = _SENTENCE_END.split(_RUN.sub("", answer[: mark.start]).rstrip())[-1]
+    return set(query_terms(before or _SENTENCE_END.split(_RUN.sub("", answer[mark.end :]))[0]))
 
 
 def _copied(claim: set[str], named: Citation, holders: list[Citation]) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import pydantic
@@ -74,35 +75,38 @@ class FactEditor:
         self._accepted.append(_Accepted(proposal, source, old))
 
     def apply(self, tally: Tally) -> list[FactChange]:
+        """Make the accepted changes, and return those that changed something."""
         accepted, self._accepted = self._accepted, []
-        current = {fact.id for fact in self._memory.facts(user=self._user)} if accepted else set()
         changes = []
         for one in accepted:
             try:
-                change = self._change(one)
+                changes += self._delete(one.old) if one.old and one.proposal.action == "delete" else self._store(one)
             except MemoryRagError as error:
                 tally.warn(f"A fact could not be changed: {error}")
-                continue
-            if change is not None and (change.action == "delete" or change.fact.id not in current):
-                current.add(change.fact.id)
-                changes.append(change)
         return changes
 
-    def _change(self, accepted: _Accepted) -> FactChange | None:
+    def _delete(self, fact: Fact) -> list[FactChange]:
+        return [FactChange(action="delete", fact=fact)] if self._memory.forget(user=self._user, fact=fact.id) else []
+
+    def _store(self, accepted: _Accepted) -> list[FactChange]:
         proposal, source, old = accepted.proposal, accepted.source, accepted.old
-        if old is not None and proposal.action == "delete":
-            return FactChange(action="delete", fact=old) if self._memory.forget(user=self._user, fact=old.id) else None
-        text = (proposal.text or "").strip()
-        topics = [topic for topic in proposal.topics or () if topic.strip()]
-        origin = Origin(session=self._session, message=source.id) if self._session and source.id else None
-        if old is None:
-            key = (proposal.key or "").strip() or None
-            fact = self._memory.remember(text, user=self._user, key=key, topics=topics, time=source.time, origin=origin)
-            return FactChange(action="add", fact=fact)
-        fact = self._memory.update_fact(
-            old.id, text, user=self._user, topics=topics or None, time=source.time, origin=origin
+        before = self._memory.facts(user=self._user)
+        write = (
+            partial(self._memory.update_fact, old.id)
+            if old
+            else partial(self._memory.remember, key=(proposal.key or "").strip() or None)
         )
-        return FactChange(action="update", fact=fact)
+        fact = write(
+            proposal.text or "",
+            user=self._user,
+            topics=[topic for topic in proposal.topics or () if topic.strip()] or None,
+            time=source.time,
+            origin=Origin(session=self._session, message=source.id) if self._session and source.id else None,
+        )
+        if any(known.id == fact.id for known in before):
+            return []
+        replaces = old or (fact.key and any(known.key == fact.key for known in before))
+        return [FactChange(action="update" if replaces else "add", fact=fact)]
 
 
 def _quotes(evidence: str, message: str) -> bool:

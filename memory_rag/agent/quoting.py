@@ -10,14 +10,15 @@ from memory_rag.agent.citations import rewritten
 from memory_rag.records import Citation, Hit
 from memory_rag.text.words import query_terms
 
-_BOUNDARY = re.compile(
+_SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\bal\.)(?<!\bFig\.)(?<!\bvs\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\b[A-Z]\.)(?<!^\d\.)\s+(?=[^\sa-z])"
-    r"|(?<=[。！？])|\n\s*\n|\n(?=\s*(?:[-*+|#>]|\d+[.)] ))|(?<=\|)\n",
-    re.MULTILINE,
+    r"|(?<=[。！？])"
 )
-_HEADING = re.compile(r"^#{1,6} .*$", re.MULTILINE)
+_OWN_LINE = re.compile(r"[-*+>] |\d+[.)] |[\w .()-]{1,40}: |.*\|")  # A list item, a field, a speaker, a table row.
+_HEADING = re.compile(r"#{1,6} .*|[-=~|: ]*")
+_WRAPPED_FROM = 50
 _LONGEST = 500
-WEIGHTS = {"rank": 0.3, "label": 0.5, "before": 0.3, "keep": 0.75, "length": 0.1}
+W = {"rank": 0.3, "score": 0.0, "before": 0.3, "keep": 0.8, "news": 0.5, "pair": 0.0, "len": 0.0}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def quote(question: str, hits: Sequence[Hit], *, limit: int = 3) -> list[Quotati
     numbers: dict[int, int] = {}
     quotations: dict[str, Quotation] = {}
     for sentence in ranked:
-        if len(quotations) == limit or scores[sentence] < WEIGHTS["keep"] * scores[ranked[0]]:
+        if len(quotations) == limit or scores[sentence] < W["keep"] * scores[ranked[0]]:
             break
         text = rewritten(sentence.text, lambda mark: f"(ref. {', '.join(re.findall(r'[0-9–-]+', mark))})")
         if text not in quotations:
@@ -63,19 +64,37 @@ def quoted_answer(quotations: Sequence[Quotation]) -> str:
 def _score(sentence: _Sentence, weights: dict[str, float]) -> float:
     own = sum(weight for term, weight in weights.items() if term in sentence.terms)
     near = sum(weight for term, weight in weights.items() if term in sentence.around - sentence.terms)
-    covered = (own + WEIGHTS["before"] * near) / (sum(weights.values()) or 1)
-    news = min(len(sentence.terms - weights.keys()), 4) / 4
-    return (covered + WEIGHTS["rank"] / (1 + sentence.rank)) * (0.5 + 0.5 * news)
+    covered = (own + W["before"] * near) / (sum(weights.values()) or 1) / (1 + W["len"] * len(sentence.terms))
+    news = min(len(sentence.terms - weights.keys()), 3) / 3
+    return (covered + W["rank"] / (1 + sentence.rank)) * (1 - W["news"] + W["news"] * news)
 
 
 def _sentences(hit: Hit, rank: int) -> Iterator[_Sentence]:
     label = frozenset(query_terms(f"{hit.location.heading or ''} {hit.table_header or ''}"))
     before: frozenset[str] = frozenset()
-    for piece in _BOUNDARY.split(_HEADING.sub("", hit.text).strip() or hit.text):
-        for text in _within_length(" ".join(piece.split())):
-            if terms := frozenset(query_terms(text)):
-                yield _Sentence(text, rank, terms, label | before)
-                before = terms
+    question = ""
+    for text in (piece for block in _blocks(hit) for one in _SENTENCE_END.split(block) for piece in _within_length(one)):
+        if text.endswith(("?", "？")):
+            question = text  # It answers nothing, but what follows it may.
+        elif terms := frozenset(query_terms(text)):
+            yield _Sentence(text, rank, terms | frozenset(query_terms(question)), label | before)
+            before, question = terms, ""
+
+
+def _blocks(hit: Hit) -> list[str]:
+    """The paragraphs, list items and rows of a passage, each on one line. Headings count only if there is no more."""
+    title = (hit.location.heading or "").rpartition(" > ")[2]
+    blocks: list[str] = []
+    previous = ""
+    for line in (" ".join(line.split()) for line in hit.text.splitlines()):
+        if line == title or _HEADING.fullmatch(line):
+            line = ""
+        elif previous and not _OWN_LINE.match(line) and (len(previous) >= _WRAPPED_FROM or line[0].islower()):
+            blocks[-1] += f" {line}"
+        else:
+            blocks.append(line)
+        previous = "" if "|" in line else line
+    return blocks or [" ".join(hit.text.split())]
 
 
 def _within_length(text: str) -> Iterator[str]:

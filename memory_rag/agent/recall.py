@@ -40,7 +40,7 @@ class Retrieval:
     since: When | None = None
     until: When | None = None
     mode: Mode | None = None
-    rerank: bool | str | None = None
+    rerank: bool | None = None
     now: When | None = None
 
     def __post_init__(self) -> None:

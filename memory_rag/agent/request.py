@@ -138,7 +138,12 @@ class Composer:
         return self._settings.model.budget(self._settings.window.fit)
 
     def _trimmer(self) -> Trimmer:
-        return Trimmer(self._meter, tool_cap(self._settings.window.fit, self._budget().window))
+        return Trimmer(self._meter, tool_cap(self._settings.window.fit, self._budget().window), _is_review)
+
+
+def _is_review(message: Message) -> bool:
+    """A draft, or the request to improve it: the only messages without an id or a tool call."""
+    return message.id is None and not message.tool_calls
 
 
 def _summary_section(text: str) -> str:

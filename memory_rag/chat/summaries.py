@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import position_of, starts_turn
@@ -29,12 +29,11 @@ def due(unsummarised: Sequence[Message], policy: RollingSummary) -> Sequence[Mes
 
 
 def pieces(messages: Sequence[Message], room: int, meter: Meter) -> Iterator[Piece]:
-    """What the user and the assistant said, `room` tokens at a time. Tool traffic never enters a summary."""
+    """What the user and the assistant said, `room` tokens at a time."""
     lines: list[str] = []
     used, through = 0, None
     for message in messages:
-        said = message.role in ("user", "assistant") and not message.tool_calls
-        line = as_line(message) if said else ""
+        line = _line(message)
         if lines and used + meter.text(line) + 1 > room:
             yield Piece("\n".join(lines), through)
             lines, used = [], 0
@@ -47,3 +46,12 @@ def pieces(messages: Sequence[Message], room: int, meter: Meter) -> Iterator[Pie
         through = position_of(message)
     if through is not None:
         yield Piece("\n".join(lines), through)
+
+
+def _line(message: Message) -> str:
+    """A summary is recalled later, so it takes in no tool traffic, and no document's words that could go stale."""
+    if message.role not in ("user", "assistant") or message.tool_calls:
+        return ""
+    if documents := dict.fromkeys(one.source for one in message.citations if one.kind == "document"):
+        return as_line(replace(message, content=f"(answered from {', '.join(documents)})"))
+    return as_line(message)

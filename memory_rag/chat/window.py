@@ -1,6 +1,6 @@
 """The context window: which messages a request holds. The conversation itself is never trimmed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import takewhile
 
@@ -130,6 +130,8 @@ class Trimmer:
 
     meter: Meter
     tool_cap: int
+    is_needed: Callable[[Message], bool] = lambda _: False
+    """Which messages in the middle of the turn in hand must stay."""
 
     def in_hand(self, turn: list[Message], room: int) -> list[Message]:
         """The turn in progress. It gives up the length of its tool results, then its middle, but never its task."""
@@ -140,7 +142,7 @@ class Trimmer:
         task = next((at for at, step in enumerate(parts) if step[0].role == "user"), None)
         needed, dropped = self.meter.messages(fitted), set()
         for at, step in enumerate(parts[:-1]):
-            if needed > room and at != task:
+            if needed > room and at != task and not self.is_needed(step[0]):
                 needed -= self.meter.messages(step)
                 dropped.add(at)
         if needed > room:

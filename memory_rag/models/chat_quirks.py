@@ -51,7 +51,7 @@ def _alternating(body: Body) -> Body:
         last = merged[-1] if merged else {"role": "system"}
         if last["role"] == "system" and message["role"] == "assistant":
             merged += [{"role": "user", "content": "(The conversation so far.)"}, message]
-        elif last["role"] == message["role"] != "tool" and "tool_calls" not in last:
+        elif merged and last["role"] == message["role"] != "tool" and "tool_calls" not in last:
             merged[-1] = message | {"content": _joined(last["content"], message["content"])}
         else:
             merged.append(message)

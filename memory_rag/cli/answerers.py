@@ -1,0 +1,140 @@
+"""The two ways in which `ask` and `chat` answer: a model writes, or the sources are quoted."""
+
+import argparse
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from memory_rag.agent import follow_up
+from memory_rag.agent.quoting import quote, quoted_answer
+from memory_rag.agent.section import NOTHING_FOUND
+from memory_rag.chat.conversation import Conversation
+from memory_rag.cli.output import note, show
+from memory_rag.memory import Memory
+from memory_rag.records import Citation, Hit
+from memory_rag.text.render import label
+
+Write = Callable[[str], None]
+
+_QUOTED = "No model is named, so these are quotations. For a written answer, add --model NAME."
+_UNFINISHED = {
+    "length": "The answer was cut off at the model's limit.",
+    "interrupted": "The server broke off; the answer may be incomplete.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What `ask --json` prints."""
+
+    text: str
+    quoted: bool
+    stop_reason: str
+    citations: list[Citation] = field(default_factory=list)
+    unmatched: list[int] = field(default_factory=list)
+    passages: list[Citation] = field(default_factory=list)
+
+
+class Answerer(Protocol):
+    conversation: Conversation
+
+    def answer(self, question: str, *, write: Write | None) -> Answer:
+        """The answer, whose text also goes to `write` as it comes."""
+
+    def tokens(self) -> str: ...
+
+
+class Writer:
+    def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
+        from memory_rag.agent.agent import Agent  # Quoting does without pydantic and the OpenAI client.
+        from memory_rag.agent.recall import Retrieval
+        from memory_rag.agent.reply import Reply
+
+        self._agent = Agent(
+            arguments.model,
+            memory=memory,
+            user=arguments.user,
+            session=session,
+            context_length=arguments.context_length,
+            memory_tokens=arguments.memory_tokens,
+            retrieval=Retrieval(required=session is None),
+        )
+        self._last: Reply | None = None
+        self.conversation = self._agent.conversation
+
+    def answer(self, question: str, *, write: Write | None) -> Answer:
+        if write is None:
+            reply = self._agent.run(question)
+        else:
+            with self._agent.stream(question) as stream:
+                for text in stream:
+                    write(text)
+            reply = stream.reply
+        self._last = reply
+        return Answer(
+            text=reply.text,
+            quoted=False,
+            stop_reason=reply.stop_reason,
+            citations=reply.citations,
+            unmatched=reply.unmatched,
+            passages=reply.passages,
+        )
+
+    def tokens(self) -> str:
+        if self._last is not None and self._last.message == self.conversation.last:
+            return f"The last request: {self._last.tokens}"
+        return f"The next request, before your message: {self._agent.tokens()}"
+
+
+class Quoter:
+    def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
+        self._memory, self._user, self._max_tokens = memory, arguments.user, arguments.memory_tokens
+        self.conversation = Conversation() if session is None else memory.conversation(session, user=self._user)
+
+    def answer(self, question: str, *, write: Write | None) -> Answer:
+        recent = self.conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
+        earlier = [message.text for message in recent if message.role == "user"]
+        hits = follow_up.retrieve(question, earlier, self._find)
+        quotations = quote(question, hits)
+        self.conversation.add("user", question)  # The quotations are retrieved text, which is never stored.
+        text = quoted_answer(quotations) or NOTHING_FOUND
+        if write is not None:
+            write(text)
+        citations = list({one.citation.number: one.citation for one in quotations}.values())
+        reason = "done" if quotations else "nothing_found"
+        return Answer(text=text, quoted=True, stop_reason=reason, citations=citations, passages=citations)
+
+    def tokens(self) -> str:
+        return f"No model is named, so nothing is sent. Quotations come from up to {self._max_tokens:,} tokens of text."
+
+    def _find(self, query: str) -> list[Hit]:
+        context = self._memory.context(query, user=self._user, max_tokens=self._max_tokens)
+        if context.degraded:
+            note(f"memory-rag: warning: {context.degraded}")
+        return context.hits
+
+
+def show_sources(answer: Answer) -> None:
+    """What the answer rests on. Passages that the model was given but did not cite are never shown as citations."""
+    if answer.citations:
+        show("\nSources:\n" + "\n".join(f"[{one.number}] {_label(one)}" for one in answer.citations))
+    elif answer.passages:
+        given = dict.fromkeys(map(_label, answer.passages))
+        show("\nThe model cited nothing. It was given these passages:\n" + "\n".join(f"- {one}" for one in given))
+    if answer.unmatched:
+        show(f"\nThese marks cite no source: {' '.join(f'[{number}]' for number in answer.unmatched)}")
+    if answer.quoted and answer.citations:
+        show(f"\n{_QUOTED}")
+    if answer.stop_reason in _UNFINISHED:
+        note(_UNFINISHED[answer.stop_reason])
+
+
+def show_passages(answer: Answer) -> None:
+    for one in answer.passages:
+        use = "" if one in answer.citations else " (given, not cited)"
+        show(f"[{one.number}] {_label(one)}{use}\n{textwrap.indent(one.text, '    ')}")
+
+
+def _label(citation: Citation) -> str:
+    return label(Hit(text="", source=citation.source, location=citation.location, kind=citation.kind))

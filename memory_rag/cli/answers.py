@@ -1,0 +1,85 @@
+"""`ask` and `chat`."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memory_rag.cli.documents import ingest_with_progress
+from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
+from memory_rag.cli.output import show, show_json
+from memory_rag.errors import missing_path
+
+if TYPE_CHECKING:
+    from memory_rag.cli.answerers import Answerer
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "ask", ask, user=True, json=True)
+    parser.add_argument("question", metavar="QUESTION")
+    _add_shared(parser)
+
+    parser = add_command(commands, "chat", chat, user=True)
+    parser.add_argument("--session", metavar="NAME", help="the conversation to resume or start (default: a new one)")
+    _add_shared(parser)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--docs", action="append", metavar="FOLDER", help="ingest this folder first")
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        default=os.environ.get("MEMORY_RAG_MODEL") or None,
+        help="a chat model at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL, else quote the sources)",
+    )
+    parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="its window (default: detected)")
+    parser.add_argument(
+        "--memory-tokens", type=positive, default=2000, metavar="TOKENS", help="for retrieved text (default: 2000)"
+    )
+    add_embedder(parser)
+
+
+def ask(arguments: argparse.Namespace) -> None:
+    """Answer a question from the store, with citations."""
+    from memory_rag.cli.answerers import show_sources
+
+    if not arguments.question.strip():
+        arguments.usage_error("QUESTION must not be empty")
+    with _answerer(arguments, session=None) as answerer:
+        answer = answerer.answer(arguments.question, write=None if arguments.json else _write)
+    if arguments.json:
+        show_json(answer)
+    else:
+        show()
+        show_sources(answer)
+
+
+def chat(arguments: argparse.Namespace) -> int:
+    """Talk with the store. What is said is remembered in later sessions."""
+    from memory_rag.cli.chatting import converse, new_session
+
+    with _answerer(arguments, session=new_session() if arguments.session is None else arguments.session) as answerer:
+        return converse(answerer, _write)
+
+
+@contextmanager
+def _answerer(arguments: argparse.Namespace, *, session: str | None) -> Iterator["Answerer"]:
+    from memory_rag.cli.answerers import Quoter, Writer
+
+    if arguments.context_length and not arguments.model:
+        arguments.usage_error("--context-length needs --model")
+    folders = arguments.docs or []
+    for folder in folders:
+        if not Path(folder).expanduser().exists():
+            raise missing_path(folder)
+    with open_memory(arguments, create=bool(folders) or session is not None, **embedder_option(arguments)) as memory:
+        answerer = (Writer if arguments.model else Quoter)(memory, arguments, session)  # A missing key shows at once.
+        for folder in folders:
+            ingest_with_progress(memory, folder, arguments.user)
+        yield answerer
+
+
+def _write(text: str) -> None:
+    show(text, end="")
