@@ -9,19 +9,20 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from memory_rag.errors import ContextWindowError, EmbedderError, InputError, ModelError, NotFoundError, StoreError
+from memory_rag import errors
 from memory_rag.models.chat_limits import is_overflow
 from memory_rag.models.openai_client import RefusalError
 from memory_rag.serve.tokens import ForbiddenError
 
 _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (ForbiddenError, 403, "forbidden"),
-    (NotFoundError, 404, "not_found"),
-    (InputError, 400, "invalid_request"),
-    (ContextWindowError, 400, "context_length_exceeded"),
-    (ModelError, 502, "model_failed"),
-    (EmbedderError, 503, "embedder_failed"),
-    (StoreError, 503, "store_failed"),
+    (errors.NotFoundError, 404, "not_found"),
+    (errors.InputError, 400, "invalid_request"),
+    (errors.ContextWindowError, 400, "context_length_exceeded"),
+    (errors.ModelError, 502, "model_failed"),
+    (errors.EmbedderError, 503, "embedder_failed"),
+    (errors.StoreError, 503, "store_failed"),
+    (errors.MemoryRagError, 500, "internal_error"),
 )
 _CODES = {400: "invalid_request", 413: "too_large"}
 _SHOWN_PROBLEMS = 5

@@ -92,6 +92,21 @@ def test_on_loopback_it_needs_no_token_and_ctrl_c_ends_it_cleanly(place):
         assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
 
 
+def test_a_replica_continues_where_a_killed_one_stopped(new_database, tmp_path, monkeypatch):
+    options = ["--store", new_database()]
+    with serving(*options) as (first, a):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another-machine"))
+        with serving(*options) as (_, b), httpx2.Client(params={"user": "dana"}, timeout=60) as client:
+            assert client.post(f"{b}/search", json={"query": "Birch"}).json()["hits"] == []
+            client.put(f"{a}/documents/aster", json={"text": "The Aster kettle has a warranty of one year."})
+            client.put(f"{a}/documents/birch", json={"text": "The Birch kettle has a warranty of three years."})
+            client.post(f"{a}/sessions/shop/chat", json={"message": "Is there a Birch?"})
+            first.kill()
+            answer = client.post(f"{b}/sessions/shop/chat", json={"message": "and the warranty?"}).json()
+            assert answer["citations"][0]["source"] == "birch"
+            assert len(client.get(f"{b}/sessions/shop/messages").json()["messages"]) == 2
+
+
 @pytest.mark.parametrize("options", [["--host", "0.0.0.0"], ["--allow-host", "memory.example"]])
 def test_other_machines_are_not_served_without_tokens(tmp_path, capsys, options):
     assert main(["serve", "--store", str(tmp_path / "store"), "--port", "0", *options]) == 1

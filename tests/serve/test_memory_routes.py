@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from memory_rag import Memory
+from memory_rag import Memory, MemoryRagError
 
 SAMPLES = Path(__file__).parents[2] / "knowledge_base"
 
@@ -160,6 +160,17 @@ def test_health_fails_once_the_store_does(served, memory):
     memory.close()
     response = served.anonymous.get("/health")
     assert (response.status_code, response.json()["error"]["code"]) == (503, "store_failed")
+
+
+@pytest.mark.parametrize(("error", "shown"), [(MemoryRagError, True), (RuntimeError, False)])
+def test_only_our_own_errors_show_their_cause(served, memory, monkeypatch, error, shown):
+    def fail():
+        raise error("the cause")
+
+    monkeypatch.setattr(memory, "status", fail)
+    response = served.admin.get("/status")
+    assert (response.status_code, response.json()["error"]["code"]) == (500, "internal_error")
+    assert (response.json()["error"]["message"] == "the cause") == shown
 
 
 def test_responses_say_when_chroma_is_down(serve, tmp_path):
