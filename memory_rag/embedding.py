@@ -30,6 +30,7 @@ class Embedding:
         self._keywords_only = model is None
         self._model = None if isinstance(model, Unset) else model
         self._active: Active | None = None
+        self._coming: CheckedEmbedder | None = None
         with store.ledger.read() as tx:
             settled = self._is_settled(tx)
         if not settled and not store.read_only:
@@ -47,9 +48,9 @@ class Embedding:
             recorded = vectors.active(tx)
         if recorded is None:
             return None
-        model = self._active.model if self._active else self._model
-        if model is None or not is_same(model, recorded):
-            model = recipes.rebuilt(recorded.name, recorded.recipe)
+        at_hand = (self._coming, self._active and self._active.model, self._model)
+        model = next((one for one in at_hand if one and is_same(one, recorded)), None)
+        model = model or recipes.rebuilt(recorded.name, recorded.recipe)
         if model is None:
             raise EmbedderError(
                 f"This store was built with your own embedder, {recorded.name}. Open it from Python with "
@@ -57,6 +58,10 @@ class Embedding:
             )
         self._active = Active(recorded, model)
         return self._active
+
+    def expect(self, model: CheckedEmbedder | None) -> None:
+        """Have a model at hand for the moment when the store is converted to it."""
+        self._coming = model
 
     def adopt(self, model: CheckedEmbedder | None) -> None:
         """Use the embedder that the store has just been converted to."""

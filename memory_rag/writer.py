@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -10,6 +9,7 @@ from memory_rag.embedding import Active, Embedding
 from memory_rag.errors import EmbedderError, StoreError
 from memory_rag.models.embedder import WrongEmbedderError, wrong_size
 from memory_rag.store import derived, parts, passages, vectors
+from memory_rag.store.interrupts import interruptible
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.passages import Stored, embed_hash
 from memory_rag.store.scopes import shelf_of
@@ -93,7 +93,7 @@ class Writer:
             cut = chunk(document, self.passage_size, _any_length)
         return [replace(passage, title=title, location=replace(passage.location, time=time)) for passage in cut]
 
-    @contextmanager
+    @interruptible
     def writing(self, scope: str, coming: Sequence[Passage] = ()) -> Iterator[Write]:
         """A write whose passages have vectors when it ends, unless the embedder fails: then they wait.
 

@@ -25,6 +25,7 @@ def reembed(writer: Writer, model: CheckedEmbedder | None, progress: bool) -> in
                     batch = passages.with_ids(tx, lacking[at : at + BATCH])
                 embedded += writer.embed(active, batch)
                 bar.update(len(batch))
+    writer.embedding.expect(model)  # Another thread may search between the switch and `adopt`.
     with ledger.write() as tx:
         if target and target not in vectors.embedders(tx):
             raise EmbedderError("Another process converted the store meanwhile. Run reembed again to overrule it.")

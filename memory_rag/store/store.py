@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from memory_rag.errors import InputError, StoreError
+from memory_rag.errors import InputError, MemoryRagError, StoreError
 from memory_rag.store import passages, postgres
 from memory_rag.store.catalog import Catalog
 from memory_rag.store.chroma import Server
@@ -80,10 +80,17 @@ class Store:
             # Snapshots are taken before the transaction begins, so that they are never ahead of it.
             snapshots = {shelf: self.keywords[shelf].snapshot() for shelf in map(shelf_of, scopes) if keywords}
             with self.ledger.read() as tx:
-                catalogs = [self._catalog(tx, scope) for scope in scopes]
-                for catalog in catalogs if keywords else ():
+                # A search changes its catalogs as it goes. They are out of the cache meanwhile, so that an
+                # interrupt cannot leave a half-updated one behind.
+                cache, catalogs = self._catalogs, {scope: self._take_catalog(tx, scope) for scope in scopes}
+                for catalog in catalogs.values() if keywords else ():
                     catalog.use_keywords(tx, self._usable(tx, catalog, snapshots[catalog.shelf]))
-                yield View(tx, [catalog for catalog in catalogs if len(catalog)])
+                try:
+                    yield View(tx, [catalog for catalog in catalogs.values() if len(catalog)])
+                except MemoryRagError:
+                    cache.update(catalogs)
+                    raise
+                cache.update(catalogs)
 
     def follow(self, indexes: Sequence[Index], *, due_only: bool = False) -> None:
         """Bring indexes up to date. A failure costs only speed, so it is logged and not raised."""
@@ -141,7 +148,7 @@ class Store:
 
     def forget_catalogs(self) -> None:
         with self._searching:
-            self._catalogs.clear()
+            self._catalogs = OrderedDict()  # A view that is open hands its catalogs back to the old one.
 
     def close(self) -> None:
         with suppress(StoreError):  # Closed already, or ours only by a fork.
@@ -155,9 +162,8 @@ class Store:
         if self._ephemeral:
             self._ephemeral()
 
-    def _catalog(self, tx: Transaction, scope: str) -> Catalog:
+    def _take_catalog(self, tx: Transaction, scope: str) -> Catalog:
         identity = (tx.epoch(shelf_of(scope)), tx.embedder_id)
-        # It is out of the cache while it changes, so an interrupt cannot leave a half-updated one behind.
         catalog = self._catalogs.pop(scope, None)
         if catalog is None or catalog.identity != identity:
             catalog = Catalog(scope, identity)
@@ -165,7 +171,6 @@ class Store:
             while len(self._catalogs) >= _CATALOGS or (cached > _CACHED_VECTORS and len(self._catalogs) > 1):
                 cached -= self._catalogs.popitem(last=False)[1].loaded
         catalog.follow(tx)
-        self._catalogs[scope] = catalog
         return catalog
 
     def _usable(self, tx: Transaction, catalog: Catalog, snapshot: Snapshot) -> Snapshot:
