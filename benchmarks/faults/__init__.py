@@ -1,0 +1,1 @@
+"""The fault harness: `python -m benchmarks.faults`. docs/reliability.md describes it."""
