@@ -195,9 +195,14 @@ def test_with_no_model_the_sources_are_quoted(served, shop, stream):
 def test_a_real_model_cites_and_remembers(serve, shop):
     url = os.environ.get("MEMORY_RAG_TEST_LLM") or pytest.skip("MEMORY_RAG_TEST_LLM names no chat server")
     client = serve(Upstream("smollm2", openai.AsyncOpenAI(base_url=url, api_key="none"))).openai()
-    options = {"temperature": 0, "max_tokens": 60}
-    text, sources = ask(client, [user(REFUND)], **options)
-    assert "30" in text
-    assert sources == ["returns.md"], text
-    ask(client, [user("My cat is called Biscuit.")], **options)
-    assert "Biscuit" in ask(client, [user("What is my cat called?")], stream=True, **options)[0]
+
+    def say(session, *messages, **options):
+        return ask(client, messages, temperature=0, extra_headers={"X-Memory-Session": session}, **options)
+
+    # Left to itself, a model this small is barely likelier to cite than not. One example settles it.
+    example = [user("Who makes the kettles?"), {"role": "assistant", "content": "According to [1], Aster makes them."}]
+    text, sources = say("shop", *example, user(REFUND), max_tokens=30)
+    assert ("30" in text, sources) == (True, ["returns.md"]), text
+    say("pets", user("My cat is called Biscuit."), max_tokens=10)
+    text, _ = say("later", *example, user("What is my cat called?"), max_tokens=30, stream=True)
+    assert "Biscuit" in text
