@@ -14,6 +14,8 @@ from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
 from memory_rag.writer import Write, Writer
 
+_RESTATEMENTS_KEPT = 100
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -97,7 +99,8 @@ def _add_version(
     before = next((version for version in reversed(versions) if version.time <= time), None)
     after = next((version for version in versions if version.time > time), None)
     standing = before if before and (before.superseded_at is None or before.superseded_at > time) else None
-    for twin in (standing, after):
+    later = [said for said in _stated(standing) if said > time] if standing else []
+    for twin in (standing, None if later else after):
         if twin and twin.digest == digest(statement.text):
             if standing and twin is after:
                 _supersede(write, standing, time)
@@ -115,14 +118,14 @@ def _add_version(
         metadata=_metadata(key, topics),
         payload={"origin": vars(statement.origin)} if statement.origin else {},
     )
-    if standing and _last_stated(standing) > time:
+    if standing and later:
         # It was said again after this newcomer's time, so the newcomer held only for a while in between.
-        part = replace(part, superseded_at=_last_stated(standing))
+        part = replace(part, superseded_at=later[0])
         earlier = replace(
             standing, id=tx.number(), position=part.position + 1, uid=uuid.uuid4().hex, superseded_at=time
         )
-        parts.insert(tx, [part, replace(earlier, payload=standing.payload | {"restated": parts.micros(standing.time)})])
-        _rewrite(write, replace(standing, time=_last_stated(standing)))
+        parts.insert(tx, [part, _stated_at(earlier, _stated(standing)[: -len(later)])])
+        _rewrite(write, _stated_at(standing, later))
         return as_fact(part)
     parts.insert(tx, [part])
     if standing:
@@ -133,10 +136,8 @@ def _add_version(
 
 def _restate(write: Write, twin: Part, key: str | None, statement: Statement) -> Fact:
     topics = dict.fromkeys([*twin.metadata.get("topics", ()), *(statement.topics or ())])
-    restated = parts.micros(max(_last_stated(twin), statement.time))
-    time, metadata = min(twin.time, statement.time), _metadata(key, topics)
-    part = replace(twin, time=time, metadata=metadata, payload=twin.payload | {"restated": restated})
-    if (time, metadata) == (twin.time, twin.metadata):
+    part = _stated_at(replace(twin, metadata=_metadata(key, topics)), sorted({*_stated(twin), statement.time}))
+    if (part.time, part.metadata) == (twin.time, twin.metadata):
         parts.update(write.tx, part)
     else:
         _rewrite(write, part)
@@ -159,8 +160,14 @@ def _supersede(write: Write, part: Part, time: datetime) -> None:
     derived.leave_recall(write.tx, [part.id])
 
 
-def _last_stated(part: Part) -> datetime:
-    return parts.moment(part.payload["restated"]) if "restated" in part.payload else part.time
+def _stated(part: Part) -> list[datetime]:
+    """The times at which a version was stated, in order. They place a version that arrives late."""
+    return [part.time, *map(parts.moment, part.payload.get("restated", ()))]
+
+
+def _stated_at(part: Part, times: list[datetime]) -> Part:
+    restated = [parts.micros(time) for time in times[1:][-_RESTATEMENTS_KEPT:]]
+    return replace(part, time=times[0], payload=part.payload | {"restated": restated})
 
 
 def _metadata(key: str | None, topics: Iterable[str]) -> dict[str, object]:

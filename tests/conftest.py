@@ -75,3 +75,9 @@ def folder(tmp_path):
     path = tmp_path / "docs"
     path.mkdir()
     return path
+
+
+def pytest_collection_modifyitems(config, items):
+    """A second run on PostgreSQL leaves out the tests that it would not change."""
+    if config.getoption("--ledger") == "postgres":
+        items[:] = [item for item in items if "new_place" in item.fixturenames]

@@ -121,7 +121,7 @@ class _FactMetadata(_Strict):
 
 class _FactPayload(_Strict):
     origin: Origin | None = None
-    restated: Annotated[int, Field(gt=-6.2e16, lt=2.5e17, strict=True)] = 0
+    restated: list[Annotated[int, Field(gt=-6.2e16, lt=2.5e17, strict=True)]] = []
 
 
 class _SummaryPayload(_Strict):

@@ -13,7 +13,6 @@ from memory_rag.store.sqlite import INDEXES, LEDGER
 
 _OFFICE_LOCK = "~$"
 _LITTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "node_modules"})
-_STORE_ENTRIES = frozenset({INDEXES, LEDGER, f"{LEDGER}-wal", f"{LEDGER}-shm", "ledger.lock", "ledger.holder"})
 
 _Rules = tuple[tuple[str, GitIgnoreSpec], ...]
 
@@ -94,7 +93,7 @@ class _Walker:
             if (
                 name.startswith((".", _OFFICE_LOCK))
                 or name in _LITTER
-                or (LEDGER in entries and name in _STORE_ENTRIES)
+                or (LEDGER in entries and (name == INDEXES or name.startswith("ledger.")))
             ):
                 continue
             below = relative + name

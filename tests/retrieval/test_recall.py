@@ -1,0 +1,76 @@
+from datetime import UTC, datetime
+
+from memory_rag import Message, ToolCall
+
+MAY = datetime(2023, 5, 8, 14, tzinfo=UTC)
+
+
+def test_a_message_is_found_at_once_with_speaker_date_and_metadata(memory):
+    memory.conversation("support", user="dana").add("user", "I keep bees.", name="Dana", time=MAY, metadata={"n": 1})
+    (hit,) = memory.search("Which insects does she look after?", user="dana")
+    assert (hit.kind, hit.source, hit.text, hit.name) == ("message", "support", "I keep bees.", "Dana")
+    assert (hit.location.time, hit.metadata) == (MAY, {"n": 1})
+
+
+def test_a_conversation_can_be_kept_out_of_recall(memory):
+    memory.conversation("private", remember_exchange=False).add("user", "I keep bees.")
+    assert memory.search("bees") == []
+    assert len(memory.conversation("private").messages) == 1
+
+
+def test_tool_traffic_and_system_text_are_not_recalled(memory):
+    call = ToolCall(id="a", name="look", arguments='{"q": "bees"}')
+    messages = [Message("system", "Bees."), Message("assistant", "Bees?", tool_calls=[call])]
+    memory.conversation("s").extend([*messages, Message("tool", "Bees!", tool_call_id="a")])
+    assert memory.search("bees") == []
+
+
+def test_dates_in_a_question_count_from_the_given_time(memory):
+    for session, time, text in [
+        ("a", "2023-05-08", "I cooked a curry."),
+        ("b", "2023-08-16", "I cooked a stew."),
+        ("c", "2024-05-08", "I cooked a risotto."),
+    ]:
+        memory.conversation(session).add("user", text, time=time)
+    assert memory.search("What did I cook in May 2023?")[0].source == "a"
+    assert memory.search("What did I cook last week?", now="2023-08-23")[0].source == "b"
+    assert memory.search("What did I cook yesterday?", now="2024-05-09")[0].source == "c"
+
+
+def test_a_named_speaker_is_preferred_but_not_required(memory):
+    chat = memory.conversation("s")
+    chat.extend([Message("user", "My dog is a beagle.", name="Ana"), Message("user", "My dog is a pug.", name="Ben")])
+    assert [hit.name for hit in memory.search("What breed is Ben's dog?")] == ["Ben", "Ana"]
+    assert [hit.name for hit in memory.search("What breed is Ana's dog?")] == ["Ana", "Ben"]
+
+
+def test_a_short_answer_is_found_and_shown_through_its_question(memory):
+    chat = memory.conversation("s")
+    for n in range(8):
+        memory.conversation(f"other{n}").add("user", f"The weather was fine on day {n}.")
+    asked = chat.add("assistant", "Which instrument did you play as a child?", time=MAY)
+    told = chat.add("user", "That one with the bow, for six years.", time=MAY)
+    assert told.id in [hit.id for hit in memory.search("instrument played as a child", k=2)]
+    context = memory.context("instrument played as a child")
+    assert "2023-05-08" in context.text
+    assert f"Assistant: {asked.text}\nUser: {told.text}" in context.text
+    assert memory.context("instrument played as a child", exclude=[asked.id, told.id]).text == ""
+
+
+def test_importing_old_chats_twice_adds_nothing(memory):
+    old = [
+        Message("user", "Hello.", time=MAY),
+        Message("assistant", "Hi.", time=MAY),
+        Message("user", "Hello.", time=MAY),
+    ]
+    for _ in range(2):
+        memory.conversation("old").extend(old)
+    assert [message.text for message in memory.conversation("old").messages] == ["Hello.", "Hi.", "Hello."]
+
+
+def test_documents_do_not_crowd_out_a_fact(memory):
+    for n in range(30):
+        memory.add(f"Dinner idea {n}: what to cook for dinner tonight is beef stew number {n}.", source=f"recipe{n}")
+    memory.remember("Dana is vegetarian and cooks no meat.", user="dana")
+    assert "fact" in [hit.kind for hit in memory.search("What should I cook for dinner?", user="dana")]
+    assert "vegetarian" in memory.context("What should I cook for dinner?", user="dana", max_tokens=300).text

@@ -1,0 +1,43 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory_rag.text.dates import period
+
+WEDNESDAY = datetime(2024, 3, 13, 15, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("words", "start", "end"),
+    [
+        ("in May 2023", "2023-05-01", "2023-06-01"),
+        ("on 8 May, 2023", "2023-05-08", "2023-05-09"),
+        ("on May 8th", "2023-05-08", "2023-05-09"),
+        ("2022-12-31", "2022-12-31", "2023-01-01"),
+        ("in February", "2024-02-01", "2024-03-01"),
+        ("in 2021", "2021-01-01", "2022-01-01"),
+        ("yesterday", "2024-03-12", "2024-03-13"),
+        ("last week", "2024-03-04", "2024-03-11"),
+        ("last weekend", "2024-03-09", "2024-03-11"),
+        ("last Friday", "2024-03-08", "2024-03-09"),
+        ("last year", "2023-01-01", "2024-01-01"),
+        ("in the past three days", "2024-03-10", "2024-03-14"),
+    ],
+)
+def test_a_named_period_is_understood(words, start, end):
+    assert [moment.date().isoformat() for moment in period(f"What did I do {words}?", WEDNESDAY)] == [start, end]
+
+
+@pytest.mark.parametrize("question", ["May I march in?", "What does error 2023 mean?", "The last word"])
+def test_words_that_only_look_like_dates_name_no_period(question):
+    assert period(question, WEDNESDAY) is None
+
+
+@given(
+    st.from_regex(r"(\d{1,4}[ -]){1,3}(feb|years ago|may 2023)?", fullmatch=True), st.datetimes(timezones=st.just(UTC))
+)
+def test_any_numbers_give_a_period_or_none(words, now):
+    found = period(words, now)
+    assert found is None or found[0] < found[1]
