@@ -1,0 +1,1 @@
+"""Speed beside LangChain, LlamaIndex and mem0: `python -m benchmarks.speed --help`."""
