@@ -7,50 +7,58 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memory_rag.agent.citations import rewritten
+from memory_rag.agent.paragraphs import paragraphs
+from memory_rag.errors import EmbedderError
+from memory_rag.memory import Memory
 from memory_rag.records import Citation, Hit
-from memory_rag.text.words import query_terms
+from memory_rag.text.words import query_terms, seems_english
 
-_SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\bal\.)(?<!\bFig\.)(?<!\bvs\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\b[A-Z]\.)(?<!^\d\.)\s+(?=[^\sa-z])"
-    r"|(?<=[。！？])"
-)
-_OWN_LINE = re.compile(r"[-*+>] |\d+[.)] |[\w .()-]{1,40}: |.*\|")  # A list item, a field, a speaker, a table row.
-_HEADING = re.compile(r"#{1,6} .*|[-=~|: ]*")
-_WRAPPED_FROM = 50
-_LONGEST = 500
-W = {"rank": 0.3, "score": 0.0, "before": 0.3, "keep": 0.8, "news": 0.5, "pair": 0.0, "len": 0.0}
+# A sentence scores its share of the question's words, from 0 to 1, and these on top.
+_RANK_WEIGHT = 0.2
+_COSINE_WEIGHT = 0.8
+_NEARBY_WORD = 0.3  # What a word is worth when only the sentence before has it.
+_NEAR_BEST = 0.85
+_COMPARED = 16  # The sentences that are embedded, of those that the words put first.
+_SHORT_PARAGRAPH = 320
+_SPEAKER = re.compile(r"^[^:]{1,60}: ")
 
 
 @dataclass(frozen=True)
 class Quotation:
     text: str
-    """Word for word, but on one line, and with the source's own `[12]` written as `(ref. 12)`."""
+    """Word for word, but on one line, a table's cells named, and the source's own `[12]` written as `(ref. 12)`."""
     citation: Citation
 
 
 @dataclass(frozen=True)
 class _Sentence:
     text: str
+    title: str
+    quoted: str
+    """Its whole paragraph if that is short, since one sentence alone often lacks its subject."""
     rank: int
     terms: frozenset[str]
-    around: frozenset[str]
-    """The terms of its heading, its table's header and the sentence before it, which may name its subject."""
+    """Its own and its title's."""
+    terms_before: frozenset[str]
 
 
-def quote(question: str, hits: Sequence[Hit], *, limit: int = 3) -> list[Quotation]:
-    """Up to `limit` sentences from `hits`, best first, with their sources numbered from 1."""
-    sentences = [sentence for rank, hit in enumerate(hits) for sentence in _sentences(hit, rank)]
-    asked = set(query_terms(question))
-    seen_in = Counter(term for sentence in sentences for term in (sentence.terms | sentence.around) & asked)
+def quote(question: str, hits: Sequence[Hit], memory: Memory, *, limit: int = 3) -> list[Quotation]:
+    """Up to `limit` quotations from `hits`, best first, with their sources numbered from 1."""
+    asked = frozenset(query_terms(question))
+    sentences = [sentence for rank, hit in enumerate(hits) for sentence in _sentences(hit, rank, asked)]
+    seen_in = Counter(term for sentence in sentences for term in sentence.terms & asked)
     weights = {term: math.log(1 + len(sentences) / count) for term, count in seen_in.items()}
-    scores = {sentence: _score(sentence, weights) for sentence in sentences}
-    ranked = sorted(scores, key=lambda sentence: -scores[sentence])
+    scores = {sentence: _word_score(sentence, weights) for sentence in sentences}
+    best = sorted(scores, key=lambda sentence: -scores[sentence])[:_COMPARED]
+    for sentence, cosine in zip(best, _cosines(question, best, memory), strict=True):
+        scores[sentence] += _COSINE_WEIGHT * max(cosine, 0)
+    best.sort(key=lambda sentence: -scores[sentence])
     numbers: dict[int, int] = {}
     quotations: dict[str, Quotation] = {}
-    for sentence in ranked:
-        if len(quotations) == limit or scores[sentence] < W["keep"] * scores[ranked[0]]:
+    for sentence in best:
+        if len(quotations) == limit or scores[sentence] < _NEAR_BEST * scores[best[0]]:
             break
-        text = rewritten(sentence.text, lambda mark: f"(ref. {', '.join(re.findall(r'[0-9–-]+', mark))})")
+        text = rewritten(sentence.quoted, lambda mark: f"(ref. {', '.join(re.findall(r'[0-9–-]+', mark))})")
         if text not in quotations:
             number = numbers.setdefault(sentence.rank, len(numbers) + 1)
             quotations[text] = Quotation(text, Citation.of(hits[sentence.rank], number=number))
@@ -61,45 +69,32 @@ def quoted_answer(quotations: Sequence[Quotation]) -> str:
     return "\n".join(f'"{one.text}" [{one.citation.number}]' for one in quotations)
 
 
-def _score(sentence: _Sentence, weights: dict[str, float]) -> float:
+def _sentences(hit: Hit, rank: int, asked: frozenset[str]) -> Iterator[_Sentence]:
+    for paragraph in paragraphs(hit):
+        whole = " ".join(paragraph.sentences)
+        title_terms, before = frozenset(query_terms(paragraph.title)), frozenset[str]()
+        for text in paragraph.sentences:
+            terms = frozenset(query_terms(_SPEAKER.sub("", text) if hit.kind == "message" else text))
+            if terms - asked or (terms and hit.kind != "message"):  # A question that was stored would find itself.
+                quoted = whole if len(whole) <= _SHORT_PARAGRAPH else text
+                yield _Sentence(text, paragraph.title, quoted, rank, terms | title_terms, before)
+            before = terms
+
+
+def _word_score(sentence: _Sentence, weights: dict[str, float]) -> float:
     own = sum(weight for term, weight in weights.items() if term in sentence.terms)
-    near = sum(weight for term, weight in weights.items() if term in sentence.around - sentence.terms)
-    covered = (own + W["before"] * near) / (sum(weights.values()) or 1) / (1 + W["len"] * len(sentence.terms))
-    news = min(len(sentence.terms - weights.keys()), 3) / 3
-    return (covered + W["rank"] / (1 + sentence.rank)) * (1 - W["news"] + W["news"] * news)
+    nearby = sum(weight for term, weight in weights.items() if term in sentence.terms_before - sentence.terms)
+    covered = (own + _NEARBY_WORD * nearby) / (sum(weights.values()) or 1)
+    return covered + _RANK_WEIGHT / (1 + sentence.rank)
 
 
-def _sentences(hit: Hit, rank: int) -> Iterator[_Sentence]:
-    label = frozenset(query_terms(f"{hit.location.heading or ''} {hit.table_header or ''}"))
-    before: frozenset[str] = frozenset()
-    question = ""
-    for text in (piece for block in _blocks(hit) for one in _SENTENCE_END.split(block) for piece in _within_length(one)):
-        if text.endswith(("?", "？")):
-            question = text  # It answers nothing, but what follows it may.
-        elif terms := frozenset(query_terms(text)):
-            yield _Sentence(text, rank, terms | frozenset(query_terms(question)), label | before)
-            before, question = terms, ""
-
-
-def _blocks(hit: Hit) -> list[str]:
-    """The paragraphs, list items and rows of a passage, each on one line. Headings count only if there is no more."""
-    title = (hit.location.heading or "").rpartition(" > ")[2]
-    blocks: list[str] = []
-    previous = ""
-    for line in (" ".join(line.split()) for line in hit.text.splitlines()):
-        if line == title or _HEADING.fullmatch(line):
-            line = ""
-        elif previous and not _OWN_LINE.match(line) and (len(previous) >= _WRAPPED_FROM or line[0].islower()):
-            blocks[-1] += f" {line}"
-        else:
-            blocks.append(line)
-        previous = "" if "|" in line else line
-    return blocks or [" ".join(hit.text.split())]
-
-
-def _within_length(text: str) -> Iterator[str]:
-    while len(text) > _LONGEST:
-        cut = text.rfind(" ", _LONGEST // 2, _LONGEST) + 1 or _LONGEST
-        yield text[:cut].rstrip()
-        text = text[cut:]
-    yield text
+def _cosines(question: str, sentences: Sequence[_Sentence], memory: Memory) -> list[float]:
+    """How close each is to the question in meaning; all zero where the store has no embedder that can tell."""
+    try:
+        active = memory._embedding.active() if len(sentences) > 1 else None
+        if active and (seems_english(question) or not active.model.english_only):
+            vectors = active.model.documents([f"{one.title}\n{one.text}".strip() for one in sentences], None)
+            return [float(cosine) for cosine in vectors @ active.model.query(question, vectors.shape[1])]
+    except EmbedderError:
+        pass  # The search has already warned that it did without vectors.
+    return [0.0] * len(sentences)

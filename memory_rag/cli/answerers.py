@@ -53,6 +53,7 @@ class Writer:
 
         self._agent = Agent(
             arguments.model,
+            model_options=dict(arguments.model_option or ()),
             memory=memory,
             user=arguments.user,
             session=session,
@@ -96,7 +97,7 @@ class Quoter:
         recent = self.conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
         earlier = [message.text for message in recent if message.role == "user"]
         hits = follow_up.retrieve(question, earlier, self._find)
-        quotations = quote(question, hits)
+        quotations = quote(question, hits, self._memory)
         self.conversation.add("user", question)  # The quotations are retrieved text, which is never stored.
         text = quoted_answer(quotations) or NOTHING_FOUND
         if write is not None:

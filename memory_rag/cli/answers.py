@@ -1,6 +1,7 @@
 """`ask` and `chat`."""
 
 import argparse
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,11 +35,29 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("MEMORY_RAG_MODEL") or None,
         help="a chat model at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL, else quote the sources)",
     )
+    parser.add_argument(
+        "--model-option",
+        action="append",
+        type=_option,
+        metavar="KEY=VALUE",
+        help="sent with each request, such as temperature=0",
+    )
     parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="its window (default: detected)")
     parser.add_argument(
         "--memory-tokens", type=positive, default=2000, metavar="TOKENS", help="for retrieved text (default: 2000)"
     )
     add_embedder(parser)
+
+
+def _option(pair: str) -> tuple[str, object]:
+    """The value is JSON where it can be read as that, and otherwise text."""
+    key, equals, text = pair.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{pair!r} is not KEY=VALUE")
+    try:
+        return key, json.loads(text)
+    except (ValueError, RecursionError):
+        return key, text
 
 
 def ask(arguments: argparse.Namespace) -> None:
@@ -68,8 +87,8 @@ def chat(arguments: argparse.Namespace) -> int:
 def _answerer(arguments: argparse.Namespace, *, session: str | None) -> Iterator["Answerer"]:
     from memory_rag.cli.answerers import Quoter, Writer
 
-    if arguments.context_length and not arguments.model:
-        arguments.usage_error("--context-length needs --model")
+    if (arguments.context_length or arguments.model_option) and not arguments.model:
+        arguments.usage_error("--context-length and --model-option need --model")
     folders = arguments.docs or []
     for folder in folders:
         if not Path(folder).expanduser().exists():

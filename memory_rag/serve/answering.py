@@ -60,7 +60,8 @@ class Question:
     def quoted(self, memory: Memory, room: int) -> Answer:
         """The answer with no model. It is retrieved text, so it is never stored."""
         tally = Tally()
-        quotations = quote(self.text, [hit for hit in self.hits(memory, room, tally) if not _is_a_question(hit)])
+        hits = [hit for hit in self.hits(memory, room, tally) if not _is_a_question(hit)]
+        quotations = quote(self.text, hits, memory)
         citations = list({one.citation.number: one.citation for one in quotations}.values())
         return Answer(
             text=quoted_answer(quotations) or NOTHING_FOUND,
