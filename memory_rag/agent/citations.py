@@ -14,6 +14,7 @@ _WORD_BEFORE = re.compile(r"[\w.]+\Z", re.ASCII)
 _CLAUSE_END = re.compile(r"[.,;:!?](?:\s|\Z)|\Z|\n")
 _SENTENCE_END = re.compile(r"[.!?]\s+(?=\S)|[\n。]")
 _LONGEST_RANGE = 20
+_LONGEST_LEAD_IN = 3
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,12 @@ def _numbers(run: str) -> Iterator[int]:
 
 
 def _claim(answer: str, mark: Mark) -> set[str]:
-    """The terms of the sentence that a mark ends or follows, or else of the one that it opens."""
+    """The terms of the sentence that a mark ends or follows, or of the one that it opens: "According to [1], ..."."""
     before = _SENTENCE_END.split(_RUN.sub("", answer[: mark.start]).rstrip())[-1]
-    return set(query_terms(before or _SENTENCE_END.split(_RUN.sub("", answer[mark.end :]))[0]))
+    if len(before.split()) > _LONGEST_LEAD_IN or before.endswith((".", "!", "?")):
+        return set(query_terms(before))
+    after = _SENTENCE_END.split(_RUN.sub("", answer[mark.end :]))[0]
+    return set(query_terms(after) or query_terms(before))
 
 
 def _copied(claim: set[str], named: Citation, holders: list[Citation]) -> bool:
