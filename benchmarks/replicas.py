@@ -77,7 +77,7 @@ class Run:
 class Client:
     def __init__(self, run: Run, number: int, token: str) -> None:
         self._run, self._number, self._random = run, number, random.Random(number)
-        self.http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=120, trust_env=False)
+        self.http = servers.client(headers={"Authorization": f"Bearer {token}"}, timeout=120)
         self.acknowledged: list[str] = []
 
     def work(self) -> None:

@@ -3,12 +3,13 @@
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,11 @@ _START_SECONDS = 120
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def client(**options: Any) -> httpx2.Client:
+    """For plain HTTP on loopback: no proxy, and an empty trust store, since certificates take long to load."""
+    return httpx2.Client(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
 
 
 class Service:
@@ -38,11 +44,9 @@ class Service:
             self._process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
         deadline = time.monotonic() + _START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
-            try:
-                if httpx2.get(self._ready_url, trust_env=False).is_success:
+            with client() as http, suppress(httpx2.TransportError):
+                if http.get(self._ready_url).is_success:
                     return
-            except httpx2.TransportError:
-                pass
             time.sleep(0.2)
         self.kill()
         raise SystemExit(f"{self.url} did not start:\n{self.log.read_text()[-2000:]}")
@@ -53,7 +57,11 @@ class Service:
             self._process.wait()
 
     def __enter__(self) -> Self:
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -107,7 +107,7 @@ def _configs(arguments: argparse.Namespace) -> list["Config"]:
     from memory_rag.evaluate import Config
 
     base = {key: getattr(arguments, key) for key in ("mode", "passage_size", "rerank")} | embedder_option(arguments)
-    return [Config(**base | changes) for changes in ({}, *arguments.compare)]
+    return [Config(**base), *(Config(**base | changes) for changes in arguments.compare)]
 
 
 def _write_files(report: "Report", arguments: argparse.Namespace) -> None:

@@ -37,7 +37,7 @@ def settings(config: Config) -> dict[str, str | int | bool | None]:
     model = recipes.chosen(config.embedder)
     return {
         "mode": config.mode,
-        "embedder": model and recipes.described(model.name, recipes.recipe_of(model)),
+        "embedder": recipes.described(model.name, recipes.recipe_of(model)) if model else None,
         "passage_size": config.passage_size or chunking.DEFAULT_PASSAGE_SIZE,
         "rerank": config.rerank,
     }

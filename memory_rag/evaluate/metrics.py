@@ -85,11 +85,11 @@ RANKS = {
 }
 SPANS = {
     "span_recall": "The share of the expected text that the hits within {at:,} tokens cover",
-    "passage_recall": "The share of the expected text that the first {at} hits cover",
+    "passage_recall": "The share of the expected text that the hits down to rank {at} cover",
 }
 CONTEXT = {
-    "context_tokens": "Tokens in what `context` returns",
-    "context_nonempty": "The share of questions for which `context` returns anything",
+    "context_tokens": "Tokens in what context() returns",
+    "context_nonempty": "The share of questions for which context() returns anything",
 }
 ANSWERS = {
     "exact_match": "The share of answers equal to a reference, apart from case, punctuation and articles",

@@ -35,7 +35,7 @@ def _scores(summary: Summary) -> str:
     columns = summary.columns
     shares = {name: [column.overall[name] for column in columns] for name in summary.metrics if name not in COSTS}
     rows = {
-        f"{name}<small>{_text(Metric.named(name).meaning(summary.unit).replace('`', ''))}</small>": [
+        f"{name}<small>{_text(Metric.named(name).meaning(summary.unit))}</small>": [
             _figure(name, column.overall[name]) for column in columns
         ]
         for name in summary.metrics

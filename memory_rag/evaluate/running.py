@@ -46,7 +46,7 @@ def evaluate(
         raise InputError("client= is for scoring answers, so it needs model= too.")
     names = _names(configs)
     wanted = _checked_metrics(dataset, default_metrics(dataset, model) if metrics is None else metrics, model)
-    results = []
+    results: list[Result] = []
     with _cache_folder(cache, dataset) as folder:
         answerer = None if model is None else Answerer(dataset, checked_name(model, "model"), client, folder)
         for name, config in zip(names, configs, strict=True):

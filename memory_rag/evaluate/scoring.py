@@ -17,7 +17,7 @@ from memory_rag.memory import Memory
 from memory_rag.records import Hit
 from memory_rag.text.tokens import count_tokens
 
-_FIRST_DEPTH = 40
+_FIRST_DEPTH = 50
 _SHOWN = 3
 
 
@@ -35,10 +35,9 @@ class Scorer:
 
     def score(self, question: Question) -> Scored:
         started = time.perf_counter()
-        hits = self._search(question, depth := _FIRST_DEPTH)
+        hits = self._search(question, _FIRST_DEPTH)
         scores = {metrics.LATENCY: 1000 * (time.perf_counter() - started)}
-        while len(hits) == depth and not self._is_enough(hits):
-            hits = self._search(question, depth := depth * 3)
+        hits = self._deepened(question, hits)
         ranking = self._ranking(hits)
         for metric in self.wanted:
             if metric.kind in metrics.RANKS:
@@ -73,6 +72,14 @@ class Scorer:
     def _search(self, question: Question, k: int) -> list[Hit]:
         hits = self.memory.search(question.text, k=k, **self._options(question))
         _refuse(hits.degraded)
+        return hits
+
+    def _deepened(self, question: Question, hits: list[Hit]) -> list[Hit]:
+        """More hits while a metric needs them. The first keep their order, so that no metric moves another."""
+        depth, found = _FIRST_DEPTH, hits
+        while len(found) == depth and not self._is_enough(hits):
+            found, seen = self._search(question, depth := depth * 3), set(map(Span.of, hits))
+            hits = [*hits, *(hit for hit in found if Span.of(hit) not in seen)]
         return hits
 
     def _ranking(self, hits: list[Hit]) -> list[str]:

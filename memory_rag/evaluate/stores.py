@@ -31,7 +31,7 @@ def built(dataset: Dataset, config: Config, cache: Path, progress: bool) -> Iter
     """An open store that holds the data set. It replaces the one made from earlier files or by earlier code."""
     with ExitStack() as stack:
         model = recipes.chosen(config.embedder)
-        embedder = model and stack.enter_context(closing(CachedEmbedder(model, cache)))
+        embedder = stack.enter_context(closing(CachedEmbedder(model, cache))) if model else None
         users = sorted({session.user for session in dataset.sessions})
         key = (str(dataset.path), users, embedder and embedder.identity, settings(config)["passage_size"])
         slot = cache / "stores" / digest([key])

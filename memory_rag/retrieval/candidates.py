@@ -9,6 +9,7 @@ from memory_rag.retrieval import bm25
 from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.store.index_folder import IndexFailedError
 from memory_rag.store.ledger import Transaction
+from memory_rag.store.scopes import Shelf
 from memory_rag.store.store import Store, View
 
 DEPTH = 50
@@ -38,13 +39,14 @@ def gather(
     view: View,
     allowed: list[Mask],
     terms: Mapping[str, float],
-    vector: Floats | None,
+    vectors: Mapping[Shelf, Floats],
     depth: int,
     period: tuple[int, int] | None,
 ) -> list[Pool]:
     pools = []
     for catalog, mask, words in zip(view.catalogs, allowed, bm25.match(view.catalogs, terms), strict=True):
         pool = Pool(catalog, mask, catalog.ids[:0], words, np.full(len(catalog), np.nan, dtype=np.float32))
+        vector = vectors.get(catalog.shelf)
         matched = np.flatnonzero((words.passage > 0) & mask)
         with_source = words.passage[matched] + 0.5 * words.source[catalog.source[matched]]
         found = [best(matched, with_source, depth)]
@@ -57,7 +59,8 @@ def gather(
                 then = np.flatnonzero((catalog.time >= period[0]) & (catalog.time < period[1]) & mask)
                 found.append(best(then, words.passage[then], 4 * depth))
         seeds = np.concatenate(found)
-        around = np.unique(np.concatenate([seeds, catalog.previous[seeds], catalog.following[seeds]]))
+        reach = 2 if catalog.shelf == "private" else 1  # A subject runs on over more turns than passages.
+        around = np.unique(np.concatenate([seeds, *catalog.neighbours(seeds, reach)]))
         pool.rows = around[(around >= 0) & mask[around]]
         if vector is not None:
             _score(view.tx, pool, pool.rows, vector)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memory_rag.embedding import Active, Embedding
-from memory_rag.errors import EmbedderError, InputError, StoreError
-from memory_rag.models.embedder import WrongEmbedderError
+from memory_rag.embedding import Embedding
+from memory_rag.errors import StoreError
 from memory_rag.records import Hit
 from memory_rag.retrieval import candidates, relevance, signals
 from memory_rag.retrieval.candidates import Pool
+from memory_rag.retrieval.meaning import Meaning, about_speakers, meaning_of
 from memory_rag.retrieval.query import Query
 from memory_rag.store import parts, passages
 from memory_rag.store.catalog import KINDS, Floats, Ints, Mask
@@ -22,7 +22,6 @@ from memory_rag.store.store import Store, View
 from memory_rag.text import dates, words
 
 _MAX_TERMS = 256
-_EMBEDDED_CHARS = 8_000
 _FACT_RANK = 2
 _FACTS_LIFTED = 2
 _RERANKED = 30
@@ -60,62 +59,53 @@ class Ranking:
         ]
 
 
-@dataclass(frozen=True)
-class _Meaning:
-    """The query as the embedder sees it."""
-
-    active: Active
-    vector: Floats
-    trust: float
-    range: tuple[float, float]
-
-
 @contextmanager
 def ranked(store: Store, embedding: Embedding, query: Query, depth: int) -> Iterator[Ranking]:
     """The ranking, while the view of the store that it was made from is still open."""
-    meaning, degraded = _meaning(embedding, query)
-    for last_try in (False, True):
+    meaning, degraded = meaning_of(embedding, query)
+    speakers: tuple[str, ...] = ()
+    distrusted = False
+    while True:
+        if meaning and speakers and not meaning.speakers:
+            meaning = about_speakers(meaning, query.text, speakers)
         with store.view(query.scopes, keywords=query.mode != "vector") as view:
             if meaning and view.tx.embedder_id != meaning.active.recorded.id:  # Converted a moment ago.
-                meaning, degraded = _meaning(embedding, query)
+                meaning, degraded = meaning_of(embedding, query)
+            terms, clues = _read(view, query, meaning)
+            if meaning and (speakers := clues.speakers) and not meaning.speakers:
+                continue  # An embedder may be slow, and other searches wait while a view is open.
             try:
-                ranking = _rank(store, view, query, meaning, max(depth, candidates.DEPTH))
+                ranking = _rank(store, view, query, meaning, terms, clues, max(depth, candidates.DEPTH))
             except IndexFailedError:
-                if last_try:
+                if distrusted:
                     raise
+                distrusted = True
                 store.distrust_keywords()
                 continue
-            ranking.degraded = degraded or next((pool.degraded for pool in ranking.pools if pool.degraded), None)
-            if ranking.degraded and query.mode == "vector":
-                raise StoreError(f"{ranking.degraded.partition(', so ')[0]}. Search with mode='hybrid' meanwhile.")
-            if ranking.degraded:
-                log.warning("%s", ranking.degraded)
+            _note_trouble(ranking, query, degraded)
             yield ranking
             return
 
 
-def _meaning(embedding: Embedding, query: Query) -> tuple[_Meaning | None, str | None]:
-    if query.mode == "keyword" or not query.text.strip():
-        return None, None
-    try:
-        active = embedding.active()
-        if active is None and query.mode == "vector":
-            raise InputError("This memory has no embedder, so mode='vector' cannot be used.")
-        if active is None or active.recorded.size is None:  # There is no vector to compare with.
-            return None, None
-        vector = active.model.query(query.text[:_EMBEDDED_CHARS], active.recorded.size)
-        foreign = query.mode == "hybrid" and active.model.english_only and not words.seems_english(query.text)
-        return _Meaning(active, vector, signals.FOREIGN_TRUST if foreign else 1.0, active.model.similarity_range), None
-    except EmbedderError as error:
-        if query.mode == "vector" or isinstance(error, WrongEmbedderError):
-            raise
-        return None, f"Passages were found by keyword only. {error}"
+def _note_trouble(ranking: Ranking, query: Query, degraded: str | None) -> None:
+    ranking.degraded = degraded or next((pool.degraded for pool in ranking.pools if pool.degraded), None)
+    if ranking.degraded and query.mode == "vector":
+        raise StoreError(f"{ranking.degraded.partition(', so ')[0]}. Search with mode='hybrid' meanwhile.")
+    if ranking.degraded:
+        log.warning("%s", ranking.degraded)
 
 
-def _rank(store: Store, view: View, query: Query, meaning: _Meaning | None, depth: int) -> Ranking:
-    terms, clues = _read(view, query, meaning)
+def _rank(
+    store: Store,
+    view: View,
+    query: Query,
+    meaning: Meaning | None,
+    terms: dict[str, float],
+    clues: signals.Clues,
+    depth: int,
+) -> Ranking:
     allowed = [query.allowed(view.tx, catalog) for catalog in view.catalogs]
-    pools = candidates.gather(store, view, allowed, terms, meaning.vector if meaning else None, depth, clues.period)
+    pools = candidates.gather(store, view, allowed, terms, meaning.vectors if meaning else {}, depth, clues.period)
     pools = [pool for pool in pools if len(pool.rows) or pool.degraded]
     if not any(len(pool.rows) for pool in pools):
         nothing, no = np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.bool_)
@@ -163,17 +153,17 @@ def _has_evidence(pool: Pool, clues: signals.Clues) -> Mask:
     return found | relevance.said_in(pool, clues.period)
 
 
-def _read(view: View, query: Query, meaning: _Meaning | None) -> tuple[dict[str, float], signals.Clues]:
+def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, float], signals.Clues]:
     """The query's terms with their weights, and its other clues."""
     if query.mode == "vector":
-        return {}, signals.Clues(frozenset(), None, 1.0)
+        return {}, signals.Clues((), None, 1.0)
     found = words.query_terms(query.text)
     terms = dict.fromkeys(
         found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :], 1.0
     )
     private = [catalog for catalog in view.catalogs if catalog.shelf == "private"]
     names = {name: words.query_terms(name)[:1] for catalog in private for name in catalog.speakers if name}
-    speakers = frozenset(name for name, first in names.items() if first and first[0] in terms)
+    speakers = tuple(name for term in terms for name, first in names.items() if first == [term])
     period = dates.period(query.text, query.now) if private else None
     micros = period and (parts.micros(period[0]), parts.micros(period[1]))
     return terms, signals.Clues(speakers, micros, meaning.trust if meaning else 0.0)

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from memory_rag.retrieval.candidates import DEPTH, Pool
-from memory_rag.store.catalog import KINDS, ROLES, Floats, Ints, Mask
+from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints
 
 WEIGHTS = {
     "keyword": 1.0,
-    "vector": 0.8,
+    "vector": 0.5,
     "source": 0.4,
-    "neighbours": 0.15,
+    "neighbours": 0.2,
     "dialogue": 0.4,
-    "speaker": 0.4,
-    "date": 0.6,
-    "length": 0.2,
+    "reply": 0.3,
+    "speaker": 0.9,
+    "date": 0.8,
+    "length": 0.25,
     "own_words": 0.1,
 }
 
@@ -26,6 +27,7 @@ _MIN_SPREAD = 0.1
 _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
 _LONG_TURN = 300
+_NOT_NAMED = -2 / 3
 _MESSAGE, _DOCUMENT = KINDS.index("message"), KINDS.index("document")
 
 
@@ -33,7 +35,8 @@ _MESSAGE, _DOCUMENT = KINDS.index("message"), KINDS.index("document")
 class Clues:
     """What the query says besides its terms."""
 
-    speakers: frozenset[str]
+    speakers: tuple[str, ...]
+    """In the order in which it names them."""
     period: tuple[int, int] | None
     vector_trust: float
 
@@ -61,8 +64,10 @@ def signals(pool: Pool, scale: Scale, clues: Clues) -> dict[str, Floats]:
     """Each signal's weighted share, for each row of the pool."""
     catalog, rows = pool.catalog, pool.rows
     is_message = catalog.kind[rows] == _MESSAGE
-    keyword, vector = _direct(pool, rows, scale, clues)
-    around = _around(pool, keyword + vector, scale, clues)
+    keyword, vector = _direct(pool, scale, clues)
+    direct = np.zeros(len(catalog) + 1, dtype=np.float32)  # The last place stands for "no such row", which is -1.
+    direct[rows] = np.maximum(keyword + vector, 0)
+    around = _around(catalog, rows, direct)
     shares = {
         "source": pool.words.source[catalog.source[rows]] / scale.source,
         "neighbours": around * ~is_message,
@@ -70,38 +75,39 @@ def signals(pool: Pool, scale: Scale, clues: Clues) -> dict[str, Floats]:
     if is_message.any():
         shares |= {
             "dialogue": around * is_message,
-            "speaker": _named_speaker(pool, clues),
+            "reply": direct[catalog.previous[rows]] * is_message,
             "length": is_message * (np.minimum(catalog.length[rows], _LONG_TURN) / _LONG_TURN - 1),
             "own_words": (catalog.role[rows] == ROLES.index("assistant")) * -1.0,
         }
+        if clues.speakers:
+            shares["speaker"] = _named_speaker(catalog, rows, clues.speakers) * is_message
     if clues.period:
         shares["date"] = _in_period(catalog.time[rows], clues.period) * (catalog.kind[rows] != _DOCUMENT)
     weighted = {name: (WEIGHTS[name] * share).astype(np.float32) for name, share in shares.items()}
     return {"keyword": keyword, "vector": vector} | weighted
 
 
-def _direct(pool: Pool, rows: Ints, scale: Scale, clues: Clues) -> tuple[Floats, Floats]:
+def _direct(pool: Pool, scale: Scale, clues: Clues) -> tuple[Floats, Floats]:
     """How well rows match by their own words and vector. One that awaits its vector is judged by its words."""
+    rows = pool.rows
     keyword = pool.words.passage[rows] / np.float32(scale.keyword)
     closeness = np.fmax(1 + (pool.cosine[rows] - scale.cosine) / scale.spread, -0.5)
     closeness = np.where(pool.catalog.vector_seq[rows] > 0, closeness, keyword) if scale.cosine else keyword * 0
     return WEIGHTS["keyword"] * keyword, (WEIGHTS["vector"] * clues.vector_trust * closeness).astype(np.float32)
 
 
-def _around(pool: Pool, own: Floats, scale: Scale, clues: Clues) -> Floats:
-    """How well the passages on either side match: an answer often lacks the words of its question."""
-    sides = []
-    for links in (pool.catalog.previous, pool.catalog.following):
-        rows = links[pool.rows]
-        sides.append(np.where(rows >= 0, np.maximum(np.add(*_direct(pool, rows, scale, clues)), 0), np.nan))
+def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:
+    """The best match within two passages on either side: an answer often lacks the words of its question."""
+    near = catalog.neighbours(rows, 2)
     # A passage that stands alone, such as a fact, is its own surroundings.
-    around = np.fmax(sides[0], sides[1])
-    return np.where(np.isnan(around), np.maximum(own, 0), around)
+    return np.where((near >= 0).any(axis=0), direct[near].max(axis=0), direct[rows])
 
 
-def _named_speaker(pool: Pool, clues: Clues) -> Mask:
-    named = np.array([name in clues.speakers for name in pool.catalog.speakers])
-    return named[pool.catalog.speaker[pool.rows]]
+def _named_speaker(catalog: Catalog, rows: Ints, named: tuple[str, ...]) -> Floats:
+    """The first one named is most often the one asked about. Others' words sink, and documents are not pushed down."""
+    standing = dict.fromkeys(named, 0.5) | {named[0]: 1.0}
+    by_number = np.array([standing.get(name or "", 0.0) for name in catalog.speakers], dtype=np.float32)
+    return by_number[catalog.speaker[rows]] + np.float32(_NOT_NAMED)
 
 
 def _in_period(times: Ints, period: tuple[int, int]) -> Floats:

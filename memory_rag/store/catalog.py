@@ -86,6 +86,15 @@ class Catalog:
         rows, present = self._locate(np.asarray(ids, dtype=np.int64))
         return rows[present]
 
+    def neighbours(self, rows: Ints, reach: int) -> Ints:
+        """A line for each step back or on, with the row that it leads to from each of `rows`, or -1."""
+        steps = []
+        for links in (self.previous, self.following):
+            step = rows
+            for _ in range(reach):
+                steps.append(step := np.where(step >= 0, links[step], -1))
+        return np.array(steps)
+
     def count_after(self, number: int) -> int:
         return len(self) - int(np.searchsorted(self.ids, number, side="right"))
 

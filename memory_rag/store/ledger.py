@@ -189,10 +189,11 @@ class Ledger:
             try:
                 yield connection
                 reusable = True
-            except Exception:
+            except BaseException as error:
+                # Closing is not enough: SQLite keeps the transaction while a cursor lives on in the traceback.
                 with suppress(*self._dialect.errors):
                     connection.execute("ROLLBACK")
-                    reusable = True
+                    reusable = isinstance(error, Exception)
                 raise
         except self._dialect.errors as error:
             raise self._dialect.explain(error) from error
@@ -204,7 +205,7 @@ class Ledger:
                     if reusable and not self._closed and len(self._idle) < _IDLE_LIMIT:
                         self._idle.append(connection)
                     elif connection is not None:
-                        connection.close()  # Which rolls back whatever an interrupt cut short.
+                        connection.close()
             finally:
                 self._busy.discard(use)
 

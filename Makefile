@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+QUESTION ?= How long is the refund window?
+DOCS ?= knowledge_base
+DATA ?= data
+
+.PHONY: demo test lint bench bench-quick faults
+
+demo: $(VENV)/.base
+	$(BIN)/memory-rag ask "$(QUESTION)" --docs "$(DOCS)"
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# docs/benchmarks.md says what DATA holds.
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.quality --data "$(DATA)" $(ARGS)
+	$(BIN)/python -m benchmarks.speed --data "$(DATA)" $(ARGS)
+
+bench-quick:
+	$(MAKE) bench ARGS=--quick
+
+faults: $(VENV)/.base
+	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.test: EXTRAS = [test]
+$(VENV)/.lint: EXTRAS = [test,lint]
+$(VENV)/.bench: EXTRAS = [sentence-transformers]
+$(VENV)/.base $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
+	@touch $@
