@@ -123,7 +123,8 @@ def _sample(history: History, held: State, rng: random.Random) -> Iterator[tuple
             for some in ({*words} - {*old}, {*old} - {*words}):
                 yield from ((word, key.user) for word in rng.sample(sorted(some), min(1, len(some))))
         state = after(state, [step])
-    for key in rng.sample(list(held), min(_OLDER_ITEMS, len(held))):
+    private = [key for key in held if key.user == USER]  # Only a query finds out that an index is damaged.
+    for key in rng.sample(list(held), min(_OLDER_ITEMS, len(held))) + private[:1]:
         yield rng.choice(held[key]), key.user
 
 

@@ -72,7 +72,7 @@ def shown(value: float, unit: str) -> str:
 
 
 def markdown(rows: Mapping[str, Row], setting: Mapping[str, str]) -> str:
-    table = [("Work", OURS, "Peers", "Result", "Target", "Met"), ("---",) * 6]
+    table: list[tuple[str, ...]] = [("Work", OURS, "Peers", "Result", "Target", "Met"), ("---",) * 6]
     table += [_cells(line) for row in rows.values() for line in row.lines]
     blocks = (
         (f"| {' | '.join(cells)} |" for cells in table),

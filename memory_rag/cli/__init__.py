@@ -21,8 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for group in _GROUPS:
-        if os.path.exists(f"{os.path.dirname(__file__)}/{group}.py"):
-            import_module(f"{__name__}.{group}").register(commands)
+        import_module(f"{__name__}.{group}").register(commands)
     return parser
 
 

@@ -75,7 +75,8 @@ def _judgements(path: Path) -> dict[str, dict[str, int]]:
     """Rows of query, document and grade, under a header or none. TREC's four columns are read too."""
     grades: dict[str, dict[str, int]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        parts = line.split("\t") if "\t" in line else re.split(r"[\s,;]+", line)
+        delimiter = next((one for one in "\t;" if one in line), None)
+        parts = line.split(delimiter) if delimiter else re.split(r"[\s,]+", line)
         cells = [cell for part in parts if (cell := part.strip().strip('"'))]
         grade = _GRADE.fullmatch(cells[-1]) if len(cells) in (3, 4) else None
         if grade:

@@ -41,10 +41,8 @@ class Sheet:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that hold anything, each with its first line."""
         lines = io.StringIO(self.text).readlines()[self.header_line :]
-        padding = re.compile(rf'(?<=")[ ]+(?={re.escape(self.delimiter)}|$)')
-        reader = csv.reader(
-            (padding.sub("", line) for line in lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
-        )
+        unpadded = io.StringIO(self._without_padding("".join(lines)))
+        reader = csv.reader(unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         line = self.header_line + 1
         try:
             for row in reader:
@@ -59,6 +57,11 @@ class Sheet:
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{self.path}, line {line}: a quote is not closed or not doubled ({error}).") from None
+
+    def _without_padding(self, text: str) -> str:
+        """People type spaces after a quoted cell, which the csv module refuses."""
+        edge = re.escape(self.delimiter) + r"\n"
+        return re.sub(rf'(?<![^{edge}])( *"(?:[^"]++|"")*+") *+(?![^{edge}])', r"\1", text)
 
     def extended(self, columns: Sequence[str], row: Sequence[str]) -> str:
         """The text with more columns in its header, and one more row."""

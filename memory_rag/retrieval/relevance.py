@@ -12,12 +12,16 @@ KEYWORDS_ALONE = 0.3
 # What a person said bears on a question more loosely than a document does: "I'm vegetarian", "What shall I cook?"
 _LEEWAY = {"document": 1.0, "message": 0.75, "fact": 0.55}
 _LEEWAY_BY_KIND = np.array([_LEEWAY[kind] for kind in KINDS], dtype=np.float32)
+_ONE_WORD_OF_A_FACT = 0.4
+"""Its least coverage. A word that many documents hold weighs little, yet it marks the one fact on their subject."""
 
 
 def relevant(pool: Pool, similarity: tuple[float, float] | None, period: tuple[int, int] | None) -> Mask:
     """For each candidate. `similarity` is the embedder's cosine for unrelated and for related texts."""
     rows = pool.rows
     leeway, coverage = _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
+    worded_fact = (pool.catalog.kind[rows] == KINDS.index("fact")) & (coverage > 0)
+    coverage = np.maximum(coverage, worded_fact * np.float32(_ONE_WORD_OF_A_FACT))
     verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
     if similarity:
         unrelated, related = similarity

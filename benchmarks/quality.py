@@ -1,0 +1,163 @@
+"""Measures retrieval on the public data sets with `memory_rag.evaluate`, and prints Markdown tables.
+
+Embeddings and stores are kept in benchmarks/.cache, so the first run is by far the longest.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+from memory_rag.evaluate import Config, Dataset, Result, evaluate, load
+from memory_rag.retrieval import signals
+
+_CACHE = Path(__file__).parent / ".cache" / "quality"
+_LANGUAGES = ("de", "zh", "ar")
+_FILES = {
+    "covid": "covid-qa",
+    "scifact": "scifact",
+    "locomo": "locomo/locomo10.json",
+    "longmemeval": "longmemeval/longmemeval_s_fifth.json.gz",
+    **{language: f"xquad/xquad.{language}.json" for language in ("en", *_LANGUAGES)},
+}
+_FOR_DOCUMENTS = ("keyword", "vector", "source", "neighbours")
+
+Cells = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    dataset: Dataset
+    metric: str
+    floor: float
+    tuned_on: frozenset[str] = frozenset()
+    """The ids of the questions on which the weights were chosen."""
+
+    def run(self, config: Config | None = None) -> Result:
+        config = config or Config()
+        print(f"{self.title}: {config.mode}{', reranked' * config.rerank}", file=sys.stderr)
+        report = evaluate(
+            self.dataset, configs=[config], metrics=[self.metric], cache=_CACHE, progress=sys.stderr.isatty()
+        )
+        return report.results[0]
+
+    def figure(self, result: Result) -> str:
+        estimate = result.estimate(self.metric)
+        return f"{estimate.mean:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"
+
+    def line(self, result: Result, beside: Sequence[Result] = ()) -> Cells:
+        untuned = result.subset(lambda one: one.id not in self.tuned_on)
+        return (
+            self.title,
+            f"{len(result.questions):,}",
+            f"**{result.mean(self.metric):.3f}**",
+            self.figure(untuned) if untuned.questions else "",
+            *([f"{other.mean(self.metric):.3f}" for other in beside] or ("", "")),
+            f"{self.floor:.2f}{'' if result.mean(self.metric) >= self.floor else ' (missed)'}",
+        )
+
+
+def covid(data: Path) -> Case:
+    dataset = load(data / _FILES["covid"])
+    even = frozenset(one.id for one in dataset.questions if int(one.id.partition("#")[0]) % 2 == 0)
+    return Case("COVID-QA span recall in 2,000 tokens", dataset, "span_recall@2000", 0.86, even)
+
+
+def scifact(data: Path) -> Case:
+    return Case("SciFact nDCG@10", load(data / _FILES["scifact"]), "ndcg@10", 0.72)
+
+
+def locomo(data: Path) -> Case:
+    dataset = load(data / _FILES["locomo"])
+    first = list(dict.fromkeys(one.conversation for one in dataset.questions))[:5]
+    tuned = frozenset(one.id for one in dataset.questions if one.conversation in first)
+    return Case("LoCoMo turn recall@10", dataset, "recall@10", 0.78, tuned)
+
+
+def longmemeval(data: Path) -> Case:
+    return Case("LongMemEval fifth, all@5", load(data / _FILES["longmemeval"]), "all@5", 0.88)
+
+
+def xquad(language: str) -> Callable[[Path], Case]:
+    return lambda data: Case(f"XQuAD recall@5, {language}", load(data / _FILES[language]), "recall@5", 0.88)
+
+
+_SETS: dict[str, Callable[[Path], Case]] = {make.__name__: make for make in (covid, scifact, locomo, longmemeval)}
+_SETS |= {language: xquad(language) for language in _LANGUAGES}
+_PARTS = (*_SETS, "rerank", "context", "signals")
+_QUICK = ("covid", "locomo", "de", "context")
+
+
+def quality(cases: dict[str, Case], rerank: bool) -> Iterator[Cells]:
+    yield "Set", "Questions", "Default", "Untuned questions", "Keyword alone", "Vector alone", "Floor"
+    for name, case in cases.items():
+        yield case.line(case.run(), [case.run(Config(mode="keyword")), case.run(Config(mode="vector"))])
+        if rerank and name == "locomo":
+            reranked = replace(case, title=f"{case.title}, reranked", floor=0.83)
+            yield reranked.line(reranked.run(Config(rerank=True)))
+
+
+def context(data: Path) -> Iterator[Cells]:
+    own = covid(data)
+    strangers = replace(own.dataset, questions=load(data / _FILES["en"]).questions)
+    answered, refused = (
+        replace(own, title="context", dataset=dataset, metric="context_nonempty").run().mean("context_nonempty")
+        for dataset in (own.dataset, strangers)
+    )
+    yield "`context` on the COVID-QA store", "Share", "Floor"
+    yield "Not empty for its own questions", f"{answered:.1%}", "95%"
+    yield "Empty for XQuAD's English questions", f"{1 - refused:.1%}", "80%"
+
+
+def without_each_signal(cases: dict[str, Case]) -> Iterator[Cells]:
+    """The paired change with one weight at zero. A star marks a 95% interval that excludes zero."""
+    chosen = [case for name, case in cases.items() if name not in _LANGUAGES]
+    baselines = [case.run() for case in chosen]
+
+    def change(case: Case, baseline: Result, signal: str) -> str:
+        if signal not in _FOR_DOCUMENTS if not case.dataset.sessions else signal == "neighbours":
+            return ""
+        with mock.patch.dict(signals.WEIGHTS, {signal: 0.0}):
+            difference = case.run().difference(baseline, case.metric)
+        return f"{difference.mean:+.3f}{'*' * difference.excludes_zero}"
+
+    yield "Without", "Weight", *(case.title.split()[0] for case in chosen)
+    for signal, weight in signals.WEIGHTS.items():
+        yield signal, f"{weight:g}", *(change(*pair, signal) for pair in zip(chosen, baselines, strict=True))
+
+
+def show(table: Iterator[Cells]) -> None:
+    for number, cells in enumerate(table):
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if number == 0:
+            print("|---" * len(cells) + "|")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.quality", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, metavar="DIR", help=f"holds {', '.join(_FILES.values())}")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--quick", action="store_true", help=f"only {', '.join(_QUICK)}")
+    size.add_argument("--only", default=",".join(_PARTS), metavar="PART,...", help=f"any of {', '.join(_PARTS)}")
+    arguments = parser.parse_args()
+    parts = _QUICK if arguments.quick else arguments.only.split(",")
+    if unknown := [name for name in parts if name not in _PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}. Choose from {', '.join(_PARTS)}")
+    needed = [name for name in parts if name in _SETS] + (["covid", "en"] if "context" in parts else [])
+    if absent := [path for name in needed if not (path := arguments.data / _FILES[name]).exists()]:
+        parser.error(f"{absent[0]} does not exist. docs/benchmarks.md says where the data sets come from")
+    cases = {name: make(arguments.data) for name, make in _SETS.items() if name in parts}
+    if cases:
+        show(quality(cases, rerank="rerank" in parts))
+    if "context" in parts:
+        show(context(arguments.data))
+    if cases and "signals" in parts:
+        show(without_each_signal(cases))
+
+
+if __name__ == "__main__":
+    main()
