@@ -1,0 +1,61 @@
+"""Writes one of everything in today's formats: python -m tests.compatibility.sample NEW_FOLDER /srv/notes
+
+The second folder is made and ingested. Its path is stored, so give one that says nothing about your machine.
+"""
+
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from memory_rag import Agent, Media, Memory, Origin, ToolCall
+from memory_rag.testing import ScriptedModel
+
+FILES = {
+    "hours.md": "# Hours\n\nThe shop closes at 17.\n\n# Größe\n\n茶壶 holds 1 litre.\n",
+    "parts.csv": "Part,Price\nLid,12\nFilter,4\n",
+    "photo.png": "not read",
+}
+
+
+def write_files(folder):
+    folder.mkdir(exist_ok=True)
+    for name, text in FILES.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def fill(memory, folder):
+    write_files(folder)
+    memory.ingest(folder, metadata={"team": "ops"})
+    memory.add("Omar's gate code is 5521.", source="gate", user="omar", time="2024-01-02")
+    chat = memory.conversation("support", user="dana")
+    content = ["I keep bees.", Media(media_type="image/png", data=b"\x89PNG")]
+    said = chat.add("user", content, name="Dana", time="2023-05-08T10:00+02:00", metadata={"channel": "web"})
+    chat.add("assistant", tool_calls=[ToolCall(id="c1", name="hives", arguments="{}")])
+    chat.add("tool", "3", tool_call_id="c1")
+    model = ScriptedModel("At 17 [1].", "Dana is a beekeeper.")
+    agent = Agent("any", client=model.client, memory=memory, conversation=chat)
+    assert agent.run("When does the shop close?").citations
+    agent.summarise()
+    memory.conversation("quiet", remember_exchange=False).add("user", "Off the record.")
+    origin = Origin(session="support", message=said.id)
+    memory.remember("Dana keeps bees.", user="dana", topics=["hobby"], origin=origin)
+    memory.remember("Dana lives in Lyon.", user="dana", key="home", time="2020-01-01")
+    memory.remember("Dana lives in Porto.", user="dana", key="home", time="2024-01-01")
+
+
+def main(target, notes):
+    target.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as store:
+        with Memory(store) as memory:
+            fill(memory, notes)
+            memory.doctor(repair=True)  # So that every index is written.
+            memory.export(target / "export.jsonl")
+            for name in ("conversation.json", "conversation.yaml"):
+                memory.conversation("support", user="dana").save(target / name)
+        with tarfile.open(target / "store.tar.xz", "w:xz") as archive:
+            archive.add(store, "store", filter=lambda file: None if file.name.endswith((".lock", ".queue")) else file)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

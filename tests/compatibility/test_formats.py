@@ -1,0 +1,67 @@
+"""What a released version stored opens whole. The files under formats/ never change."""
+
+import tarfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from memory_rag import Conversation, Memory
+from tests.compatibility.sample import FILES, write_files
+
+FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
+
+pytestmark = pytest.mark.parametrize("released", FORMATS, ids=lambda path: path.name)
+
+
+def check_conversation(chat):
+    said, call, result, _, answer = chat.messages
+    assert (said.text, said.name, said.metadata) == ("I keep bees.", "Dana", {"channel": "web"})
+    assert (said.time, said.media[0].data) == (datetime(2023, 5, 8, 8, tzinfo=UTC), b"\x89PNG")
+    assert (call.tool_calls[0].name, result.tool_call_id, result.text) == ("hives", "c1", "3")
+    assert said.turn == result.turn != answer.turn
+    assert (answer.text, answer.citations[0].source) == ("At 17 [1].", "notes/hours.md")
+    assert chat.summary == "Dana is a beekeeper."
+
+
+def check_store(memory, tmp_path):
+    assert (memory.status().waiting, memory.doctor().problems) == (0, [])
+    assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
+    assert memory.read("notes/hours.md") == FILES["hours.md"]
+    (hit,) = memory.search("opening times", k=1, mode="vector", where={"team": "ops"})
+    assert (hit.location.heading, hit.location.lines) == ("Hours", (1, 3))
+    assert "litre" in memory.search("茶壶", mode="keyword")[0].text
+    assert [bool(memory.search("5521", mode="keyword", user=user)) for user in ("omar", "dana")] == [True, False]
+
+    chat = memory.conversation("support", user="dana")
+    check_conversation(chat)
+    assert memory.check(chat.last.citations[0], user="dana") == "intact"
+    assert memory.conversation("quiet").last.text == "Off the record."
+    assert memory.search("record", mode="keyword") == []
+
+    lyon, porto, bees = memory.facts(user="dana", history=True)
+    assert (lyon.superseded_at, porto.key, porto.superseded_at, bees.topics) == (porto.time, "home", None, ("hobby",))
+    assert memory.forget(user="dana", session="support").facts == 1
+
+    write_files(tmp_path / "notes")
+    report = memory.ingest(tmp_path / "notes")
+    assert (report.added, report.removed, len(report.skipped)) == ([], [], 1)
+
+
+def test_a_store_opens(released, tmp_path):
+    with tarfile.open(released / "store.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with Memory(tmp_path / "store") as memory:
+        check_store(memory, tmp_path)
+
+
+def test_an_export_imports(released, memory, tmp_path):
+    memory.import_(released / "export.jsonl")
+    check_store(memory, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["conversation.json", "conversation.yaml"])
+def test_a_saved_conversation_loads(released, name):
+    chat = Conversation()
+    chat.load(released / name)
+    check_conversation(chat)
