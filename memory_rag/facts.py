@@ -9,6 +9,7 @@ from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, ch
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.records import Fact, Origin, content_hash
 from memory_rag.store import derived, parts
+from memory_rag.store.ledger import Transaction
 from memory_rag.store.parts import Part, Source
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
@@ -59,13 +60,31 @@ def remember(writer: Writer, scope: str, statement: Statement, key: str | None) 
         return _add_version(write, source or parts.make_source(tx, scope, "fact", key or uid), uid, key, statement, cut)
 
 
-def update(writer: Writer, scope: str, fact_id: str, statement: Statement) -> Fact:
+def update(writer: Writer, scope: str, fact_id: str, statement: Statement, *, dated: bool) -> Fact:
+    """Unless it is `dated`, the update supersedes the fact even if that is dated in the future."""
     cut = writer.cut(Document(statement.text))
     with writer.writing(scope, cut) as write:
         found = parts.with_uids(write.tx, scope, "fact", [fact_id])
         if not found:
             raise NotFoundError(f"There is no fact with the id {fact_id!r}.")
+        statement = statement if dated else replace(statement, time=max(statement.time, found[0].time))
         return _add_version(write, found[0].source, uuid.uuid4().hex, None, statement, cut)
+
+
+def displaced_by(tx: Transaction, newcomers: Sequence[Part]) -> list[Part]:
+    """The versions that these superseded, as they would be without them."""
+    new_ids, displaced = {fact.id for fact in newcomers}, {}
+    for new in newcomers:
+        held = [v for v in parts.of_source(tx, new.source) if v.superseded_at == new.time and v.id not in new_ids]
+        if held:
+            old = max(held, key=lambda version: (version.time, version.position))
+            displaced[old.id] = replace(old, superseded_at=new.superseded_at)
+    return list(displaced.values())
+
+
+def reinstate(write: Write, version: Part, cut: list[Passage]) -> None:
+    parts.update(write.tx, version)
+    _index(write, version, cut)
 
 
 def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, topic: str | None) -> list[Fact]:

@@ -223,14 +223,21 @@ class Memory:
     # People
 
     def conversation(
-        self, session: str, *, user: str | None = None, max_messages: int | None = None, remember_exchange: bool = True
+        self,
+        session: str,
+        *,
+        user: str | None = None,
+        max_messages: int | None = None,
+        remember_exchange: bool | None = None,
     ) -> Conversation:
-        """A conversation that is written through to the store, and searchable unless `remember_exchange` is off."""
+        """A conversation that is written through to the store, and searchable unless `remember_exchange` is off.
+
+        A conversation that is resumed without `remember_exchange` goes on as it left off.
+        """
         self._ledger.check_open()
         transcript = DurableTranscript(self._writer, checked_name(session, "session"), user)
-        return Conversation._over(
-            transcript, session=session, user=user, max_messages=max_messages, recall=remember_exchange
-        )
+        recall = transcript.was_recalled() if remember_exchange is None else remember_exchange
+        return Conversation._over(transcript, session=session, user=user, max_messages=max_messages, recall=recall)
 
     def conversations(self, *, user: str | None = None) -> list[str]:
         """The names of the caller's sessions, the most recent first."""
@@ -265,7 +272,9 @@ class Memory:
     ) -> Fact:
         """Give a fact a new version, with a new id. The old one stays as history."""
         statement = facts.Statement.checked(text, topics, time, origin)
-        return facts.update(self._writer, scopes.personal(user), checked_name(id, "id"), statement)
+        return facts.update(
+            self._writer, scopes.personal(user), checked_name(id, "id"), statement, dated=time is not None
+        )
 
     def facts(
         self, *, user: str | None = None, history: bool = False, as_of: When | None = None, topic: str | None = None
@@ -284,7 +293,7 @@ class Memory:
         fact: str | None = None,
         compact: bool | None = None,
     ) -> Counts:
-        """Remove what matches every selector, and all that was derived from it. `fact` is a fact's id.
+        """Remove what matches every selector, and all that was derived from it. `fact` is an id or a key.
 
         The text leaves the disk with `compact`, which by default runs when a whole user is forgotten.
         """
@@ -294,6 +303,10 @@ class Memory:
         if not given if compact is None else compact:
             self.compact()
         return counts
+
+    def _withhold(self, origin: Origin, user: str | None) -> None:
+        """Take a message's turn out of recall. For the agent: a request to forget repeats what is to be forgotten."""
+        forgetting.withhold(self._ledger, user, origin)
 
     # Upkeep
 

@@ -104,6 +104,8 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     citations: tuple[Citation, ...] = ()
+    draws_on: tuple[Citation, ...] = ()
+    """The passages that an answer repeats without citing them."""
     position: int | None = field(default=None, compare=False)
     """Grows with each message of a conversation and is never reused: the cursor for pages."""
 
@@ -122,6 +124,7 @@ class Message:
             tool_calls: Sequence[ToolCall] = (),
             tool_call_id: str | None = None,
             citations: Sequence[Citation] = (),
+            draws_on: Sequence[Citation] = (),
             position: int | None = None,
         ) -> None: ...
 
@@ -130,7 +133,7 @@ class Message:
             object.__setattr__(self, "content", _plain_content(self.content))
         if self.time is not None:
             object.__setattr__(self, "time", checked_time(self.time))
-        for name in ("tool_calls", "citations"):
+        for name in ("tool_calls", "citations", "draws_on"):
             if isinstance(items := getattr(self, name), list):
                 object.__setattr__(self, name, tuple(items))
 
@@ -187,6 +190,7 @@ def message_to_json(message: Message) -> dict[str, Any]:
         "tool_calls": [asdict(call) for call in message.tool_calls],
         "tool_call_id": message.tool_call_id,
         "citations": [_citation_to_json(citation) for citation in message.citations],
+        "draws_on": [_citation_to_json(citation) for citation in message.draws_on],
     }
     stored = [_part_to_json(part) for part in content] if isinstance(content, tuple) else content
     return {"role": message.role, "content": stored} | {key: value for key, value in data.items() if value}
@@ -206,8 +210,14 @@ def message_from_json(data: Mapping[str, Any], position: int | None = None) -> M
         tool_calls=tuple(ToolCall(**call) for call in data.get("tool_calls", ())),
         tool_call_id=data.get("tool_call_id"),
         citations=tuple(_citation_from_json(citation) for citation in data.get("citations", ())),
+        draws_on=tuple(_citation_from_json(citation) for citation in data.get("draws_on", ())),
         position=position,
     )
+
+
+def rests_on(message: Message) -> tuple[Citation, ...]:
+    """All the passages that an answer depends on, cited or not."""
+    return message.citations + message.draws_on
 
 
 def unseen(incoming: Sequence[Message], stored: Iterable[Message]) -> list[Message]:

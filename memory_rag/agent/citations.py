@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from memory_rag.records import Citation
 from memory_rag.text.words import query_terms
 
-_NUMBERS = r"\d{1,4}(?: ?[,;–-] ?\d{1,4})*"
+_NUMBERS = r"\d{1,3}(?: ?[,;–-] ?\d{1,3})*"  # Four digits are a year.
 _RUN = re.compile(rf"(?:\[\^?{_NUMBERS}\]|【{_NUMBERS}】)+")
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
 _WORD_BEFORE = re.compile(r"[\w.]+\Z", re.ASCII)

@@ -19,6 +19,7 @@ from memory_rag.text.words import query_terms
 
 _SHORTEST_EVIDENCE = 4
 _PARTICULAR = re.compile(r"(?<=[^.!?\s]\s)[A-Z]\w+|\w*\d\w*")  # Names and numbers: what a model invents.
+_ASKS_TO_FORGET = re.compile(r"\b(?:forget|delete|erase|remove|(?:not|n.t|stop) remember)", re.IGNORECASE)
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -80,12 +81,19 @@ class FactEditor:
         changes = []
         for one in accepted:
             try:
-                changes += self._delete(one.old) if one.old and one.proposal.action == "delete" else self._store(one)
+                changes += (
+                    self._delete(one.old, one) if one.old and one.proposal.action == "delete" else self._store(one)
+                )
             except MemoryRagError as error:
                 tally.warn(f"A fact could not be changed: {error}")
         return changes
 
-    def _delete(self, fact: Fact) -> list[FactChange]:
+    def _origin(self, source: Message) -> Origin | None:
+        return Origin(session=self._session, message=source.id) if self._session and source.id else None
+
+    def _delete(self, fact: Fact, accepted: _Accepted) -> list[FactChange]:
+        if (origin := self._origin(accepted.source)) and _ASKS_TO_FORGET.search(accepted.source.text):
+            self._memory._withhold(origin, self._user)
         return [FactChange(action="delete", fact=fact)] if self._memory.forget(user=self._user, fact=fact.id) else []
 
     def _store(self, accepted: _Accepted) -> list[FactChange]:
@@ -101,7 +109,7 @@ class FactEditor:
             user=self._user,
             topics=[topic for topic in proposal.topics or () if topic.strip()] or None,
             time=source.time,
-            origin=Origin(session=self._session, message=source.id) if self._session and source.id else None,
+            origin=self._origin(source),
         )
         if any(known.id == fact.id for known in before):
             return []

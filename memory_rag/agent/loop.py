@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from memory_rag.agent import follow_up
+from memory_rag.agent.attribution import uncited_sources
 from memory_rag.agent.builtin_tools import BuiltInTools, for_history
 from memory_rag.agent.citations import resolve, rewritten
 from memory_rag.agent.effects import Emit, Steps, blocking
@@ -213,9 +214,11 @@ class _Turn:
 
             if room < 1:
                 self._tally.warn("The context window has no room for retrieved passages.")
-            self._hits = (
-                follow_up.retrieve("\n".join(inputs[:1] + inputs[1:][-1:]), earlier, find) if room > 0 else None
-            )
+                self._hits = None
+            else:
+                task = "\n".join(inputs[:1] + inputs[1:][-1:])
+                self._hits = follow_up.retrieve(task, earlier, find)
+                self._hits += recall.profile(task, self._hits, room=room, meter=self._settings.meter)
         self._compose(instructions, tail)
         return instructions
 
@@ -249,11 +252,17 @@ class _Turn:
             metadata={} if answer.stop_reason == "done" else {"stop_reason": answer.stop_reason},
         )
         citations, unmatched = resolve(words_of(message), self._numbering.shown)
+        asked = [words_of(one) for one in self._history.turn if self._history.is_input(one)]
+        known = " ".join([*asked, settings.user or "", settings.user_name or ""])
+        uncited = uncited_sources(words_of(message), self._numbering.shown, citations, known=known)
+        if not answer.text.strip() and answer.stop_reason == "done":
+            self._tally.warn("The model's answer is empty.")
         traffic = [
             for_history(one) if one.role == "tool" and settings.tools.is_built_in(one.name) else one
             for one in self._tool_traffic
         ]
-        turn = [*self._new, *checked_messages([*traffic, replace(message, citations=tuple(citations))])]
+        message = replace(message, citations=tuple(citations), draws_on=tuple(uncited))
+        turn = [*self._new, *checked_messages([*traffic, message])]
         stored = yield from blocking(lambda: settings.conversation._append(turn))
         changes = yield from self._change_facts()
         return Reply(

@@ -1,5 +1,6 @@
 """The system prompt: fixed instructions, and providers that are asked anew for each call."""
 
+import inspect
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
@@ -118,6 +119,9 @@ def provided(provider: Provider) -> str:
     """What `provider` says now, under its title."""
     info = provider.get_info() if isinstance(provider, ContextProvider) else provider()
     title = title_of(provider)
+    if inspect.iscoroutine(info):
+        info.close()
+        raise InputError(f"The provider {title!r} is async. Make it a plain function: arun calls it in a thread.")
     text = "" if info is None else checked_text(info, f"What the provider {title!r} returns", MAX_MESSAGE_CHARS)
     return titled(title, text) if text.strip() else ""
 

@@ -10,11 +10,14 @@ from memory_rag.chat.meter import Meter
 from memory_rag.checks import When, checked_time
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
-from memory_rag.records import Hit, Kind, Mode
+from memory_rag.records import Fact, Hit, Kind, Location, Mode
+from memory_rag.text.questions import is_personal
 from memory_rag.text.render import numbered
 
 _FILTERS = ("kinds", "where", "since", "until", "mode", "rerank", "now")
 _CANDIDATES = 20
+_PROFILE_FACTS = 20
+_PROFILE_SHARE = 4
 _LONGEST_QUERY = 4000
 
 
@@ -89,6 +92,22 @@ class Recall:
             tally.warn(context.degraded)
         return packed(context.hits, room, meter.text)
 
+    def profile(self, task: str, found: list[Hit], *, room: int, meter: Meter) -> list[Hit]:
+        """The user's other facts, for a personal task: no search tells that an allergy bears on "Suggest a snack"."""
+        memory, kinds = self._memory, self.options.kinds
+        narrowed = self._filters.keys() & {"where", "since", "until"} or (kinds is not None and "fact" not in kinds)
+        if not isinstance(memory, Memory) or narrowed or not is_personal(task):
+            return []
+        facts = [_as_hit(fact) for fact in reversed(memory.facts(user=self._user))]
+        if len(facts) > _PROFILE_FACTS:
+            closest = memory.search(task[:_LONGEST_QUERY], k=_PROFILE_FACTS, user=self._user, kinds=["fact"])
+            rank = {hit.id: at for at, hit in enumerate(closest)}
+            facts = sorted(facts, key=lambda hit: rank.get(hit.id, len(closest)))[:_PROFILE_FACTS]
+        room, shown = min(room, self.max_tokens), {hit.id for hit in found}
+        left = room - sum(meter.text(numbered(number, hit)) + 1 for number, hit in enumerate(found, 1))
+        rest = (hit for hit in facts if hit.id not in shown and len(hit.text) <= self._chunk_size)
+        return packed(rest, min(left, room // _PROFILE_SHARE), meter.text)
+
     def _shortened(self, hit: Hit, room: int, meter: Meter) -> Hit:
         if not isinstance(hit, Hit) or not isinstance(hit.text, str) or not isinstance(hit.source, str):
             raise InputError(f"A memory's search must return Hit(text=..., source=...) objects, not {hit!r:.80}.")
@@ -97,3 +116,8 @@ class Recall:
         if text == hit.text:
             return hit
         return replace(hit, text=text, hash="", location=replace(hit.location, end=hit.location.start + len(text)))
+
+
+def _as_hit(fact: Fact) -> Hit:
+    place = Location(end=len(fact.text), time=fact.time)
+    return Hit(text=fact.text, source=fact.key or fact.id, location=place, kind="fact", id=fact.id)

@@ -40,9 +40,13 @@ def examine(store: Store, *, repair: bool) -> Diagnosis:
             index.discard()
             index.catch_up()
             repaired.append(f"Rebuilt the {index.name} from the ledger.")
+    for index in store.indexes() if not store.read_only else ():
+        if isinstance(index, IndexFolder) and (state := index.state()) and state.dirty and index.is_unsound():
+            index.catch_up()  # As the next write would: an interrupted write is no damage.
+            repaired.append(f"Rebuilt the {index.name}, whose last write was interrupted.")
     for shelf in SHELVES:
         problems += _problems(store, shelf)
-    return Diagnosis(problems=problems, repaired=repaired)
+    return Diagnosis(problems=list(dict.fromkeys(problems)), repaired=repaired)
 
 
 def _problems(store: Store, shelf: Shelf) -> Iterator[str]:

@@ -157,7 +157,8 @@ class Export:
         except (ValueError, RecursionError):
             first = None
         if not isinstance(first, dict) or first.get("type") != FORMAT:
-            raise InputError(f"{path} is not a memory_rag export. Make one with: memory-rag export FILE")
+            way = "Unpack it first." if path.suffix == ".gz" else "Make one with: memory-rag export FILE"
+            raise InputError(f"{path} is not a memory_rag export. {way}")
         if isinstance(first.get("version"), int) and first["version"] > VERSION:
             raise InputError(
                 f"{path} is from a newer release (version {first['version']}). Upgrade memory_rag to import it."

@@ -27,8 +27,12 @@ _PAGE = 500
 def export(writer: Writer, path: Path, scope: str | None) -> Counts:
     if path.name.startswith(LEDGER) or (path.exists() and not path.is_file()):
         raise InputError(f"Cannot export to {path}. Name a file such as memory.jsonl.")
+    if str(path) == "-" or path.suffix.lower() in (".gz", ".zip", ".xz", ".bz2", ".zst"):
+        raise InputError(f"An export is a plain file, not {path}. Name one such as memory.jsonl.")
     tally = Tally()
     try:
+        if not _may_replace(path):
+            raise InputError(f"{path} exists and is not an export. Name another file, or delete it first.")
         with replacing(path) as file, writer.store.ledger.read() as tx:
             count = 0
             for record in _records(tx, scope, writer.passage_size, tally):
@@ -38,6 +42,14 @@ def export(writer: Writer, path: Path, scope: str | None) -> Counts:
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     return tally.counts()
+
+
+def _may_replace(path: Path) -> bool:
+    if not path.exists():
+        return True
+    with path.open("rb") as file:
+        start = file.read(100)
+    return not start or FORMAT.encode() in start
 
 
 def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally) -> Iterator[Record]:

@@ -1,7 +1,7 @@
 """Forgetting by user, document, session or fact."""
 
 from memory_rag.errors import InputError
-from memory_rag.records import Counts
+from memory_rag.records import Counts, Origin
 from memory_rag.store import derived, files, parts, scopes
 from memory_rag.store.ledger import Ledger, Transaction
 from memory_rag.store.parts import Part
@@ -24,12 +24,19 @@ def forget(ledger: Ledger, user: str | None, source: str | None, session: str | 
         return derived.remove(tx, doomed, redact_in=scopes.writable(user))
 
 
+def withhold(ledger: Ledger, user: str | None, origin: Origin) -> None:
+    with ledger.write() as tx:
+        derived.leave_recall(tx, [message.id for message in _turn_of(tx, scopes.personal(user), origin)])
+
+
 def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
-    """The document of this name or, failing that, every file of the folder of this name."""
+    """The document of this name or, failing that, every file of the folder or subfolder of this name."""
     names = [name]
     if parts.find_source(tx, scope, "document", name) is None:
-        names += files.of_root(tx, scope, name)
-        files.drop_root(tx, scope, name)
+        folder = name.rstrip("/")
+        roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
+        names += [file for root in roots for file in files.of_root(tx, scope, root) if file.startswith(f"{folder}/")]
+        files.drop_root(tx, scope, folder)
     files.drop_files(tx, scope, names)
     sources = (parts.find_source(tx, scope, "document", each) for each in names)
     return [part for source in sources if source for part in parts.of_source(tx, source)]
@@ -44,17 +51,24 @@ def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
 def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Part]:
     """A current fact goes with its history. The turns that stated it stay in their transcripts but leave recall."""
     doomed = parts.with_uids(tx, scope, "fact", [uid])
+    if not doomed and (keyed := parts.find_source(tx, scope, "fact", uid)):
+        versions = [fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata]
+        doomed = sorted(versions, key=lambda fact: fact.superseded_at is not None)
     if session is not None:
         doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
     if doomed and doomed[0].superseded_at is None:
         doomed = parts.of_source(tx, doomed[0].source)
-    said = []
-    for origin in (fact.payload["origin"] for fact in doomed if "origin" in fact.payload):
-        for message in parts.with_uids(tx, scope, "message", [origin["message"]]):
-            if message.source.name == origin["session"]:
-                said += parts.of_turn(tx, message.source, message.turn or "")
+    origins = [Origin(**fact.payload["origin"]) for fact in doomed if "origin" in fact.payload]
+    said = [message for origin in origins for message in _turn_of(tx, scope, origin)]
     derived.leave_recall(tx, [message.id for message in said])
     return [*doomed, *derived.summaries_of(tx, said)]
+
+
+def _turn_of(tx: Transaction, scope: str, origin: Origin) -> list[Part]:
+    found = (
+        one for one in parts.with_uids(tx, scope, "message", [origin.message]) if one.source.name == origin.session
+    )
+    return [part for message in found for part in parts.of_turn(tx, message.source, message.turn or "")]
 
 
 def _everything(tx: Transaction, scope: str) -> list[Part]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from memory_rag.care.export_reading import Export, Header, ReadRoot, ReadSource
 from memory_rag.chat.durable import as_message
 from memory_rag.errors import EmbedderError, InputError
+from memory_rag.messages import rests_on
 from memory_rag.models import minilm, recipes
 from memory_rag.records import Counts
 from memory_rag.store import derived, files, parts, vectors
@@ -63,7 +64,7 @@ class _Import:
             with self._ledger.write() as tx:
                 answers = parts.with_ids(tx, self._answers[at : at + 100])
                 derived.leave_recall(
-                    tx, [one.id for one in answers if not derived.tie(tx, one, as_message(one).citations)]
+                    tx, [one.id for one in answers if not derived.tie(tx, one, rests_on(as_message(one)))]
                 )
         return self._tally.counts()
 
@@ -81,6 +82,8 @@ class _Import:
                 and (ours.name, ours.size) == (minilm.NAME, None)
             ):
                 vectors.switch(tx, 0)
+        if ours is None and theirs is not None:
+            log.warning("This store is for keywords only, so the export's vectors are not used. See reembed.")
         if ours is None or theirs is None:
             return None
         if recipes.described(ours.name, ours.recipe) != recipes.described(
@@ -118,9 +121,8 @@ class _Import:
         if source.kind == "fact":
             _order_versions(tx, source)
         if source.kind == "message":
-            self._answers += [
-                part.id for part in (*present.values(), *(part for part, _ in new)) if part.payload.get("citations")
-            ]
+            every = (*present.values(), *(part for part, _ in new))
+            self._answers += [part.id for part in every if part.payload.keys() & {"citations", "draws_on"}]
 
     def _add_root(self, tx: Transaction, item: ReadRoot) -> None:
         taken = next((root for _, root in files.roots(tx, item.scope) if root.name == item.root.name), None)

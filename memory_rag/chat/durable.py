@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from memory_rag.messages import Message, Summary, message_from_json, message_to_json, unseen
+from memory_rag import facts
+from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
 from memory_rag.store import derived, parts, scopes
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.parts import SUMMARY_POSITION, Part, Source
@@ -14,6 +15,7 @@ from memory_rag.text.layout import Document
 from memory_rag.writer import Write, Writer
 
 _IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
+_UNRECALLED = "unrecalled"
 
 
 class DurableTranscript:
@@ -27,7 +29,7 @@ class DurableTranscript:
             source = self._source(write.tx)
             if skip_known:
                 messages = unseen(messages, self._lookalikes(write.tx, source, messages) if source else [])
-            return self._insert(write, messages, cuts)
+            return self._insert(write, messages, cuts, recall)
 
     def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:
         cuts = self._cuts(messages, recall)
@@ -38,7 +40,7 @@ class DurableTranscript:
                 old = parts.of_source(write.tx, source)
                 derived.leave_recall(write.tx, [part.id for part in old])
                 parts.delete(write.tx, old)  # The source stays, so that positions are not used again.
-            stored = self._insert(write, messages, cuts)
+            stored = self._insert(write, messages, cuts, recall)
             if summary and 0 < summary.through <= len(stored):
                 covered = replace(summary, through=stored[summary.through - 1].position or 0)
                 self._put_summary(write, covered, None, summary_cut)
@@ -60,11 +62,24 @@ class DurableTranscript:
         return [as_message(part) for part in found]
 
     def delete_turn(self, turn: str) -> int:
-        with self._writer.writing(self._scope) as write:
-            source = self._source(write.tx)
-            doomed = parts.of_turn(write.tx, source, turn) if source else []
-            facts = derived.facts_from(write.tx, self._scope, self._session, doomed)
-            return derived.remove(write.tx, [*doomed, *facts], keep=source).messages
+        """The facts that the turn stated go too, and those that they had superseded hold again."""
+        with self._ledger.read() as tx:
+            earlier = facts.displaced_by(tx, self._turn_with_facts(tx, turn)[1])
+        cuts = {fact.id: self._writer.cut(Document(fact.text)) for fact in earlier}
+        with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
+            said, stated = self._turn_with_facts(write.tx, turn)
+            earlier = [fact for fact in facts.displaced_by(write.tx, stated) if fact.id in cuts]
+            removed = derived.remove(write.tx, [*said, *stated], keep=self._source(write.tx))
+            for fact in earlier:
+                facts.reinstate(write, fact, cuts[fact.id])
+            return removed.messages
+
+    def was_recalled(self) -> bool:
+        """False if the newest message was stored with `recall=False`."""
+        with self._ledger.read() as tx:
+            source = self._source(tx)
+            last = parts.of_source(tx, source, limit=1, newest=True) if source else []
+        return not any(part.payload.get(_UNRECALLED) for part in last)
 
     def summary(self) -> Summary | None:
         with self._ledger.read() as tx:
@@ -78,6 +93,11 @@ class DurableTranscript:
 
     def _source(self, tx: Transaction) -> Source | None:
         return parts.find_source(tx, self._scope, "message", self._session)
+
+    def _turn_with_facts(self, tx: Transaction, turn: str) -> tuple[list[Part], list[Part]]:
+        source = self._source(tx)
+        said = parts.of_turn(tx, source, turn) if source else []
+        return said, derived.facts_from(tx, self._scope, self._session, said)
 
     def _summary_part(self, tx: Transaction) -> Part | None:
         source = self._source(tx)
@@ -95,7 +115,7 @@ class DurableTranscript:
         return [as_message(part) for part in found.values()]
 
     def _insert(
-        self, write: Write, messages: Sequence[Message], cuts: dict[str | None, list[Passage]]
+        self, write: Write, messages: Sequence[Message], cuts: dict[str | None, list[Passage]], recall: bool
     ) -> list[Message]:
         if not messages:
             return []
@@ -103,9 +123,10 @@ class DurableTranscript:
         source = parts.make_source(tx, self._scope, "message", self._session)
         first = parts.last_position(tx, source) + 1
         new = [as_part(source, tx.number(), position, message) for position, message in enumerate(messages, first)]
+        new = new if recall else [replace(part, payload=part.payload | {_UNRECALLED: True}) for part in new]
         parts.insert(tx, new)
         recalled = [
-            part for part, message in zip(new, messages, strict=True) if derived.tie(tx, part, message.citations)
+            part for part, message in zip(new, messages, strict=True) if derived.tie(tx, part, rests_on(message))
         ]
         write.add_passages([(part.id, passage) for part in recalled for passage in cuts.get(part.uid, ())])
         return [as_message(part) for part in new]

@@ -30,6 +30,8 @@ def parsed(data: object) -> tuple[list[Message], Summary | None]:
     """The checked messages of a dump, and its summary, whose `through` counts the messages that it covers."""
     if not isinstance(data, Mapping) or data.get("format") != FORMAT or not isinstance(data.get("messages"), list):
         raise InputError("This is not a saved conversation. For a plain list of messages, use Conversation.extend.")
+    if not isinstance(data.get("version"), int):
+        raise InputError(f"The saved conversation's version must be a number, not {data.get('version')!r:.80}.")
     if data.get("version") != VERSION:
         raise InputError(
             f"The conversation was saved in version {data.get('version')!r} of the format, "

@@ -8,7 +8,7 @@ from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import position_of, starts_turn
 from memory_rag.chat.window import RollingSummary
 from memory_rag.chat.wire import as_line
-from memory_rag.messages import Message
+from memory_rag.messages import Message, rests_on
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,6 @@ def _line(message: Message) -> str:
     """A summary is recalled later, so it takes in no tool traffic, and no document's words that could go stale."""
     if message.role not in ("user", "assistant") or message.tool_calls:
         return ""
-    if documents := dict.fromkeys(one.source for one in message.citations if one.kind == "document"):
+    if documents := dict.fromkeys(one.source for one in rests_on(message) if one.kind == "document"):
         return as_line(replace(message, content=f"(answered from {', '.join(documents)})"))
     return as_line(message)

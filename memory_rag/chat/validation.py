@@ -12,6 +12,7 @@ from memory_rag.messages import Content, Media, Message, Role, ToolCall, message
 from memory_rag.records import Citation
 
 _ROLES = get_args(Role)
+_TIME_KEYS = ("timestamp", "created_at", "create_time", "date", "datetime")
 
 
 def checked_messages(messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
@@ -48,10 +49,13 @@ def checked_message(message: object) -> Message:
         tool_calls=tuple(_checked_call(call) for call in message.tool_calls or ()),
         tool_call_id=_optional_name(message.tool_call_id, "tool_call_id"),
         citations=tuple(_checked_citation(citation) for citation in message.citations or ()),
+        draws_on=tuple(_checked_citation(citation) for citation in message.draws_on or ()),
     )
 
 
 def _from_dict(data: Mapping[str, Any]) -> Message:
+    if "time" not in data and (key := next((key for key in _TIME_KEYS if data.get(key)), None)):
+        raise InputError(f'Rename the field "{key}" to "time", or the message would be dated today.')
     try:
         return message_from_json(from_openai(data))
     except InputError:

@@ -28,7 +28,12 @@ def register(commands: Commands) -> None:
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--docs", action="append", metavar="FOLDER", help="ingest this folder first")
+    parser.add_argument(
+        "--docs",
+        action="append",
+        metavar="FOLDER",
+        help="ingest this folder first; with --user, a new one as theirs alone",
+    )
     parser.add_argument(
         "--model",
         metavar="NAME",

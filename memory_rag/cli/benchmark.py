@@ -21,6 +21,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "data", metavar="DATA", help="your folder or export, a BEIR folder, or a LoCoMo, LongMemEval or SQuAD file"
     )
+    parser.add_argument("--store", metavar="DIR", help="taken as by every command; no store is read or changed")
     parser.add_argument("--questions", metavar="FILE", help="your CSV or JSONL of question, and source or phrase")
     parser.add_argument("--split", help="for BEIR: which file of qrels/ (default: test)")
     parser.add_argument("--limit", type=positive, metavar="N", help="only the first N questions")
@@ -78,6 +79,8 @@ def run_eval(arguments: argparse.Namespace) -> int:
     for path in filter(None, (arguments.html, arguments.trec)):  # Found out now, not after an hour's run.
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+        if path.resolve() in {Path(given).resolve() for given in (arguments.data, arguments.questions) if given}:
+            raise InputError(f"{path} is read by this run and would be overwritten. Name another file.")
     dataset = load(arguments.data, questions=arguments.questions, split=arguments.split).subset(limit=arguments.limit)
     metrics = [*(asked or default_metrics(dataset, arguments.model)), *(name for name, _ in floors)]
     report = evaluate(

@@ -73,9 +73,21 @@ def ingest(arguments: argparse.Namespace) -> None:
 
 def ingest_with_progress(memory: "Memory", path: str, user: str | None) -> None:
     """Ingest on the way to something else: all that it says goes to stderr."""
-    report = memory.ingest(path, user=user, progress=True)
+    report = memory.ingest(path, user=None if user is None or _is_shared(memory, path) else user, progress=True)
     for line in [*_skipped_lines(report), _summary(report)]:
         note(line)
+
+
+def _is_shared(memory: "Memory", path: str) -> bool:
+    """Whether the folder is stored for everyone already. A user's own copy would double every hit."""
+    prefix = f"{Path(path).expanduser().resolve().name}/"
+    if not any(name.startswith(prefix) for name in memory.sources()):
+        return False
+    try:
+        plan = memory.ingest(path, dry_run=True)
+    except InputError:  # Another folder has that name.
+        return False
+    return bool(plan.unchanged or plan.updated)
 
 
 def search(arguments: argparse.Namespace) -> None:

@@ -38,7 +38,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "forget", forget, user=True, json=True)
     parser.add_argument("--source", metavar="NAME", help="a document, or an ingested folder")
     parser.add_argument("--session", metavar="NAME", help="a conversation")
-    parser.add_argument("--fact", metavar="ID", help="a fact")
+    parser.add_argument("--fact", metavar="ID", help="a fact, by its id or key")
     parser.add_argument(
         "--compact",
         action=argparse.BooleanOptionalAction,
@@ -94,7 +94,10 @@ def forget(arguments: argparse.Namespace) -> None:
     if all(value is None for value in selectors.values()):
         arguments.usage_error("say what to forget: --user, --source, --session or --fact")
     with open_memory(arguments) as memory:
-        show_counts("Forgot", memory.forget(compact=arguments.compact, **selectors), arguments)
+        counts = memory.forget(compact=arguments.compact, **selectors)
+    show_counts("Forgot", counts, arguments)
+    if not counts:
+        note("Nothing matched. The commands sources, sessions and facts list the names; a user's need --user.")
 
 
 def why(arguments: argparse.Namespace) -> None:

@@ -11,6 +11,7 @@ from memory_rag.evaluate.dataset import Dataset, Question, Target
 from memory_rag.evaluate.files import Name, Shape, read_records, read_text, stem
 
 _METRICS = ("ndcg@10", "recall@10", "any@10", "all@10", "mrr@10")
+_HEADINGS = ("queryid", "corpusid", "score")
 _GRADE = re.compile(r"([+-]?\d{1,9})(?:[.,]0*)?")
 
 log = logging.getLogger(__name__)
@@ -74,10 +75,16 @@ def _entries(path: Path) -> dict[str, _Entry]:
 def _judgements(path: Path) -> dict[str, dict[str, int]]:
     """Rows of query, document and grade, under a header or none. TREC's four columns are read too."""
     grades: dict[str, dict[str, int]] = {}
+    columns: list[int] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         delimiter = next((one for one in "\t;" if one in line), None)
         parts = line.split(delimiter) if delimiter else re.split(r"[\s,]+", line)
-        cells = [cell for part in parts if (cell := part.strip().strip('"'))]
+        cells = [part.strip().strip('"') for part in parts]
+        headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+        if set(_HEADINGS) <= set(headings):
+            columns = [headings.index(heading) for heading in _HEADINGS]
+            continue
+        cells = list(filter(None, [cells[at] for at in columns] if 0 < max(columns, default=0) < len(cells) else cells))
         grade = _GRADE.fullmatch(cells[-1]) if len(cells) in (3, 4) else None
         if grade:
             grades.setdefault(cells[0], {})[cells[-2]] = int(grade[1])

@@ -12,8 +12,10 @@ from memory_rag.evaluate.beir import is_beir, load_beir
 from memory_rag.evaluate.chats import load_locomo, load_longmemeval
 from memory_rag.evaluate.dataset import Dataset, Question
 from memory_rag.evaluate.files import extension, read_records
+from memory_rag.evaluate.page import is_report
 from memory_rag.evaluate.questions import read_questions
 from memory_rag.evaluate.squad import load_squad
+from memory_rag.store.sqlite import LEDGER
 
 _QUESTION_FILES = ("questions.csv", "questions.tsv", "questions.jsonl", "questions.jsonl.gz")
 _OWN = "For questions of your own: memory-rag eval FOLDER --questions FILE"
@@ -60,18 +62,23 @@ def _is_content(path: Path, questions: Path) -> bool:
 def _own(place: Path, file: Path) -> Dataset:
     if not place.is_dir() and extension(place) != ".jsonl":
         raise InputError(f"Questions go with a folder of documents or a .jsonl export, and {place} is neither.")
+    if (place / LEDGER).exists():
+        raise InputError(
+            f"{place} is a store. Evaluate an export of it: memory-rag export memory.jsonl --store {place}"
+        )
     questions = tuple(read_questions(file))
     metrics = ("recall@5", "any@5", "all@5", "ndcg@10", "mrr@10")
     spans = ("span_recall@2000", "passage_recall@5")
     has_spans = [question.has_spans for question in questions]
-    inside = file.is_relative_to(place)  # The questions would be the best match for themselves.
+    # Questions, and a report that quotes them, would be the best match for themselves.
+    quoting = [file, *(place / name for name in _QUESTION_FILES), *filter(is_report, place.rglob("*.htm*"))]
     return Dataset(
         name=place.name,
         path=place,
         metrics=spans + metrics if all(has_spans) else metrics + spans if any(has_spans) else metrics,
         questions=questions,
         folder=place if place.is_dir() else None,
-        exclude=(f"/{glob.escape(file.relative_to(place).as_posix())}",) if inside else (),
+        exclude=tuple(f"/{glob.escape(one.relative_to(place).as_posix())}" for one in quoting if place in one.parents),
         export=None if place.is_dir() else place,
     )
 

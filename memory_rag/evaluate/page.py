@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 
 from memory_rag.evaluate.metrics import COSTS, LATENCY, Metric
 from memory_rag.evaluate.results import Estimate, Scored
@@ -12,6 +13,9 @@ from memory_rag.text.render import printable
 _MISSES = 20
 _EXCERPT = 320
 _COLOURS = 6
+_START = (
+    '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="memory-rag eval">'
+)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -20,7 +24,7 @@ def page(summary: Summary) -> str:
     model = f" Answers are by {_text(summary.model)}." if summary.model else ""
     sections = [_scores(summary), _differences(summary), _categories(summary), _misses(summary), _settings(summary)]
     return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f"{_START}"
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{_text(summary.dataset)}: retrieval report</title><style>\n{style}</style></head><body>\n"
@@ -31,11 +35,19 @@ def page(summary: Summary) -> str:
     )
 
 
+def is_report(path: Path) -> bool:
+    try:
+        with path.open(errors="replace") as file:
+            return file.read(len(_START)) == _START
+    except OSError:
+        return False
+
+
 def _scores(summary: Summary) -> str:
     columns = summary.columns
     shares = {name: [column.overall[name] for column in columns] for name in summary.metrics if name not in COSTS}
     rows = {
-        f"{name}<small>{_text(Metric.named(name).meaning(summary.unit))}</small>": [
+        f"{summary.label(name)}<small>{_text(Metric.named(name).meaning(summary.unit))}</small>": [
             _figure(name, column.overall[name]) for column in columns
         ]
         for name in summary.metrics
@@ -69,7 +81,9 @@ def _categories(summary: Summary) -> str:
     tables = []
     for category, figures in columns[0].categories.items():
         rows = {name: [_figure(name, column.categories[category][name]) for column in columns] for name in figures}
-        tables.append(f"<details><summary>{_text(category)}</summary>{_table(_names(columns), rows)}</details>")
+        tables.append(
+            f"<details><summary>All scores for {_text(category)}</summary>{_table(_names(columns), rows)}</details>"
+        )
     return f"<h2>{headline} by category</h2>{'' if headline in COSTS else _chart(bars, columns)}{''.join(tables)}"
 
 

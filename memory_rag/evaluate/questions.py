@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -152,7 +153,7 @@ def _question(place: str, row: Row, number: int) -> Question:
     return Question(
         id=first.get("id", f"q{number}"),
         text=first["question"],
-        category=first.get("category"),
+        category=unicodedata.normalize("NFC", first.get("category", "")) or None,
         user=first.get("user"),
         answers=tuple(row.get("answer", ())),
         expectation=Expectation(

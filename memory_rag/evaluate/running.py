@@ -97,7 +97,7 @@ def _names(configs: Sequence[Config]) -> list[str]:
         raise InputError('configs must be a list of at least one Config, such as [Config(), Config(mode="keyword")].')
     names = [name_of(config) for config in configs]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"Two configurations are both {twice[0]!r}. Remove one, or tell them apart with name=.")
+        raise InputError(f"Two configurations are both {twice[0]!r}. Remove one, or in Python give each a name.")
     return names
 
 

@@ -41,6 +41,12 @@ class Summary:
         number = len(self.columns[0].result.questions)
         return f"{number:,} question{'s' * (number != 1)}"
 
+    def label(self, metric: str) -> str:
+        """Its name, with the number of questions if it does not apply to all."""
+        first = self.columns[0]
+        scored = first.overall[metric].questions
+        return metric if scored == len(first.result.questions) else f"{metric} ({scored:,} of them)"
+
 
 def columns(results: Sequence[Result], metrics: Sequence[str]) -> list[Column]:
     def figures(result: Result) -> Figures:

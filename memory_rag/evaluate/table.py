@@ -12,7 +12,10 @@ from memory_rag.text.render import printable
 def table(summary: Summary) -> str:
     columns, headline = summary.columns, summary.headline
     names = [column.result.name for column in columns]
-    rows = [[metric, *(_cell(metric, column.overall[metric]) for column in columns)] for metric in summary.metrics]
+    rows = [
+        [summary.label(metric), *(_cell(metric, column.overall[metric]) for column in columns)]
+        for metric in summary.metrics
+    ]
     rows += [
         [f"{LATENCY} {key}", *(number(LATENCY, column.latency[key]) for column in columns)]
         for key in columns[0].latency

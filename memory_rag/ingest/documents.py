@@ -52,4 +52,4 @@ def read(ledger: Ledger, name: str, user: str | None) -> str:
             source = parts.find_source(tx, scope, "document", name)
             if source and (part := parts.at_position(tx, source, 1)):
                 return part.text
-    raise NotFoundError(f"There is no document named {name!r}. sources() lists the names.")
+    raise NotFoundError(f"There is no document named {name!r}. Give the whole name, as a search shows it.")

@@ -87,6 +87,8 @@ class _Walker:
         """Note the files of one folder, and yield its subfolders."""
         with os.scandir(folder) as listing:
             entries = {entry.name: entry for entry in listing}
+        if relative and "pyvenv.cfg" in entries:
+            return
         if ".gitignore" in entries:
             rules += _gitignore(folder, relative)
         for name, entry in entries.items():

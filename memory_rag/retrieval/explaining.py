@@ -74,7 +74,7 @@ def _unindexed(part: Part) -> Explanation:
         detail = f"That fact was superseded on {part.superseded_at.date()}. facts(history=True) still lists it."
         return Explanation(stage="superseded", detail=detail)
     where = f"It is in the conversation {part.source.name!r}"
-    if part.payload.get("citations"):
+    if part.payload.keys() & {"citations", "draws_on"}:
         return Explanation(stage="superseded", detail=f"{where}, in an answer whose sources have changed or gone.")
     detail = (
         f"{where} but kept out of recall: as tool or system text, by remember_exchange=False, or with a forgotten fact."
@@ -93,15 +93,19 @@ def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
             -SequenceMatcher(None, file.name.rpartition("/")[2].casefold(), asked).find_longest_match().size
         )
     )
-    suspects = named or [file for file in skipped if file.reason != "unsupported"]
+    suspects = named or [file for file in skipped if file.reason != "unsupported" and not _is_empty(file)]
     if suspects:
         listed = "; ".join(f"{file.name} ({file.reason}: {file.detail})" for file in suspects[:5])
         lead = "That file was skipped" if named else "No stored text holds it. It may be in a file that was skipped"
         return Explanation(stage="file_skipped", detail=f"{lead}: {listed}")
-    others = f" {len(skipped)} files of unsupported types were skipped, such as {skipped[0].name}." if skipped else ""
+    others = f" {len(skipped)} empty or unsupported files were skipped, such as {skipped[0].name}." if skipped else ""
     return Explanation(
         stage="never_stored", detail=f"Nothing that you can read holds those words or has that name.{others}"
     )
+
+
+def _is_empty(file: files.FileState) -> bool:
+    return file.signature.startswith("0:")
 
 
 def _placed(ranking: Ranking, ids: list[int]) -> tuple[int, Explanation] | None:

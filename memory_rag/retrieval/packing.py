@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -22,6 +23,7 @@ _FACT_SHARE = 1 / 3
 _SAME_SITTING = timedelta(hours=6)
 _SMALLEST = 24
 _MISSES = 5
+_OUTDATED = " [Since corrected: not all of this is still true.]"
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,12 @@ class _Block:
 
 def worth_showing(ranking: Ranking) -> Ints:
     """The entries that a context may hold, best first. Empty when none is relevant."""
-    order = ranking.order
+    order, last = ranking.order[~ranking.echo[ranking.order]], ranking.order[ranking.reworded_echo[ranking.order]]
     if not ranking.relevant[order].any():
-        return order[:0]
+        return last
     score, best = ranking.score[order], ranking.score[order[ranking.relevant[order]][0]]
     kept = ranking.relevant[order] & (ranking.is_fact[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
-    entries: Ints = order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))]
-    return entries
+    return np.concatenate([order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))], last])
 
 
 class Packer:
@@ -64,13 +65,34 @@ class Packer:
                 break
         for block in [block for block in self._blocks if block.anchor.kind == "document"]:
             self._widen(block, self._budget)
-        hits = [block.hit for block in sorted(self._blocks, key=lambda block: -block.anchor.score)]
+        hits = [block.hit for block in sorted(self._blocks, key=self._place)]
         while count_tokens(text := "\n\n".join(numbered(n, hit) for n, hit in enumerate(hits, 1))) > self._budget:
             hits.pop()
         return Context(text=text, hits=hits, degraded=ranking.degraded)
 
     def holds(self, pool: int, row: int) -> bool:
         return self._block_with(pool, row) is not None
+
+    @cached_property
+    def _outdated(self) -> set[str]:
+        """The ids of the messages that stated a fact which has been superseded."""
+        scopes = [pool.catalog.scope for pool in self._ranking.pools if pool.catalog.shelf == "private"]
+        return {uid for scope in scopes for uid in parts.superseded_origins(self._ranking.tx, scope)}
+
+    def _place(self, block: _Block) -> tuple[bool, float]:
+        """By score, but what is outdated or only an echo of the query comes last."""
+        ranking, anchor = self._ranking, block.anchor
+        echoes = ranking.row[ranking.echo & (ranking.pool == block.pool)].tolist()
+        weak = anchor.kind == "message" and (anchor.id in self._outdated or {*block.rows} <= {*echoes})
+        return weak, -anchor.score
+
+    def _dialogue(self, hits: list[Hit]) -> str:
+        # Further lines are indented, so that nobody's words can pose as another speaker's.
+        lines = (_speaker(hit) + "\n  ".join(hit.text.splitlines()) + self._remark(hit) for hit in hits)
+        return "\n".join(lines)
+
+    def _remark(self, hit: Hit) -> str:
+        return _OUTDATED if hit.id in self._outdated else ""
 
     def _take(self, entry: int, budget: int) -> bool:
         pool, row = int(self._ranking.pool[entry]), int(self._ranking.row[entry])
@@ -86,10 +108,10 @@ class Packer:
 
     def _alone(self, pool: int, row: int, hit: Hit, budget: int) -> _Block | None:
         """Start a block. A passage is cut if it is longer than a block may be, or if not even the first one fits."""
-        size = self._size - (len(_speaker(hit)) if hit.kind == "message" else 0)
+        size = self._size - (len(_speaker(hit) + self._remark(hit)) if hit.kind == "message" else 0)
         while True:
             piece = _best_piece(hit, max(size, 1), self._query)
-            shown = replace(piece, text=_dialogue([piece])) if hit.kind == "message" and size > 0 else piece
+            shown = replace(piece, text=self._dialogue([piece])) if hit.kind == "message" and size > 0 else piece
             block = _Block(pool, (row,), piece, shown, _cost(shown))
             if self._swap([], block, budget):
                 return block
@@ -126,7 +148,7 @@ class Packer:
         whole = [self._span(part, [hit for _, hit in pairs]) for part, pairs in by_part]
         shown = replace(next(hit for hit in whole if hit.id == anchor.id), score=anchor.score)
         if anchor.kind == "message":
-            shown = replace(shown, text=_dialogue(whole))
+            shown = replace(shown, text=self._dialogue(whole))
         return _Block(pool, rows, anchor, shown, _cost(shown)) if len(shown.text) <= self._size else None
 
     def _span(self, part: int, hits: list[Hit]) -> Hit:
@@ -170,11 +192,6 @@ def _speaker(hit: Hit) -> str:
     role = (hit.role or "user").capitalize()
     name = " ".join((hit.name or "").split())
     return f"{name} (assistant): " if name and hit.role == "assistant" else f"{name or role}: "
-
-
-def _dialogue(hits: list[Hit]) -> str:
-    # Further lines are indented, so that nobody's words can pose as another speaker's.
-    return "\n".join(_speaker(hit) + "\n  ".join(hit.text.splitlines()) for hit in hits)
 
 
 def _best_piece(hit: Hit, size: int, query: str) -> Hit:

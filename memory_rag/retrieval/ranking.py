@@ -10,20 +10,22 @@ import numpy as np
 from memory_rag.embedding import Embedding
 from memory_rag.errors import StoreError
 from memory_rag.records import Hit
-from memory_rag.retrieval import candidates, relevance, signals
+from memory_rag.retrieval import candidates, echoes, relevance, signals
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.meaning import Meaning, about_speakers, meaning_of
 from memory_rag.retrieval.query import Query
 from memory_rag.store import parts, passages
-from memory_rag.store.catalog import KINDS, Floats, Ints, Mask
+from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.store.index_folder import IndexFailedError
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.store import Store, View
-from memory_rag.text import dates, words
+from memory_rag.text import dates, questions, words
 
 _MAX_TERMS = 256
 _FACT_RANK = 2
 _FACTS_LIFTED = 2
+_ECHO = -2.0
+_SITTING = 6 * 3_600_000_000
 _RERANKED = 30
 _RERANK_WEIGHT = 1.5
 
@@ -42,6 +44,9 @@ class Ranking:
     signals: dict[str, Floats]
     relevant: Mask
     is_fact: Mask
+    echo: Mask
+    """Earlier askings of the query, with their answers. None counts as relevant."""
+    reworded_echo: Mask
     order: Ints
     score: Floats
     degraded: str | None = None
@@ -109,9 +114,10 @@ def _rank(
     pools = [pool for pool in pools if len(pool.rows) or pool.degraded]
     if not any(len(pool.rows) for pool in pools):
         nothing, no = np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.bool_)
-        return Ranking(view.tx, pools, nothing, nothing, nothing, {}, no, no, nothing, np.zeros(0, dtype=np.float32))
-    scale = signals.Scale.of(pools)
-    each = [_signals(pool, scale, clues, query) for pool in pools]
+        return Ranking(view.tx, pools, nothing, nothing, nothing, {}, no, no, no, no, nothing, np.zeros(0, np.float32))
+    heard = [echoes.find(view.tx, pool, query.text) for pool in pools]
+    scale = signals.Scale.of(pools, [one.every for one in heard], clues)
+    each = [_signals(pool, scale, clues, query, one) for pool, one in zip(pools, heard, strict=True)]
     names = dict.fromkeys(name for shares in each for name in shares)
     shares = {
         name: np.concatenate(
@@ -123,6 +129,7 @@ def _rank(
     ids = np.concatenate([pool.catalog.ids[pool.rows] for pool in pools])
     score = np.sum(list(shares.values()), axis=0)
     order = np.lexsort((-ids, -score))
+    echo = np.concatenate([one.every for one in heard])
     ranking = Ranking(
         tx=view.tx,
         pools=pools,
@@ -130,8 +137,10 @@ def _rank(
         row=np.concatenate([pool.rows for pool in pools]),
         ids=ids,
         signals=shares,
-        relevant=np.concatenate([relevance.relevant(pool, similarity, clues.period) for pool in pools]),
+        relevant=np.concatenate([relevance.relevant(pool, similarity, clues) for pool in pools]) & ~echo,
         is_fact=np.concatenate([pool.catalog.kind[pool.rows] == KINDS.index("fact") for pool in pools]),
+        echo=echo,
+        reworded_echo=np.concatenate([one.reworded for one in heard]),
         order=order[np.concatenate([_has_evidence(pool, clues) for pool in pools])[order]],
         score=score,
     )
@@ -141,10 +150,15 @@ def _rank(
     return ranking
 
 
-def _signals(pool: Pool, scale: signals.Scale, clues: signals.Clues, query: Query) -> dict[str, Floats]:
+def _signals(
+    pool: Pool, scale: signals.Scale, clues: signals.Clues, query: Query, heard: echoes.Echoes
+) -> dict[str, Floats]:
     if query.mode == "vector":
-        return {"vector": np.nan_to_num(pool.cosine[pool.rows])}
-    return signals.signals(pool, scale, clues)
+        shares = {"vector": np.nan_to_num(pool.cosine[pool.rows])}
+    else:
+        shares = signals.signals(pool, scale, clues, heard.every)
+    older = heard.every & ~heard.newest
+    return shares | {"echo": older * np.float32(_ECHO)} if older.any() else shares
 
 
 def _has_evidence(pool: Pool, clues: signals.Clues) -> Mask:
@@ -155,8 +169,6 @@ def _has_evidence(pool: Pool, clues: signals.Clues) -> Mask:
 
 def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, float], signals.Clues]:
     """The query's terms with their weights, and its other clues."""
-    if query.mode == "vector":
-        return {}, signals.Clues((), None, 1.0)
     found = words.query_terms(query.text)
     terms = dict.fromkeys(
         found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :], 1.0
@@ -164,9 +176,26 @@ def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, 
     private = [catalog for catalog in view.catalogs if catalog.shelf == "private"]
     names = {name: words.query_terms(name)[:1] for catalog in private for name in catalog.speakers if name}
     speakers = tuple(name for term in terms for name, first in names.items() if first == [term])
-    period = dates.period(query.text, query.now) if private else None
-    micros = period and (parts.micros(period[0]), parts.micros(period[1]))
-    return terms, signals.Clues(speakers, micros, meaning.trust if meaning else 0.0)
+    personal = bool(private) and questions.is_personal(query.text)
+    if query.mode == "vector":
+        return {}, signals.Clues(speakers, None, 1.0, personal)
+    period = _period(view.tx, query, private[0]) if private else None
+    return terms, signals.Clues(speakers, period, meaning.trust if meaning else 0.0, personal)
+
+
+def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] | None:
+    """The time that the query names. "Last time" is the last sitting of the latest session but the one in hand."""
+    if named := dates.period(query.text, query.now):
+        return parts.micros(named[0]), parts.micros(named[1])
+    if not questions.means_last_talk(query.text):
+        return None
+    in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
+    rows = np.flatnonzero((catalog.kind == KINDS.index("message")) & ~np.isin(catalog.source, in_hand))
+    if not len(rows):
+        return None
+    last = rows[catalog.time[rows].argmax()]
+    end = int(catalog.time[last]) + 1
+    return max(int(catalog.time[rows[catalog.source[rows] == catalog.source[last]]].min()), end - _SITTING), end
 
 
 def _lift_facts(ranking: Ranking) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from memory_rag.retrieval.candidates import DEPTH, Pool
-from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints
+from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
 
 WEIGHTS = {
     "keyword": 1.0,
@@ -23,6 +23,10 @@ WEIGHTS = {
 FOREIGN_TRUST = 0.1
 """What is left of the vector's weight when an English embedder is asked in another language."""
 
+WELL_COVERED = 0.8
+"""If no passage holds this much of the query, it is a paraphrase, and weight moves from its words to its meaning."""
+
+_LEAST_TRUST = 0.1
 _MIN_SPREAD = 0.1
 _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
@@ -39,6 +43,7 @@ class Clues:
     """In the order in which it names them."""
     period: tuple[int, int] | None
     vector_trust: float
+    personal: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,27 +54,39 @@ class Scale:
     source: float
     cosine: float
     spread: float
+    on_words: float
+    """Multiplies the weights of `keyword` and `source`."""
+    on_meaning: float
 
     @classmethod
-    def of(cls, pools: list[Pool]) -> "Scale":
-        keyword = max(pool.words.passage[pool.rows].max(initial=0) for pool in pools)
-        source = max(pool.words.source[pool.catalog.source[pool.rows]].max(initial=0) for pool in pools)
-        cosines = np.concatenate([pool.cosine[pool.rows] for pool in pools])
+    def of(cls, pools: list[Pool], echoes: list[Mask], clues: Clues) -> "Scale":
+        counted = [(pool, pool.rows[~echo]) for pool, echo in zip(pools, echoes, strict=True)]
+        if not any(len(rows) for _, rows in counted):
+            counted = [(pool, pool.rows) for pool in pools]
+        keyword = max(pool.words.passage[rows].max(initial=0) for pool, rows in counted)
+        source = max(pool.words.source[pool.catalog.source[rows]].max(initial=0) for pool, rows in counted)
+        cosines = np.concatenate([pool.cosine[rows] for pool, rows in counted])
         top = np.sort(cosines[~np.isnan(cosines)])[-DEPTH:]
         cosine, spread = (float(top[-1]), float(top[-1] - top[0])) if len(top) else (0.0, 0.0)
-        return cls(float(keyword) or 1.0, float(source) or 1.0, cosine, max(spread, _MIN_SPREAD))
+        covered = float(max(pool.words.coverage[rows].max(initial=0) for pool, rows in counted))
+        trust = 1.0
+        if cosine and clues.vector_trust == 1 and covered < WELL_COVERED and not any(len(p.words.exact) for p in pools):
+            trust = max(covered / WELL_COVERED, _LEAST_TRUST)
+        total = (WEIGHTS["keyword"] + WEIGHTS["vector"]) / (trust * WEIGHTS["keyword"] + WEIGHTS["vector"])
+        spread = max(spread, _MIN_SPREAD)
+        return cls(float(keyword) or 1.0, float(source) or 1.0, cosine, spread, trust * total, total)
 
 
-def signals(pool: Pool, scale: Scale, clues: Clues) -> dict[str, Floats]:
-    """Each signal's weighted share, for each row of the pool."""
+def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Floats]:
+    """Each signal's weighted share, for each row of the pool. An echo of the query lends its neighbours nothing."""
     catalog, rows = pool.catalog, pool.rows
     is_message = catalog.kind[rows] == _MESSAGE
     keyword, vector = _direct(pool, scale, clues)
     direct = np.zeros(len(catalog) + 1, dtype=np.float32)  # The last place stands for "no such row", which is -1.
-    direct[rows] = np.maximum(keyword + vector, 0)
+    direct[rows] = np.maximum(keyword + vector, 0) * ~echo
     around = _around(catalog, rows, direct)
     shares = {
-        "source": pool.words.source[catalog.source[rows]] / scale.source,
+        "source": np.minimum(pool.words.source[catalog.source[rows]] / scale.source, 1) * scale.on_words,
         "neighbours": around * ~is_message,
     }
     if is_message.any():
@@ -90,10 +107,11 @@ def signals(pool: Pool, scale: Scale, clues: Clues) -> dict[str, Floats]:
 def _direct(pool: Pool, scale: Scale, clues: Clues) -> tuple[Floats, Floats]:
     """How well rows match by their own words and vector. One that awaits its vector is judged by its words."""
     rows = pool.rows
-    keyword = pool.words.passage[rows] / np.float32(scale.keyword)
-    closeness = np.fmax(1 + (pool.cosine[rows] - scale.cosine) / scale.spread, -0.5)
+    keyword = np.minimum(pool.words.passage[rows] / np.float32(scale.keyword), 1)
+    closeness = np.minimum(np.fmax(1 + (pool.cosine[rows] - scale.cosine) / scale.spread, -0.5), 1)
     closeness = np.where(pool.catalog.vector_seq[rows] > 0, closeness, keyword) if scale.cosine else keyword * 0
-    return WEIGHTS["keyword"] * keyword, (WEIGHTS["vector"] * clues.vector_trust * closeness).astype(np.float32)
+    on_meaning = WEIGHTS["vector"] * scale.on_meaning * clues.vector_trust
+    return WEIGHTS["keyword"] * scale.on_words * keyword, (on_meaning * closeness).astype(np.float32)
 
 
 def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:

@@ -49,18 +49,19 @@ class Question:
     held: Collection[str] = ()
     """The ids of stored messages that the model reads anyway."""
 
-    def hits(self, memory: Memory, room: int, tally: Tally) -> list[Hit]:
+    def hits(self, memory: Memory, room: int, tally: Tally, *, profile: bool = True) -> list[Hit]:
         recall, meter = Recall(memory, self.user, Retrieval(), max_tokens=room, chunk_size=_CHUNK_SIZE), Meter()
 
         def find(query: str) -> list[Hit]:
             return recall.find(query, room=room, meter=meter, tally=tally, exclude=self.held)
 
-        return follow_up.retrieve(self.text, self.earlier, find)
+        found = follow_up.retrieve(self.text, self.earlier, find)
+        return found + recall.profile(self.text, found, room=room, meter=meter) if profile else found
 
     def quoted(self, memory: Memory, room: int) -> Answer:
         """The answer with no model. It is retrieved text, so it is never stored."""
         tally = Tally()
-        hits = [hit for hit in self.hits(memory, room, tally) if not _is_a_question(hit)]
+        hits = [hit for hit in self.hits(memory, room, tally, profile=False) if not _is_a_question(hit)]
         quotations = quote(self.text, hits, memory)
         citations = list({one.citation.number: one.citation for one in quotations}.values())
         return Answer(

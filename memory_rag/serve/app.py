@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -12,6 +12,7 @@ from memory_rag.memory import Memory
 from memory_rag.serve import failures, memory_routes, openai_routes, session_routes
 from memory_rag.serve.answering import Answering
 from memory_rag.serve.guard import Access, Guard
+from memory_rag.serve.strictness import check_query
 
 
 def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
@@ -27,7 +28,7 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
     )
     app.state.memory, app.state.answering = memory, answering
     for routes in (memory_routes, session_routes, openai_routes):
-        app.include_router(routes.router)
+        app.include_router(routes.router, dependencies=[Depends(check_query)])
     for kind in (MemoryRagError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, failures.handle)
     app.add_middleware(Guard, access=access)

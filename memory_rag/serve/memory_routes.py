@@ -4,13 +4,14 @@ import bisect
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, UploadFile
+from fastapi import APIRouter, Depends, Form, Query, UploadFile
 
 from memory_rag.errors import InputError
 from memory_rag.records import Context, Counts, Fact, Status
 from memory_rag.serve import shapes
 from memory_rag.serve.given import Store, User, Who
 from memory_rag.serve.removal import remove_document, remove_fact
+from memory_rag.serve.strictness import check_form
 from memory_rag.serve.tokens import ADMIN, ForbiddenError
 
 router = APIRouter()
@@ -54,7 +55,7 @@ def list_documents(
     return shapes.Sources(sources=rest[:limit], next_cursor=rest[limit - 1] if len(rest) > limit else None)
 
 
-@router.post("/documents", tags=["documents"])
+@router.post("/documents", tags=["documents"], dependencies=[Depends(check_form)])
 def upload_document(
     file: UploadFile,
     memory: Store,

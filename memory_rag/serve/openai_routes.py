@@ -26,6 +26,12 @@ async def list_models(how: How, _: Who) -> ModelList:
     return ModelList(data=[ListedModel(id=how.upstream.name if how.upstream else relay.QUOTING)])
 
 
+@router.get("/models/{model:path}")
+async def get_model(model: str, _: Who) -> ListedModel:
+    """Any name is taken, as in a chat completion."""
+    return ListedModel(id=model)
+
+
 @router.post("/chat/completions", responses=DOCUMENTED)
 async def create_completion(
     body: CompletionRequest,

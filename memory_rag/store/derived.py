@@ -13,7 +13,7 @@ from memory_rag.store.scopes import SHARED
 
 Standing = Literal["intact", "changed", "gone"]
 
-REDACTED = "[Removed: this answer cited something that has been forgotten.]"
+REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
 
 _WORD_START = re.compile(r"(?<![^\s。！？，；、])\S")
 
@@ -70,7 +70,9 @@ def remove(
     redacted = [answer for answer in answers if answer.source.scope in redact_in]
     leave_recall(tx, [answer.id for answer in answers])
     for answer in redacted:
-        payload = {key: value for key, value in answer.payload.items() if key not in ("content", "citations")}
+        payload = {
+            key: value for key, value in answer.payload.items() if key not in ("content", "citations", "draws_on")
+        }
         parts.update(tx, replace(answer, text=REDACTED, payload=payload))
     summaries = [summary for summary in summaries_of(tx, [*doomed, *redacted]) if summary.id not in everything]
     leave_recall(tx, [summary.id for summary in summaries])

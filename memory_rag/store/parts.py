@@ -254,6 +254,12 @@ def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
     return _select(tx, f"s.scope = ? AND s.kind = 'fact' {condition} ORDER BY p.time, p.id", scope, *values)
 
 
+def superseded_origins(tx: Transaction, scope: str) -> list[str]:
+    """The ids of the messages from which facts were drawn that no longer hold."""
+    old = _select(tx, "s.scope = ? AND s.kind = 'fact' AND p.superseded_at IS NOT NULL", scope)
+    return [fact.payload["origin"]["message"] for fact in old if "origin" in fact.payload]
+
+
 def link(tx: Transaction, links: Sequence[Link]) -> None:
     tx.many("INSERT INTO derived VALUES (?, ?, ?, ?)", links)
 

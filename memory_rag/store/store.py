@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -32,6 +33,7 @@ Index = KeywordIndex | VectorIndex | ServerIndex
 _CATALOGS = 1_024
 _CACHED_VECTORS = 300_000
 _LONG_TAIL = 4_096
+_NOT_A_PATH = re.compile(r"://|\0|(?:^| )(?:host|dbname|password)=")
 
 log = logging.getLogger(__name__)
 
@@ -198,8 +200,8 @@ class Store:
 def _folder(place: str | PathLike[str] | None) -> Path:
     if place is None:
         return Path(tempfile.mkdtemp(prefix="memory-rag-")).resolve()
-    if not isinstance(place, str | PathLike) or not str(place) or "://" in str(place) or "\0" in str(place):
-        raise InputError("A store is a folder's path or a postgresql:// URL. Leave it out for an ephemeral store.")
+    if not isinstance(place, str | PathLike) or not str(place) or _NOT_A_PATH.search(str(place)):
+        raise InputError("A store is a folder's path, or a URL such as postgresql://USER@HOST/DATABASE.")
     return Path(place).expanduser().resolve()
 
 
