@@ -73,3 +73,18 @@ def test_another_users_fact_is_as_good_as_missing(memory):
 def test_an_unusable_fact_is_refused(memory, text):
     with pytest.raises(InputError, match="A fact"):
         memory.remember(text)
+
+
+def test_an_update_supersedes_a_fact_dated_in_the_future(memory):
+    old = memory.remember("The trip goes to Lyon.", time="2999-01-01")
+    memory.update_fact(old.id, "The trip goes to Porto.")
+    assert texts(memory.facts()) == ["The trip goes to Porto."]
+
+
+def test_undoing_a_turn_brings_back_the_fact_that_it_superseded(memory):
+    memory.remember("Lives in Lyon.", key="home")
+    chat = memory.conversation("s")
+    said = chat.add("user", "I moved to Porto.")
+    memory.remember("Lives in Porto.", key="home", origin=Origin(session="s", message=said.id))
+    chat.delete_turn()
+    assert texts(memory.facts()) == texts(memory.search("lives")) == ["Lives in Lyon."]

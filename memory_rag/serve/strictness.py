@@ -28,9 +28,9 @@ def _query_names(dependant: Dependant) -> Iterator[str]:
 def _check(what: str, given: Iterable[str], known: Collection[str]) -> None:
     for name, count in Counter(given).items():
         if name not in known:
-            way = "Name the user in the URL: ?user=NAME" if what == "form field" and name == "user" else ""
-            raise InputError(
-                f"There is no {what} {name[:80]!r}. {way or 'This route takes: ' + (', '.join(sorted(known)) or 'none')}"
-            )
+            way = f"This route takes: {', '.join(sorted(known)) or 'none'}"
+            if what == "form field" and name == "user":
+                way = "Name the user in the URL: ?user=NAME"
+            raise InputError(f"There is no {what} {name[:80]!r}. {way}")
         if count > 1:
             raise InputError(f"The {what} {name!r} is given {count} times. Send one in each request.")

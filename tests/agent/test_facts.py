@@ -178,3 +178,19 @@ def test_a_run_that_fails_changes_no_fact(notes):
     with pytest.raises(ModelError):
         agent.run("I play chess.")
     assert known(notes) == []
+
+
+def test_a_personal_task_brings_facts_that_no_search_would_find(notes):
+    notes.remember("Allergic to peanuts.", user="u1")
+    notes.remember("Allergic to soy.", user="u2")
+    agent, _ = extracting(notes, "An apple.", "Paris.", extract_facts=False)
+    assert [passage.text for passage in agent.run("Suggest a snack.").passages] == ["Allergic to peanuts."]
+    assert not agent.run("What is the capital of France?").passages
+
+
+def test_a_request_to_forget_does_not_keep_what_it_names_in_recall(notes):
+    fact = notes.remember("The user keeps bees.", user="u1")
+    change = {"action": "delete", "id": fact.id, "evidence": "Forget that I keep bees"}
+    agent, _ = extracting(notes, "Done.", {"changes": [change]})
+    agent.run("Forget that I keep bees.")
+    assert known(notes) == notes.search("bees", user="u1") == []

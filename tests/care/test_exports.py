@@ -153,3 +153,11 @@ def test_any_changed_value_is_refused_or_gives_a_store_that_works(export, folder
             assert not memory.import_(tmp_path / "again.jsonl")
 
     check()
+
+
+def test_an_export_replaces_an_earlier_one_but_no_other_file(full, tmp_path):
+    assert full.export(tmp_path / "all.jsonl") == full.export(tmp_path / "all.jsonl")
+    (tmp_path / "thesis.txt").write_text("Years of work.")
+    with pytest.raises(InputError, match="is not an export"):
+        full.export(tmp_path / "thesis.txt")
+    assert (tmp_path / "thesis.txt").read_text() == "Years of work."

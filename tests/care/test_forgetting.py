@@ -74,3 +74,19 @@ def test_an_answer_leaves_recall_with_the_passage_that_it_cited(memory, change):
     else:
         memory.forget(source="hours")
     assert memory.search("17", user="dana") == []
+
+
+def test_a_subfolder_is_forgotten_by_its_name(memory, folder):
+    for name in ("hr/a.md", "hr-public/b.md"):
+        (folder / name).parent.mkdir()
+        (folder / name).write_text("Apples.")
+    memory.ingest(folder)
+    assert memory.forget(source="docs/hr/").documents == 1
+    assert memory.sources() == ["docs/hr-public/b.md"]
+
+
+def test_a_fact_is_forgotten_by_its_key(memory):
+    for city in ("Lyon", "Porto"):
+        memory.remember(f"Lives in {city}.", key="home", user="dana")
+    assert not memory.forget(fact="home", user="eli")
+    assert memory.forget(fact="home", user="dana").facts == 2

@@ -83,3 +83,15 @@ def test_wrong_options_are_explained(run, options, status, message):
     found, out, err = run(*options)
     assert (found, out) == (status, "")
     assert message in err
+
+
+def test_a_report_never_overwrites_the_questions(run, questions):
+    before = questions.read_bytes()
+    status, _, err = run("--html", questions)
+    assert (status, "would be overwritten" in err, questions.read_bytes()) == (1, True, before)
+
+
+def test_a_report_inside_the_folder_is_not_searched(run, shop):
+    run("--html", shop / "report.html", "--trec", shop.parent / "first.trec")
+    run("--trec", shop.parent / "second.trec")
+    assert (shop.parent / "second.trec").read_text() == (shop.parent / "first.trec").read_text()

@@ -295,3 +295,10 @@ def test_table_rows_keep_their_header(memory, folder):
     memory.ingest(folder)
     assert "price" in memory.search("widget177")[0].table_header
     assert "price" in memory.context("widget177").text
+
+
+def test_a_virtual_environment_is_left_out(memory, folder):
+    (folder / "env").mkdir()
+    for name in ("notes.txt", "env/pyvenv.cfg", "env/module.py"):
+        (folder / name).write_text("Apples.")
+    assert memory.ingest(folder).added == ["docs/notes.txt"]

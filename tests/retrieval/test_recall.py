@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from memory_rag import Message, ToolCall
+from memory_rag import Message, Origin, ToolCall
 
 MAY = datetime(2023, 5, 8, 14, tzinfo=UTC)
 
@@ -74,3 +74,36 @@ def test_documents_do_not_crowd_out_a_fact(memory):
     memory.remember("Dana is vegetarian and cooks no meat.", user="dana")
     assert "fact" in [hit.kind for hit in memory.search("What should I cook for dinner?", user="dana")]
     assert "vegetarian" in memory.context("What should I cook for dinner?", user="dana", max_tokens=300).text
+
+
+def test_a_conversation_stays_out_of_recall_when_it_is_resumed(memory):
+    memory.conversation("private", remember_exchange=False).add("user", "I keep bees.")
+    memory.conversation("private").add("user", "The bees swarmed.")
+    assert memory.search("bees") == []
+    memory.conversation("private", remember_exchange=True).add("user", "The bees are back.")
+    assert [hit.text for hit in memory.search("bees")] == ["The bees are back."]
+
+
+def test_earlier_askings_of_a_question_do_not_bury_its_answer(memory):
+    question = "What is my dog called?"
+    memory.conversation("first").add("user", "We adopted a dog and named him Biscuit.")
+    for n in range(6):
+        memory.conversation(f"again{n}").extend([Message("user", question), Message("assistant", "I do not know.")])
+    assert "first" in [hit.source for hit in memory.search(question, k=3)]
+    assert [hit.source for hit in memory.context(question).hits] == ["first"]
+
+
+def test_last_time_means_the_session_before_the_one_in_hand(memory):
+    memory.conversation("old").add("user", "The fence needs paint.", time="2023-01-05")
+    memory.conversation("recent").add("user", "The tomatoes have blight.", time="2023-03-05")
+    in_hand = memory.conversation("now").add("user", "Hello again.", time="2023-04-05")
+    assert memory.context("What did we talk about last time?", exclude=[in_hand.id]).hits[0].source == "recent"
+
+
+def test_the_words_behind_a_superseded_fact_are_marked_and_come_last(memory):
+    said = memory.conversation("s").add("user", "I live in Lyon.")
+    memory.remember("Lives in Lyon.", key="home", origin=Origin(session="s", message=said.id))
+    memory.remember("Lives in Porto.", key="home")
+    first, last = memory.context("Where do I live?").hits
+    assert first.text == "Lives in Porto."
+    assert last.text.startswith("User: I live in Lyon. [Since corrected")

@@ -187,3 +187,15 @@ def test_responses_say_when_chroma_is_down(serve, tmp_path):
             assert "keyword only" in client.post("/sessions/a/chat", json={"message": "bin 7"}).json()["warnings"][0]
             asked = {"messages": [{"role": "user", "content": "bin 7"}]}
             assert "keyword only" in client.post("/v1/chat/completions", json=asked).json()["warnings"][0]
+
+
+def test_a_misplaced_user_is_refused_rather_than_sharing_the_upload(served, memory):
+    file = {"file": ("diary.txt", b"Private words.")}
+    for options, cause in (
+        ({"params": {"usr": "dana"}}, "no query parameter 'usr'"),
+        ({"params": [("user", "dana"), ("user", "omar")]}, "given 2 times"),
+        ({"data": {"user": "dana"}}, "?user=NAME"),
+    ):
+        response = served.admin.post("/documents", files=file, **options)
+        assert (response.status_code, cause in response.json()["error"]["message"]) == (400, True)
+    assert memory.status().documents == 0

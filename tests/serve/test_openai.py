@@ -71,6 +71,13 @@ def test_history_that_is_sent_again_is_neither_stored_nor_recalled_twice(serve, 
     assert json.dumps(model.requests[-1]).count("Biscuit") == 1
 
 
+def test_the_same_words_in_a_later_chat_are_stored_again(serve, memory):
+    client, said = serve(ScriptedModel(default="Noted.")).openai(), ["I like tea.", "I like coffee.", "I like tea."]
+    for text in said:
+        ask(client, [user(text)])
+    assert stored(memory)[::2] == said
+
+
 def test_a_forgotten_session_does_not_come_back_with_the_history(serve, memory):
     client, history = serve(ScriptedModel(default="Noted.")).openai(), [user("My PIN is 4417.")]
     ask(client, history)
@@ -187,6 +194,7 @@ def test_chunks_arrive_as_they_come_and_leaving_stops_the_model(serve, memory, s
 @both_ways
 def test_with_no_model_the_sources_are_quoted(served, shop, stream):
     assert [model.id for model in served.openai().models.list()] == ["memory-rag"]
+    assert served.openai().models.retrieve("memory-rag").id == "memory-rag"
     answer = ask(served.openai(), [user(REFUND)], stream=stream)
     assert answer == ('"Refunds are given within 30 days of delivery." [1]', ["returns.md"])
     assert stored(shop) == [REFUND]
