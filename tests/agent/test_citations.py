@@ -48,12 +48,16 @@ def test_no_answer_or_passage_makes_a_citation_of_what_was_not_given(answer, pas
     assert len(set(reply.unmatched)) == len(reply.unmatched)
 
 
-@given(st.lists(st.tuples(PROSE, st.integers(0, 9999) | st.integers(1, 2)), min_size=1, max_size=6))
+@given(st.lists(st.tuples(PROSE, st.integers(0, 999) | st.integers(1, 2)), min_size=1, max_size=6))
 def test_every_mark_in_prose_is_either_cited_or_reported(sentences):
     reply = reply_with(" ".join(f"{words}[{number}]." for words, number in sentences))
     numbers = list(dict.fromkeys(number for _, number in sentences))
     assert [citation.number for citation in reply.citations] == [number for number in numbers if number in (1, 2)]
     assert reply.unmatched == [number for number in numbers if number not in (1, 2)]
+
+
+def test_a_year_in_brackets_is_no_mark():
+    assert reply_with("It was ruled so in Smith [2019].").unmatched == []
 
 
 def test_a_mark_that_opens_a_sentence_is_judged_by_what_follows_it():

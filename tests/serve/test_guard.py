@@ -11,7 +11,7 @@ def test_only_health_and_the_api_description_need_no_token(served):
     assert served.anonymous.get("/docs").status_code == served.anonymous.get("/health").status_code == 200
     for path in paths.keys() - {"/health"}:
         for method in paths[path]:
-            response = served.anonymous.request(method, path.format(source="health", session="a", id="a"))
+            response = served.anonymous.request(method, path.format(source="health", session="a", id="a", model="a"))
             assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
 
 

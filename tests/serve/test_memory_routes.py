@@ -101,11 +101,12 @@ def test_a_users_token_reaches_only_that_user(served, memory):
 def test_every_route_refuses_a_users_token_that_names_another_user(served):
     paths = served.anonymous.get("/openapi.json").json()["paths"]
     bodies = {"/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}]}}
-    for path in paths.keys() - {"/health", "/v1/models"}:
+    for path in paths.keys() - {"/health", "/status", "/v1/models", "/v1/models/{model}"}:
         for method in paths[path]:
             url = path.format(source="a", session="a", id="a")
             response = served.dana.request(method, url, params={"user": "omar"}, json=bodies.get(path, {}))
             assert response.status_code == 403, (method, path)
+    assert served.dana.get("/status").status_code == 403
 
 
 def test_a_users_token_cannot_change_shared_documents(served, memory, folder):

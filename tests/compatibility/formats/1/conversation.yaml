@@ -10,33 +10,33 @@ messages:
   time: '2023-05-08T10:00:00+02:00'
   metadata:
     channel: web
-  id: f38d18d1739448e8af05401c60022755
-  turn: ca472f41102d43da86fdad3cfa5e38d2
+  id: 49dd825added4cb6b8cc4b0dc04b963c
+  turn: aa12a0b4508b46259761ee72b52e6525
 - role: assistant
   content: ''
-  time: '2026-12-25T08:03:42.467306+00:00'
-  id: 14eee1afaae54350834ec79e584086f2
-  turn: ca472f41102d43da86fdad3cfa5e38d2
+  time: '2026-12-25T08:35:32.134594+00:00'
+  id: a81bcc02261249f8a186fc0f6e6cdefb
+  turn: aa12a0b4508b46259761ee72b52e6525
   tool_calls:
   - id: c1
     name: hives
     arguments: '{}'
 - role: tool
   content: '3'
-  time: '2026-12-25T08:03:42.468678+00:00'
-  id: a7cb41d245904767858cd6c82bdddf32
-  turn: ca472f41102d43da86fdad3cfa5e38d2
+  time: '2026-12-25T08:35:32.142602+00:00'
+  id: f6b4dd44a6af4751bcc0746e53c03fd7
+  turn: aa12a0b4508b46259761ee72b52e6525
   tool_call_id: c1
 - role: user
   content: When does the shop close?
-  time: '2026-12-25T08:03:43.299194+00:00'
-  id: 7ea0bbeebf9142fa8bb0650910ba2c65
-  turn: 9ea6f0dea4d54809b6fd124b613c27b9
+  time: '2026-12-25T08:35:33.049999+00:00'
+  id: 9cd0ba9b0b604bafab8987fe6ea623a9
+  turn: 0edd2b9788874242b116d1e00d38f83e
 - role: assistant
   content: At 17 [1].
-  time: '2026-12-25T08:03:43.718549+00:00'
-  id: 3215cae0a3604174b200c43dd0608cea
-  turn: 9ea6f0dea4d54809b6fd124b613c27b9
+  time: '2026-12-25T08:35:33.521032+00:00'
+  id: f13d58d7698d4d4cb335a359d0cdc374
+  turn: 0edd2b9788874242b116d1e00d38f83e
   citations:
   - number: 1
     source: notes/hours.md
