@@ -50,7 +50,8 @@ def check_store(memory, tmp_path):
 
 def test_a_store_opens(released, tmp_path):
     with tarfile.open(released / "store.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
+        archive.extractall(tmp_path)
     with Memory(tmp_path / "store") as memory:
         check_store(memory, tmp_path)
 
