@@ -15,7 +15,8 @@ MAX_DOCUMENT_CHARS = 50_000_000
 MAX_MESSAGE_CHARS = 10_000_000
 MAX_QUERY_CHARS = 100_000
 MAX_FACT_CHARS = 10_000
-MAX_NAME_CHARS = 600  # Keeps a scope and a name within one PostgreSQL index entry.
+MAX_NAME_CHARS = 600
+MAX_NAME_BYTES = 1_600  # Keeps a scope and a name within one PostgreSQL index entry.
 MAX_USER_CHARS = 256
 MAX_METADATA_BYTES = 64_000
 MAX_METADATA_DEPTH = 32
@@ -47,6 +48,8 @@ def checked_name(value: object, what: str, limit: int = MAX_NAME_CHARS) -> str:
         raise InputError(f"{what} must not be empty.")
     if name != value:
         raise InputError(f"{what} must not hold a NUL or a lone surrogate: {value!r}.")
+    if limit <= MAX_NAME_CHARS and (size := len(name.encode())) > MAX_NAME_BYTES:
+        raise InputError(f"{what} has {size:,} bytes in UTF-8, and the limit is {MAX_NAME_BYTES:,}.")
     return name
 
 

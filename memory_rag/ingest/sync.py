@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from memory_rag.checks import MAX_NAME_CHARS
+from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
 from memory_rag.ingest import loading, readers, roots
 from memory_rag.ingest.walk import File, Found, Selection, display, walk
@@ -124,7 +124,7 @@ class _Sync:
 
     def _examine(self, name: str, file: File) -> _Change | None:
         """What must be written for one file, which is also noted in the report."""
-        if len(name) > MAX_NAME_CHARS:
+        if len(name) > MAX_NAME_CHARS or len(name.encode(errors="replace")) > MAX_NAME_BYTES:
             self._report.skipped.append(Skipped(source=name, reason="too_large", detail="Its path is too long."))
             return None
         known = self._known.get(name)

@@ -28,6 +28,7 @@ PAST_A_LIMIT = {
     "query": lambda m: m.search("x" * (checks.MAX_QUERY_CHARS + 1)),
     "context query": lambda m: m.context("x" * (checks.MAX_QUERY_CHARS + 1)),
     "source": lambda m: m.add("Text.", source="x" * (checks.MAX_NAME_CHARS + 1)),
+    "wide source": lambda m: m.add("Text.", source="茶" * (checks.MAX_NAME_BYTES // 3 + 1)),
     "session": lambda m: m.conversation("x" * (checks.MAX_NAME_CHARS + 1)),
     "user": lambda m: m.remember("Text.", user="x" * (checks.MAX_USER_CHARS + 1)),
     "metadata": lambda m: m.add("Text.", source="a", metadata={"a": "x" * checks.MAX_METADATA_BYTES}),
@@ -47,7 +48,7 @@ def test_past_a_limit_the_refusal_names_it_and_nothing_is_stored(memory, what):
 def test_the_longest_names_fit_in_the_widest_characters(memory):
     name, user = (
         "".join(chr(0x20000 + at * 7_919 % 40_000) for at in range(size))
-        for size in (checks.MAX_NAME_CHARS, checks.MAX_USER_CHARS)
+        for size in (checks.MAX_NAME_BYTES // 4, checks.MAX_USER_CHARS)
     )
     memory.add("A kettle.", source=name, user=user)
     memory.conversation(name, user=user).add("user", "My kettle.")
