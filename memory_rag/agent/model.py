@@ -21,6 +21,8 @@ REQUEST_OVERHEAD = 5  # The template's opening of the reply.
 _LISTING_SECONDS = 5.0
 _CALIBRATES_FROM = 256
 _LARGEST_DRIFT = 2.0
+# How far an unknown tokenizer may count over ours: at first, and once the server has reported a count.
+_DOUBT, _DOUBT_CALIBRATED = 1.25, 1.1
 _SDK_ARGUMENTS = ("model", "messages", "stream", "stream_options", "tools", "tool_choice", "response_format")
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
@@ -35,6 +37,8 @@ class Budget:
     reserve: int
     room: int
     """What the messages and tools of a request may take, by our count."""
+    margin: int
+    """The part of `room` that only the task in hand may use, in case the server counts more than we do."""
     assumed: bool
     """Nobody gave the size of the window."""
 
@@ -46,6 +50,7 @@ class ChatModel:
         self._window = context_length or known_window(name)
         self._asked = self._window is not None
         self._drift = 1.0  # The server's tokens for each of ours.
+        self._doubt = 1.0 if meter.is_users or known_window(name) else _DOUBT
         self._hidden_opening = False
         self._quirks = Quirks()
 
@@ -69,7 +74,9 @@ class ChatModel:
         window = min(sizes, default=CAUTIOUS_WINDOW)
         longest_reply = self._options.get("max_completion_tokens") or self._options.get("max_tokens")
         kept = longest_reply if fit.reserve_tokens is None and longest_reply else reserve(fit, window)
-        return Budget(window, kept, int((window - kept) / self._drift) - REQUEST_OVERHEAD, assumed=not sizes)
+        room = int((window - kept) / self._drift)
+        safe = int((self._window or window) / self._drift / self._doubt)
+        return Budget(window, kept, room - REQUEST_OVERHEAD, margin=max(0, room - safe), assumed=not sizes)
 
     def complete(
         self, messages: Sequence[Message], tally: Tally, *, tool_tokens: int = 0, stream: bool = False, **fields: Any
@@ -96,6 +103,7 @@ class ChatModel:
         counted = self._meter.messages(list(messages)) + tool_tokens + REQUEST_OVERHEAD
         if completion.input_tokens and counted >= _CALIBRATES_FROM and not any(message.media for message in messages):
             self._drift = min(max(completion.input_tokens / counted, 1.0), _LARGEST_DRIFT)
+            self._doubt = min(self._doubt, _DOUBT_CALIBRATED)
         written = Message("assistant", completion.text, tool_calls=completion.tool_calls)
         tally.spend(completion.input_tokens or counted, completion.output_tokens or self._meter.message(written))
         return completion

@@ -47,7 +47,7 @@ class Composer:
         """The tokens that retrieval may fill, and the ids of the messages that the request is sure to hold."""
         trimmer, room = self._trimmer(), self._room(instructions)
         hand = self._in_hand(turn, room)
-        room -= self._meter.messages(hand) + self._cost(section({1: _NO_HIT}))
+        room -= self._meter.messages(hand) + self._cost(section({1: _NO_HIT})) + self._budget().margin
         wanted = self._settings.recall.max_tokens if self._settings.recall else 0
         left = max(int(room * _HISTORY_SHARE), room - wanted)
         summary = self._cost(self._summary(left))
@@ -60,8 +60,8 @@ class Composer:
         self, instructions: str, turn: list[Message], hits: Sequence[Hit] | None, ceiling: int | None
     ) -> Request:
         """`hits` is None where there was no search. Only what cannot be dropped may go over the `ceiling`."""
-        most = self._room(instructions)
-        room = most if ceiling is None else most - max(0, self._budget().room - ceiling)
+        most, budget = self._room(instructions), self._budget()
+        room = most - max(budget.margin, 0 if ceiling is None else budget.room - ceiling)
         wanted = self._cost(self._context(hits))
         hand = self._in_hand(turn, room - min(wanted, int(room * _PASSAGES_SHARE)), room, most)
         room -= self._meter.messages(hand)
@@ -74,7 +74,6 @@ class Composer:
         if hits:
             hits = [hit for hit in hits if not self._is_held(hit, held, bool(summary))] or None
         context = self._context(hits)
-        budget = self._budget()
         tokens = TokenReport(
             system=REQUEST_OVERHEAD + MESSAGE_OVERHEAD + self._meter.text(instructions),
             context=self._cost(context),

@@ -29,6 +29,7 @@ class Meter:
         if count is not None and not callable(count):
             raise InputError(f"token_counter must be a function from text to a number, not {type(count).__name__}.")
         self._count = count or count_tokens
+        self.is_users = count is not None
         self._known: dict[tuple[int, int], int] = {}
 
     def text(self, text: str) -> int:

@@ -54,7 +54,7 @@ class Exchange:
     def prepare(self, budget: Budget, meter: Meter) -> dict[str, Any]:
         """The client's body, with the passages that fit beside it in its system prompt."""
         body = self._request.passed_on()
-        room = budget.room - _cost(body, meter) - meter.text(section({1: Hit(text="", source="")}))
+        room = budget.room - budget.margin - _cost(body, meter) - meter.text(section({1: Hit(text="", source="")}))
         room = min(max(room, _LEAST_ROOM) if budget.assumed else room, self._how.memory_tokens)
         if room < 1:
             self._tally.warn("The context window has no room for retrieved passages.")
