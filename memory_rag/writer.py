@@ -12,7 +12,7 @@ from memory_rag.store import derived, parts, passages, vectors
 from memory_rag.store.interrupts import interruptible
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.passages import Stored, embed_hash
-from memory_rag.store.scopes import shelf_of
+from memory_rag.store.scopes import SHELVES, shelf_of
 from memory_rag.store.store import Store
 from memory_rag.text.chunking import DEFAULT_PASSAGE_SIZE, Passage, chunk
 from memory_rag.text.layout import Document
@@ -21,6 +21,7 @@ BATCH = 256
 """Passages embedded between two commits."""
 
 _SMALL = 32
+_LONGEST_WAIT = 7 * BATCH  # Within one write of the vector index.
 
 log = logging.getLogger(__name__)
 
@@ -135,15 +136,23 @@ class Writer:
 
     def embed_pending(self, scope: str | None, advance: Callable[[int], object] = lambda count: None) -> int:
         """Embed all that waits in a scope, or in the whole store."""
-        embedded = 0
+        embedded = done = indexed = 0
+        indexes = [self.store.vectors[shelf] for shelf in ([shelf_of(scope)] if scope else SHELVES)]
         while True:
             with self.store.ledger.read() as tx:
                 batch = vectors.pending(tx, scope, BATCH)
             if not batch or (active := self.embedding.active()) is None:
-                return embedded
+                break
             embedded += self.embed(active, batch)
+            done += len(batch)
             advance(len(batch))
-            self.store.follow([self.store.vectors[shelf_of(batch[0].scope)]], due_only=True)
+            # Each write goes over the whole index, so a long run writes ever more seldom.
+            if done - indexed >= min(done // 3, _LONGEST_WAIT):
+                self.store.follow(indexes, due_only=True)
+                indexed = done
+        if done > indexed:
+            self.store.follow(indexes, due_only=True)
+        return embedded
 
     def _vectors(self, active: Active, scope: str, cut: Iterable[Passage]) -> tuple[dict[str, bytes], int]:
         """A vector for each passage's text, and how many of them had to be computed."""

@@ -5,6 +5,7 @@ Exits with 1 if a row could not be measured; a missed target only shows in the t
 """
 
 import argparse
+import compileall
 import json
 import os
 import sys
@@ -70,6 +71,7 @@ def prepared(arguments: argparse.Namespace) -> Runner:
     cache, sizes = _CACHE / "speed", QUICK if arguments.quick else FULL
     cache.mkdir(parents=True, exist_ok=True)
     MiniLM().embed_query("Any download happens now, not in a timed run.")
+    compileall.compile_dir(ROOT / "memory_rag", quiet=1)  # As pip does for the peers, but not in an editable install.
     peers = None if arguments.ours_only else Environment(_CACHE / "peers")
     if peers:
         peers.prepare()

@@ -21,7 +21,7 @@ from memory_rag.store.index_folder import BATCH, Changes, IndexFolder, State, is
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.scopes import Shelf
 
-_BATCH = 1_000
+_BATCH = 2_000
 _QUERY_WAIT_SECONDS = 0.5
 
 
@@ -44,9 +44,9 @@ _owner: list[int] = []
 """The process that first opened a client. Chroma's threads do not survive a fork, so its children do without."""
 
 
-def next_vectors(tx: Transaction, shelf: Shelf, after: int) -> tuple[list[vectors.Entry], int]:
-    added = vectors.on_shelf(tx, shelf, after, _BATCH)
-    return added, added[-1].seq if len(added) == _BATCH else tx.seq
+def next_vectors(tx: Transaction, shelf: Shelf, after: int, limit: int) -> tuple[list[vectors.Entry], int]:
+    added = vectors.on_shelf(tx, shelf, after, limit)
+    return added, added[-1].seq if len(added) == limit else tx.seq
 
 
 class VectorIndex(IndexFolder[vectors.Entry]):
@@ -134,7 +134,7 @@ class VectorIndex(IndexFolder[vectors.Entry]):
         chroma.library()
 
     def _added(self, tx: Transaction, after: int) -> tuple[list[vectors.Entry], int]:
-        return next_vectors(tx, self._shelf, after)
+        return next_vectors(tx, self._shelf, after, _BATCH)
 
     def _apply(self, state: State, changes: Changes[vectors.Entry]) -> None:
         opened = self._opened(state)

@@ -91,11 +91,9 @@ class ServerIndex:
             if restored := handle.applied > tx.seq:  # The ledger came back from an older backup.
                 changes: Changes[Any] = Changes([], [], 0)
             else:
-                added, through = next_vectors(tx, self._shelf, handle.applied)
+                added, through = next_vectors(tx, self._shelf, handle.applied, _CAP)
                 gone = passages.removed(tx, self._shelf, handle.applied, through)
-                changes = Changes(added[:_CAP], [number for number in gone if number <= handle.applied], through)
-                if len(added) > _CAP:
-                    changes = Changes(changes.added, changes.removed, added[_CAP - 1].seq)
+                changes = Changes(added, [number for number in gone if number <= handle.applied], through)
         if restored:
             self.discard()
         elif changes.added or changes.removed:
