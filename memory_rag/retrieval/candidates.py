@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from memory_rag.retrieval import bm25
+from memory_rag.retrieval.aside import aside
 from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.store.index_folder import IndexFailedError
 from memory_rag.store.ledger import Transaction
@@ -20,6 +22,8 @@ NARROW = 2_000
 
 _OVERFETCH_LIMIT = 1_000
 _FACTS = 500
+_LENDING = 5
+"""Of documents, one candidate in this many brings its neighbours. The others have too little to lend them."""
 
 
 @dataclass
@@ -34,6 +38,12 @@ class Pool:
     degraded: str | None = None
 
 
+class _ByMeaning(NamedTuple):
+    rows: Ints
+    cosine: Floats
+    degraded: str | None = None
+
+
 def gather(
     store: Store,
     view: View,
@@ -43,44 +53,68 @@ def gather(
     depth: int,
     period: tuple[int, int] | None,
 ) -> list[Pool]:
+    searched = list(zip(view.catalogs, allowed, strict=True))
+
+    def by_words() -> list[tuple[bm25.Matches, Ints]]:
+        matches = zip(searched, bm25.match(view.catalogs, terms), strict=True)
+        return [(words, _best_worded(catalog, mask, words, depth)) for (catalog, mask), words in matches]
+
+    # Chroma answers without Python's lock, so the words are matched meanwhile.
+    with aside(
+        by_words, worthwhile=bool(vectors and terms) and max(map(len, view.catalogs), default=0) > NARROW
+    ) as worded:
+        meant = [
+            _nearest(store, view.tx, catalog, mask, vectors.get(catalog.shelf), depth) for catalog, mask in searched
+        ]
+        found = worded()
     pools = []
-    for catalog, mask, words in zip(view.catalogs, allowed, bm25.match(view.catalogs, terms), strict=True):
-        pool = Pool(catalog, mask, catalog.ids[:0], words, np.full(len(catalog), np.nan, dtype=np.float32))
+    for (catalog, mask), (words, by_word), by_meaning in zip(searched, found, meant, strict=True):
         vector = vectors.get(catalog.shelf)
-        matched = np.flatnonzero((words.passage > 0) & mask)
-        with_source = words.passage[matched] + 0.5 * words.source[catalog.source[matched]]
-        found = [best(matched, with_source, depth)]
-        if vector is not None:
-            found.append(_nearest(store, view.tx, pool, vector, depth))
-        if catalog.shelf == "private":
+        if catalog.shelf == "private":  # A subject runs on over more turns than passages.
             facts = np.flatnonzero((catalog.kind == KINDS.index("fact")) & mask)[-_FACTS:]
-            found.append(facts if vector is not None else facts[words.passage[facts] > 0])
-            if period:
-                then = np.flatnonzero((catalog.time >= period[0]) & (catalog.time < period[1]) & mask)
-                found.append(best(then, words.passage[then], 4 * depth))
-        seeds = np.concatenate(found)
-        reach = 2 if catalog.shelf == "private" else 1  # A subject runs on over more turns than passages.
-        around = np.unique(np.concatenate([seeds, *catalog.neighbours(seeds, reach)]))
-        pool.rows = around[(around >= 0) & mask[around]]
+            facts = facts if vector is not None else facts[words.passage[facts] > 0]
+            seeds = np.concatenate([by_word, by_meaning.rows, facts, _said_in(catalog, mask, words, period, depth)])
+            near = catalog.neighbours(seeds, 2)
+        else:
+            seeds = np.concatenate([by_word, by_meaning.rows])
+            lenders = depth // _LENDING
+            near = catalog.neighbours(np.concatenate([by_word[:lenders], by_meaning.rows[:lenders]]), 1)
+        around = np.unique(np.concatenate([seeds, *near]))
+        rows = around[(around >= 0) & mask[around]]
         if vector is not None:
-            _score(view.tx, pool, pool.rows, vector)
-        pools.append(pool)
+            _score(view.tx, catalog, by_meaning.cosine, rows, vector)
+        pools.append(Pool(catalog, mask, rows, words, by_meaning.cosine, by_meaning.degraded))
     return pools
 
 
 def best(rows: Ints, scores: Floats, count: int) -> Ints:
-    """The `count` rows with the highest scores, in no order. Of equals, the newest are taken."""
-    if len(rows) <= count:
-        return rows
-    lowest = np.partition(scores, -count)[-count]
-    above = rows[scores > lowest]
-    return np.concatenate([above, np.sort(rows[scores == lowest])[len(above) - count :]])
+    """The `count` rows with the highest scores, best first. Of equals, the newest go first."""
+    if len(rows) > count:
+        high = scores >= np.partition(scores, -count)[-count]
+        rows, scores = rows[high], scores[high]
+    return rows[np.lexsort((-rows, -scores))[:count]]
 
 
-def _nearest(store: Store, tx: Transaction, pool: Pool, vector: Floats, depth: int) -> Ints:
+def _best_worded(catalog: Catalog, mask: Mask, words: bm25.Matches, depth: int) -> Ints:
+    matched = np.flatnonzero((words.passage > 0) & mask)
+    return best(matched, words.passage[matched] + 0.5 * words.source[catalog.source[matched]], depth)
+
+
+def _said_in(catalog: Catalog, mask: Mask, words: bm25.Matches, period: tuple[int, int] | None, depth: int) -> Ints:
+    if period is None:
+        return catalog.ids[:0]
+    then = np.flatnonzero((catalog.time >= period[0]) & (catalog.time < period[1]) & mask)
+    return best(then, words.passage[then], 4 * depth)
+
+
+def _nearest(
+    store: Store, tx: Transaction, catalog: Catalog, mask: Mask, vector: Floats | None, depth: int
+) -> _ByMeaning:
     """The closest rows: Chroma's and those that it does not have yet, or all rows scored exactly."""
-    catalog = pool.catalog
-    usable = pool.allowed & (catalog.vector_seq > 0)
+    cosine = np.full(len(catalog), np.nan, dtype=np.float32)
+    if vector is None:
+        return _ByMeaning(catalog.ids[:0], cosine)
+    usable = mask & (catalog.vector_seq > 0)
     count = int(np.count_nonzero(usable))
     rows = None
     if count > NARROW:
@@ -93,18 +127,17 @@ def _nearest(store: Store, tx: Transaction, pool: Pool, vector: Floats, depth: i
                 else None
             )
         except IndexFailedError as error:
-            pool.degraded = f"{error}, so passages were found by keyword only."
-            return catalog.ids[:0]
+            return _ByMeaning(catalog.ids[:0], cosine, f"{error}, so passages were found by keyword only.")
         if nearest is not None:
             indexed = catalog.rows_of(nearest.ids)
             indexed = indexed[usable[indexed]]
             if len(indexed) >= depth // 2:
                 rows = np.union1d(indexed, np.flatnonzero(usable & (catalog.vector_seq > nearest.applied)))
     rows = np.flatnonzero(usable) if rows is None else rows
-    _score(tx, pool, rows, vector)
-    return best(rows, pool.cosine[rows], depth)
+    _score(tx, catalog, cosine, rows, vector)
+    return _ByMeaning(best(rows, cosine[rows], depth), cosine)
 
 
-def _score(tx: Transaction, pool: Pool, rows: Ints, vector: Floats) -> None:
-    rows = rows[np.isnan(pool.cosine[rows]) & (pool.catalog.vector_seq[rows] > 0)]
-    pool.cosine[rows] = pool.catalog.cosines(tx, rows, vector)
+def _score(tx: Transaction, catalog: Catalog, cosine: Floats, rows: Ints, vector: Floats) -> None:
+    rows = rows[np.isnan(cosine[rows]) & (catalog.vector_seq[rows] > 0)]
+    cosine[rows] = catalog.cosines(tx, rows, vector)

@@ -210,9 +210,7 @@ class Catalog:
         self.source_length = lengths
 
     def _load(self, tx: Transaction, rows: Ints) -> None:
-        ids = self.ids[rows].tolist()
-        found = vectors.of_passages(tx, ids)
-        matrix = vectors.to_matrix([found[number] for number in ids])
+        matrix = vectors.numbered(tx, self.vector_seq[rows].tolist())
         end = self.loaded + len(rows)
         if end > len(self._matrix):
             # The system gives a page of memory only when it is first written, so room for every row is free.

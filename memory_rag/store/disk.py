@@ -17,9 +17,9 @@ class Stamp(NamedTuple):
     modified: int
 
 
-def stamp(path: Path) -> Stamp | None:
+def stamp(path: Path | str) -> Stamp | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116  (each search takes dozens)
     except OSError:
         return None
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)

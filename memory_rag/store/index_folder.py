@@ -75,6 +75,7 @@ class IndexFolder(ABC, Generic[Added]):
         self.name = f"{shelf} {self.label} index"
         self._ledger, self._shelf = ledger, shelf
         self._folder = parent / f"{self.label}-{shelf}"
+        self._state_file = self._folder / "state.json"
         self._lock = Lock(self._folder, f"the {self.name}")
         self._seen: tuple[object, State | None] = (None, None)
         self._checked: dict[Path, tuple[Stamp | None, int]] = {}
@@ -100,7 +101,7 @@ class IndexFolder(ABC, Generic[Added]):
 
     def state(self) -> State | None:
         """The state as it is on disk, whether usable or not."""
-        path = self._folder / "state.json"
+        path = self._state_file
         try:
             seen, now = self._seen, stamp(path)
             if now != seen[0] or now is None:
@@ -243,13 +244,13 @@ class IndexFolder(ABC, Generic[Added]):
         return replace(state, files=sizes, checksums=checksums)
 
     def _save(self, state: State) -> None:
-        with replacing(self._folder / "state.json") as file:
+        with replacing(self._state_file) as file:
             json.dump(vars(state) | {"checksum": _checksum_of(vars(state))}, file)
         self._seen = (None, None)
 
     def _wipe(self) -> None:
         self.close()
-        (self._folder / "state.json").unlink(missing_ok=True)
+        self._state_file.unlink(missing_ok=True)
         if self._folder.exists():
             shutil.rmtree(self._folder)
 

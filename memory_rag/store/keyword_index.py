@@ -10,7 +10,6 @@ import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,7 +47,7 @@ class Snapshot:
     identity: str = ""
     applied: int = 0
     searcher: "tantivy.Searcher | None" = None
-    mapped: dict[Path, Stamp | None] = field(default_factory=dict)
+    mapped: dict[str, Stamp | None] = field(default_factory=dict)
 
     def is_intact(self) -> bool:
         """Whether no file in use was written over. Reading a mapped file that was cut short kills the process."""
@@ -108,7 +107,7 @@ class KeywordIndex(IndexFolder[Stored]):
         try:
             index = tantivy.Index.open(str(self._path(state)))
             index.config_reader("manual")
-            mapped = [self._path(state) / name for name in state.files if name.endswith(_MAPPED)]
+            mapped = [str(self._path(state) / name) for name in state.files if name.endswith(_MAPPED)]
             return Snapshot(state.identity, state.applied, index.searcher(), {path: stamp(path) for path in mapped})
         except BaseException as error:
             if not is_native_failure(error):

@@ -121,6 +121,12 @@ def of_passages(tx: Transaction, ids: Sequence[int]) -> dict[int, bytes]:
     return {number: data for number, embedder, data in rows if embedder == embedder_id}
 
 
+def numbered(tx: Transaction, seqs: Sequence[int]) -> NDArray[np.float32]:
+    """The vectors with these change numbers, in the same order."""
+    found = dict(tx.among("SELECT seq, data FROM vectors WHERE seq IN ({})", seqs))
+    return to_matrix([found[seq] for seq in seqs])
+
+
 def numbers(tx: Transaction, scope: str, first: int) -> list[tuple[int, int]]:
     """For each passage from `first` on that has a vector: its id and the vector's change number."""
     return tx.rows(
