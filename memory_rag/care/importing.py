@@ -122,7 +122,7 @@ class _Import:
             _order_versions(tx, source)
         if source.kind == "message":
             every = (*present.values(), *(part for part, _ in new))
-            self._answers += [part.id for part in every if part.payload.keys() & {"citations", "draws_on"}]
+            self._answers += [part.id for part in every if part.payload.keys() & parts.CITING]
 
     def _add_root(self, tx: Transaction, item: ReadRoot) -> None:
         taken = next((root for _, root in files.roots(tx, item.scope) if root.name == item.root.name), None)

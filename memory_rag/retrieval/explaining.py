@@ -74,7 +74,7 @@ def _unindexed(part: Part) -> Explanation:
         detail = f"That fact was superseded on {part.superseded_at.date()}. facts(history=True) still lists it."
         return Explanation(stage="superseded", detail=detail)
     where = f"It is in the conversation {part.source.name!r}"
-    if part.payload.keys() & {"citations", "draws_on"}:
+    if part.payload.keys() & parts.CITING:
         return Explanation(stage="superseded", detail=f"{where}, in an answer whose sources have changed or gone.")
     detail = (
         f"{where} but kept out of recall: as tool or system text, by remember_exchange=False, or with a forgotten fact."

@@ -70,9 +70,7 @@ def remove(
     redacted = [answer for answer in answers if answer.source.scope in redact_in]
     leave_recall(tx, [answer.id for answer in answers])
     for answer in redacted:
-        payload = {
-            key: value for key, value in answer.payload.items() if key not in ("content", "citations", "draws_on")
-        }
+        payload = {key: value for key, value in answer.payload.items() if key not in {"content", *parts.CITING}}
         parts.update(tx, replace(answer, text=REDACTED, payload=payload))
     summaries = [summary for summary in summaries_of(tx, [*doomed, *redacted]) if summary.id not in everything]
     leave_recall(tx, [summary.id for summary in summaries])

@@ -14,6 +14,9 @@ from memory_rag.records import Counts, Kind
 from memory_rag.store import passages
 from memory_rag.store.ledger import Row, Transaction
 
+CITING = frozenset({"citations", "draws_on"})
+"""The keys of a message's payload that name the passages behind it."""
+
 SUMMARY_POSITION = 0
 """Messages count from 1."""
 
