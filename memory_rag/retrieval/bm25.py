@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from memory_rag.store.catalog import Catalog, Floats, Ints
+from memory_rag.store.catalog import Catalog, Floats, Ints, Mask
+from memory_rag.text.inflections import forms
 from memory_rag.text.words import is_distinctive
 
 K1, B = 0.9, 0.4
 SOURCE_K1, SOURCE_B = 1.2, 0.75
 
 _RARE = 0.02
+_EXCHANGE = np.array([1.0, 0.6, 0.4, 0.4, 0.25], dtype=np.float32)
+"""What a word counts for in a turn itself, in the two before it, and in the two after it."""
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Matches:
     """The share of the query's terms that a row holds, weighted by their rarity."""
     exact: Ints
     """The rows that hold a rare code from the query, or a rare word in another script."""
+    postings: list[tuple[float, Ints, Ints]] = field(default_factory=list)
+    """For each term: its weight, the rows that hold it, and how often each does."""
 
 
 def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Matches]:
@@ -38,8 +43,8 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Match
         for catalog in catalogs
     ]
     total = 0.0
-    for term, weight in terms.items():
-        postings = [catalog.postings(term) for catalog in catalogs]
+    for family, weight in {forms(term): weight for term, weight in terms.items()}.items():
+        postings = [_postings(catalog, family) for catalog in catalogs]
         frequency = sum(len(rows) for rows, _ in postings)
         idf = weight * _idf(frequency, passages)
         total += idf
@@ -47,10 +52,11 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Match
             continue
         by_source = [np.bincount(c.source[rows], counts) for c, (rows, counts) in zip(catalogs, postings, strict=True)]
         source_idf = weight * _idf(sum(map(np.count_nonzero, by_source)), sources)
-        rare = is_distinctive(term) and frequency <= max(5, _RARE * passages)
+        rare = is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
         for catalog, result, (rows, counts), summed in zip(catalogs, results, postings, by_source, strict=True):
             result.passage[rows] += idf * _saturated(counts, catalog.length[rows], characters / passages, K1, B)
             result.coverage[rows] += idf
+            result.postings.append((idf, rows, counts))
             holders = np.flatnonzero(summed)
             lengths = catalog.source_length[holders]
             result.source[holders] += source_idf * _saturated(
@@ -61,6 +67,32 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Match
     for result in results:
         result.coverage /= total or 1.0
     return results
+
+
+def in_exchange(catalog: Catalog, words: Matches, rows: Ints, lending: Mask) -> Floats:
+    """BM25 for each row taken with the turns around it, over which a question's words are often spread.
+
+    `lending` marks the rows of the catalog whose words count for their neighbours.
+    """
+    window = np.vstack([rows, catalog.neighbours(rows, 2)])
+    weights = _EXCHANGE[:, None] * (window >= 0)
+    lengths = (weights * catalog.length[window]).sum(axis=0)
+    weights[1:] *= lending[window[1:]]
+    average = float(catalog.length.mean() * _EXCHANGE.sum())
+    scores, held = _zeros(len(rows)), _zeros(len(catalog))
+    for idf, holders, counts in words.postings:
+        held[holders] = counts
+        scores += idf * _saturated((weights * held[window]).sum(axis=0), lengths, average, K1, B)
+        held[holders] = 0
+    return scores
+
+
+def _postings(catalog: Catalog, family: tuple[str, ...]) -> tuple[Ints, Ints]:
+    if len(family) == 1:
+        return catalog.postings(family[0])
+    rows, counts = map(np.concatenate, zip(*map(catalog.postings, family), strict=True))
+    holders, places = np.unique(rows, return_inverse=True)
+    return holders, np.bincount(places, counts).astype(np.int64)
 
 
 def _idf(frequency: int, count: int) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from memory_rag.embedding import Embedding
 from memory_rag.errors import StoreError
 from memory_rag.records import Hit
-from memory_rag.retrieval import candidates, echoes, relevance, signals
+from memory_rag.retrieval import candidates, echoes, relevance, reranking, signals
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.meaning import Meaning, about_speakers, meaning_of
 from memory_rag.retrieval.query import Query
@@ -26,8 +26,6 @@ _FACT_RANK = 2
 _FACTS_LIFTED = 2
 _ECHO = -2.0
 _SITTING = 6 * 3_600_000_000
-_RERANKED = 30
-_RERANK_WEIGHT = 1.5
 
 log = logging.getLogger(__name__)
 
@@ -180,7 +178,8 @@ def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, 
     if query.mode == "vector":
         return {}, signals.Clues(speakers, None, 1.0, personal)
     period = _period(view.tx, query, private[0]) if private else None
-    return terms, signals.Clues(speakers, period, meaning.trust if meaning else 0.0, personal)
+    trust = meaning.trust if meaning else 0.0
+    return terms, signals.Clues(speakers, period, trust, personal, questions.asks_when(query.text))
 
 
 def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] | None:
@@ -209,15 +208,9 @@ def _lift_facts(ranking: Ranking) -> None:
 
 
 def _rerank(ranking: Ranking, text: str) -> None:
-    from memory_rag.models.transformers import cross_encode
-
-    top = ranking.order[:_RERANKED]
+    top = ranking.order[: reranking.DEPTH]
     if len(top):
-        shown = [
-            "\n".join(filter(None, (h.location.heading, h.table_header, f"{h.name}: {h.text}" if h.name else h.text)))
-            for h in ranking.hits(top)
-        ]
-        logits = cross_encode(text[:1_000], shown)
+        places = [(ranking.pools[pool], row) for pool, row in zip(ranking.pool[top], ranking.row[top], strict=True)]
         shares = np.zeros_like(ranking.score)
-        shares[top] = _RERANK_WEIGHT * (logits - logits.min()) / max(float(np.ptp(logits)), 1.0)
+        shares[top] = reranking.shares(ranking.tx, text, places)
         ranking.add_signal("reranker", shares)

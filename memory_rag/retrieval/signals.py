@@ -4,19 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from memory_rag.retrieval import bm25
 from memory_rag.retrieval.candidates import DEPTH, Pool
 from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
+from memory_rag.text import questions, words
 
 WEIGHTS = {
     "keyword": 1.0,
     "vector": 0.5,
     "source": 0.4,
     "neighbours": 0.2,
-    "dialogue": 0.4,
-    "reply": 0.3,
-    "speaker": 0.9,
-    "date": 0.8,
-    "length": 0.25,
+    "exchange": 0.8,
+    "dialogue": 0.2,
+    "reply": 0.25,
+    "speaker": 0.75,
+    "date": 1.0,
+    "when": 0.4,
+    "length": 0.15,
     "own_words": 0.1,
 }
 
@@ -44,6 +48,7 @@ class Clues:
     period: tuple[int, int] | None
     vector_trust: float
     personal: bool = False
+    asks_when: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,11 +96,15 @@ def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Flo
     }
     if is_message.any():
         shares |= {
+            "exchange": _exchange(pool, keyword * is_message, echo) * is_message,
             "dialogue": around * is_message,
-            "reply": direct[catalog.previous[rows]] * is_message,
+            "reply": direct[catalog.previous[rows]] * catalog.asks[catalog.previous[rows]],
             "length": is_message * (np.minimum(catalog.length[rows], _LONG_TURN) / _LONG_TURN - 1),
             "own_words": (catalog.role[rows] == ROLES.index("assistant")) * -1.0,
         }
+        keyword = keyword * (1 - WEIGHTS["exchange"] * is_message).astype(np.float32)
+        if clues.asks_when:
+            shares["when"] = _tells_when(catalog)[rows] * is_message
         if clues.speakers:
             shares["speaker"] = _named_speaker(catalog, rows, clues.speakers) * is_message
     if clues.period:
@@ -112,6 +121,24 @@ def _direct(pool: Pool, scale: Scale, clues: Clues) -> tuple[Floats, Floats]:
     closeness = np.where(pool.catalog.vector_seq[rows] > 0, closeness, keyword) if scale.cosine else keyword * 0
     on_meaning = WEIGHTS["vector"] * scale.on_meaning * clues.vector_trust
     return WEIGHTS["keyword"] * scale.on_words * keyword, (on_meaning * closeness).astype(np.float32)
+
+
+def _exchange(pool: Pool, keyword: Floats, echo: Mask) -> Floats:
+    """It takes the place of part of `keyword`, and has the same peak, so that messages gain nothing on documents."""
+    lending = pool.allowed.copy()
+    lending[pool.rows[echo]] = False
+    scores = bm25.in_exchange(pool.catalog, pool.words, pool.rows, lending)
+    counted = (pool.catalog.kind[pool.rows] == _MESSAGE) & ~echo
+    if not (best := scores[counted].max(initial=0)):
+        return keyword
+    return np.where(echo, keyword, scores * (keyword[counted].max() / best))
+
+
+def _tells_when(catalog: Catalog) -> Mask:
+    telling = np.zeros(len(catalog), dtype=np.bool_)
+    for term in words.terms(questions.TIME_WORDS):
+        telling[catalog.postings(term)[0]] = True
+    return telling
 
 
 def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:

@@ -38,6 +38,8 @@ class Catalog:
     kind: Ints
     role: Ints
     speaker: Ints
+    asks: Ints
+    """1 for a passage of a message that holds a question mark."""
     vector_seq: Ints
     """The change number of the vector; 0 while it is pending."""
     slot: Ints
@@ -162,7 +164,7 @@ class Catalog:
         if not new:
             return
         first = len(self)
-        ids, parts, sources, lengths, times, kinds, roles, speakers = zip(*new, strict=True)
+        ids, parts, sources, lengths, times, kinds, roles, speakers, asks = zip(*new, strict=True)
         unset = [-1] * len(new)
         columns: dict[str, Sequence[int]] = {
             "ids": ids,
@@ -173,6 +175,7 @@ class Catalog:
             "kind": [KINDS.index(kind) for kind in kinds],
             "role": [ROLES.index(role) for role in roles],
             "speaker": [self.speakers.setdefault(name, len(self.speakers)) for name in speakers],
+            "asks": asks,
             "vector_seq": [0] * len(new),
             "slot": unset,
             "previous": unset,

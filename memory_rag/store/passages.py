@@ -143,10 +143,12 @@ def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
 
 
 def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
-    """For each newer passage: its id, part, source, length, time, kind, role and speaker."""
+    """For each newer passage: its id, part, source, length, time, kind, role, speaker, and 1 if it asks something."""
     return tx.rows(
-        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, s.kind, p.role, p.speaker "
+        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, s.kind, p.role, p.speaker, "
+        "CASE WHEN p.role IS NOT NULL AND (g.text LIKE ? OR g.text LIKE ? OR g.text LIKE ?) THEN 1 ELSE 0 END "
         f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
+        *(f"%{mark}%" for mark in "?？؟"),
         scope,
         after,
     )

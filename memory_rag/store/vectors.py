@@ -123,7 +123,7 @@ def of_passages(tx: Transaction, ids: Sequence[int]) -> dict[int, bytes]:
 
 def numbered(tx: Transaction, seqs: Sequence[int]) -> NDArray[np.float32]:
     """The vectors with these change numbers, in the same order."""
-    found = dict(tx.among("SELECT seq, data FROM vectors WHERE seq IN ({})", seqs))
+    found: dict[int, bytes] = dict(tx.among("SELECT seq, data FROM vectors WHERE seq IN ({})", seqs))
     return to_matrix([found[seq] for seq in seqs])
 
 

@@ -8,6 +8,16 @@ _ONE_QUESTION = re.compile(
 )
 _ABOUT_ONESELF = re.compile(r"\b(?:my|me|mine|myself|our|(?<!how do )(?<!how can )(?:i|we)|suggest|recommend)\b")
 _LAST_TALK = re.compile(r"(?<!the )\blast time\b|\b(?:last|previous) (?:conversation|chat|session)\b")
+_WHEN = re.compile(
+    r"\bwhen (?:did|do|does|is|are|was|were|will|has|have)\b"
+    r"|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date)\b"
+)
+_FIRST_PERSON = re.compile(r"\b(?:i|my|me|mine|myself)\b")
+_ABOUT_THE_ASSISTANT = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\byour?\b|\b(?:we|our|assistant)\b")
+
+TIME_WORDS = """yesterday today tonight tomorrow morning night week weekend month year ago last next since recently
+    monday tuesday wednesday thursday friday saturday sunday"""
+"""How people say when something happened."""
 
 
 def is_question(text: str) -> bool:
@@ -18,6 +28,16 @@ def is_question(text: str) -> bool:
 def is_personal(query: str) -> bool:
     """Whether the answer is likely to depend on who asks."""
     return bool(_ABOUT_ONESELF.search(query[:2_000].lower()))
+
+
+def asks_when(query: str) -> bool:
+    return bool(_WHEN.search(query[:2_000].lower()))
+
+
+def asks_own_past(query: str) -> bool:
+    """Whether users ask about themselves, and not about what they were told."""
+    text = query[:2_000].lower()
+    return bool(_FIRST_PERSON.search(text)) and not _ABOUT_THE_ASSISTANT.search(text)
 
 
 def means_last_talk(query: str) -> bool:

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from memory_rag import Message, Origin, ToolCall
 
 MAY = datetime(2023, 5, 8, 14, tzinfo=UTC)
@@ -107,3 +109,49 @@ def test_the_words_behind_a_superseded_fact_are_marked_and_come_last(memory):
     first, last = memory.context("Where do I live?").hits
     assert first.text == "Lives in Porto."
     assert last.text.startswith("User: I live in Lyon. [Since corrected")
+
+
+def test_a_turn_is_read_with_the_words_of_the_turns_around_it(memory):
+    for session, subject in [("a", "kayak"), ("b", "piano"), ("c", "tractor")]:
+        memory.conversation(session).extend([Message("user", f"About the {subject}."), Message("user", "It is green.")])
+    for session, subject in [("a", "kayak"), ("b", "piano")]:
+        hits = memory.search(f"green {subject}", mode="keyword")
+        assert {(hit.source, hit.text) for hit in hits[:2]} == {
+            (session, "It is green."),
+            (session, f"About the {subject}."),
+        }
+        assert memory.why(f"green {subject}", "It is green.", mode="keyword").signals["exchange"] > 0
+
+
+def test_a_filtered_turn_lends_no_words_to_its_neighbours(memory):
+    def scores(user, before):
+        chat = memory.conversation("s", user=user)
+        chat.add("user", before, time="2020-01-01")
+        chat.add("user", "It is green.")
+        chat.extend([Message("user", f"Filler number {n}.") for n in range(3)])
+        chat.add("user", "Mine is green.")
+        asked = {"user": user, "mode": "keyword", "since": "2021-01-01"}
+        return memory.why("green kayak", "It is green.", **asked).signals["exchange"]
+
+    assert scores("ana", "About the kayak.") == pytest.approx(scores("ben", "About the piano."))
+
+
+@pytest.mark.parametrize(("mark", "counts"), [("?", True), ("？", True), (".", False)])
+def test_only_what_follows_a_question_is_a_reply(memory, mark, counts):
+    memory.conversation("s").extend([Message("assistant", f"You play the cello{mark}"), Message("user", "Cello, yes.")])
+    assert (memory.why("cello", "Cello, yes.").signals["reply"] > 0) == counts
+
+
+def test_a_question_of_when_prefers_a_turn_that_tells_when(memory):
+    memory.conversation("a").add("user", "We moved the hives to the orchard last Tuesday.")
+    memory.conversation("b").add("user", "We moved the hives with a borrowed trailer.")
+    assert memory.search("When did we move the hives?", mode="keyword")[0].source == "a"
+    assert memory.search("How did we move the hives?", mode="keyword")[0].source == "b"
+
+
+@pytest.mark.parametrize(("asked", "said"), [("buy", "bought"), ("took", "taking"), ("children", "child")])
+def test_irregular_forms_of_a_word_match_each_other(memory, asked, said):
+    memory.conversation("s").add("user", f"Something {said}.")
+    memory.add(f"Something {said}.", source="note")
+    memory.add("Something else.", source="other")
+    assert {hit.source for hit in memory.search(asked, mode="keyword")} == {"s", "note"}

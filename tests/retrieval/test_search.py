@@ -154,3 +154,15 @@ def test_the_reranker_is_blended_in(notes):
     question = "How long do I have to ask for a refund?"
     assert notes.search(question, rerank=True)[0].source == "refund"
     assert notes.why(question, "thirty days", rerank=True).signals["reranker"] > 0
+
+
+def test_the_reranker_reads_a_message_after_the_one_that_it_answers(memory):
+    pytest.importorskip("sentence_transformers", reason="the sentence-transformers extra is not installed")
+    for session, asked in [("music", "How long have you played the cello?"), ("home", "How long have you had a cat?")]:
+        memory.conversation(session).add("assistant", asked)
+        memory.conversation(session).add("user", f"For six years, at {session}.")
+    fitting, other = (
+        memory.why("How long has she played the cello?", f"six years, at {session}", rerank=True).signals["reranker"]
+        for session in ("music", "home")
+    )
+    assert fitting > other + 0.5
