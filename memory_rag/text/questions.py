@@ -12,8 +12,6 @@ _WHEN = re.compile(
     r"\bwhen (?:did|do|does|is|are|was|were|will|has|have)\b"
     r"|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date)\b"
 )
-_FIRST_PERSON = re.compile(r"\b(?:i|my|me|mine|myself)\b")
-_ABOUT_THE_ASSISTANT = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\byour?\b|\b(?:we|our|assistant)\b")
 
 TIME_WORDS = """yesterday today tonight tomorrow morning night week weekend month year ago last next since recently
     monday tuesday wednesday thursday friday saturday sunday"""
@@ -32,12 +30,6 @@ def is_personal(query: str) -> bool:
 
 def asks_when(query: str) -> bool:
     return bool(_WHEN.search(query[:2_000].lower()))
-
-
-def asks_own_past(query: str) -> bool:
-    """Whether users ask about themselves, and not about what they were told."""
-    text = query[:2_000].lower()
-    return bool(_FIRST_PERSON.search(text)) and not _ABOUT_THE_ASSISTANT.search(text)
 
 
 def means_last_talk(query: str) -> bool:
