@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from memory_rag.store.catalog import Catalog, Floats, Ints, Mask
+from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.text.inflections import forms
 from memory_rag.text.words import is_distinctive
 
@@ -30,11 +30,11 @@ class Matches:
     exact: Ints
     """The rows that hold a rare code from the query, or a rare word in another script."""
     postings: list[tuple[float, Ints, Ints]] = field(default_factory=list)
-    """For each term: its weight, the rows that hold it, and how often each does."""
+    """For each term: its weight in messages, the rows that hold it, and how often each does."""
 
 
 def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Matches]:
-    """Score the catalogs as one collection. `terms` gives each query term's weight."""
+    """Score the catalogs as one collection. `terms` gives each query term's weight in messages."""
     passages = sum(map(len, catalogs))
     sources = sum(int(np.count_nonzero(catalog.source_length)) for catalog in catalogs)
     characters = sum(float(catalog.source_length.sum()) for catalog in catalogs)
@@ -46,22 +46,26 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Match
     for family, weight in {forms(term): weight for term, weight in terms.items()}.items():
         postings = [_postings(catalog, family) for catalog in catalogs]
         frequency = sum(len(rows) for rows, _ in postings)
-        idf = weight * _idf(frequency, passages)
+        idf = _idf(frequency, passages)
         total += idf
         if not frequency:
             continue
         by_source = [np.bincount(c.source[rows], counts) for c, (rows, counts) in zip(catalogs, postings, strict=True)]
-        source_idf = weight * _idf(sum(map(np.count_nonzero, by_source)), sources)
+        source_idf = _idf(sum(map(np.count_nonzero, by_source)), sources)
         rare = is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
         for catalog, result, (rows, counts), summed in zip(catalogs, results, postings, by_source, strict=True):
-            result.passage[rows] += idf * _saturated(counts, catalog.length[rows], characters / passages, K1, B)
+            saturated = _saturated(counts, catalog.length[rows], characters / passages, K1, B)
             result.coverage[rows] += idf
-            result.postings.append((idf, rows, counts))
+            result.postings.append((weight * idf, rows, counts))
             holders = np.flatnonzero(summed)
             lengths = catalog.source_length[holders]
-            result.source[holders] += source_idf * _saturated(
-                summed[holders], lengths, characters / sources, SOURCE_K1, SOURCE_B
-            )
+            in_source = _saturated(summed[holders], lengths, characters / sources, SOURCE_K1, SOURCE_B)
+            if weight != 1:
+                said = catalog.kind[rows] == KINDS.index("message")
+                saturated[said] *= weight
+                in_source[np.isin(holders, catalog.source[rows[said]])] *= weight
+            result.passage[rows] += idf * saturated
+            result.source[holders] += source_idf * in_source
             if rare:
                 result.exact = np.concatenate([result.exact, rows])
     for result in results:

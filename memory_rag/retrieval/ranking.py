@@ -25,6 +25,8 @@ _MAX_TERMS = 256
 _FACT_RANK = 2
 _FACTS_LIFTED = 2
 _ECHO = -2.0
+_DATE_WORDS = 0.25
+"""What "last week" in the query counts for as words in a message, where it mostly meant another week."""
 _SITTING = 6 * 3_600_000_000
 
 log = logging.getLogger(__name__)
@@ -178,6 +180,8 @@ def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, 
     if query.mode == "vector":
         return {}, signals.Clues(speakers, None, 1.0, personal)
     period = _period(view.tx, query, private[0]) if private else None
+    if period:
+        terms |= dict.fromkeys(terms.keys() & words.terms(dates.phrase(query.text, query.now)), _DATE_WORDS)
     trust = meaning.trust if meaning else 0.0
     return terms, signals.Clues(speakers, period, trust, personal, questions.asks_when(query.text))
 

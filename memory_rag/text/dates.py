@@ -22,15 +22,24 @@ _UNIT = "(?P<unit>day|week|month|year)"
 
 def period(question: str, now: datetime) -> Period | None:
     """The half-open period named in `question`, in the time zone of `now`."""
+    return _named(question, now)[0]
+
+
+def phrase(question: str, now: datetime) -> str:
+    """The words that name that period, or none."""
+    return _named(question, now)[1]
+
+
+def _named(question: str, now: datetime) -> tuple[Period | None, str]:
     text = question[:2_000].lower()
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     for pattern, meaning in _FORMS:
         if found := pattern.search(text):
             try:
-                return meaning(found.groupdict(), today)
+                return meaning(found.groupdict(), today), found[0]
             except (ValueError, OverflowError):  # Such as 31 February.
                 continue
-    return None
+    return None, ""
 
 
 def _calendar(said: dict[str, str], today: datetime) -> Period:

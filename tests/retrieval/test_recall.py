@@ -155,3 +155,11 @@ def test_irregular_forms_of_a_word_match_each_other(memory, asked, said):
     memory.add(f"Something {said}.", source="note")
     memory.add("Something else.", source="other")
     assert {hit.source for hit in memory.search(asked, mode="keyword")} == {"s", "note"}
+
+
+def test_the_words_for_a_date_count_less_in_messages_but_not_in_documents(memory):
+    memory.conversation("words").add("user", "Three weeks ago.", time="2020-01-01")
+    memory.conversation("subject").add("user", "The kayak.", time="2020-01-01")
+    memory.add("Three weeks ago.", source="note")
+    hits = memory.search("Which kayak was it three weeks ago?", mode="keyword")
+    assert [hit.source for hit in hits] == ["note", "subject", "words"]
