@@ -8,6 +8,7 @@ import numpy as np
 
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.aside import aside
+from memory_rag.retrieval.clues import Clues
 from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.store.index_folder import IndexFailedError
 from memory_rag.store.ledger import Transaction
@@ -51,7 +52,7 @@ def gather(
     terms: Mapping[str, float],
     vectors: Mapping[Shelf, Floats],
     depth: int,
-    period: tuple[int, int] | None,
+    clues: Clues,
 ) -> list[Pool]:
     searched = list(zip(view.catalogs, allowed, strict=True))
 
@@ -73,7 +74,7 @@ def gather(
         if catalog.shelf == "private":  # A subject runs on over more turns than passages.
             facts = np.flatnonzero((catalog.kind == KINDS.index("fact")) & mask)[-_FACTS:]
             facts = facts if vector is not None else facts[words.passage[facts] > 0]
-            seeds = np.concatenate([by_word, by_meaning.rows, facts, _said_in(catalog, mask, words, period, depth)])
+            seeds = np.concatenate([by_word, by_meaning.rows, facts, _pointed_at(catalog, mask, words, clues, depth)])
             near = catalog.neighbours(seeds, 2)
         else:
             seeds = np.concatenate([by_word, by_meaning.rows])
@@ -100,11 +101,12 @@ def _best_worded(catalog: Catalog, mask: Mask, words: bm25.Matches, depth: int) 
     return best(matched, words.passage[matched] + 0.5 * words.source[catalog.source[matched]], depth)
 
 
-def _said_in(catalog: Catalog, mask: Mask, words: bm25.Matches, period: tuple[int, int] | None, depth: int) -> Ints:
-    if period is None:
+def _pointed_at(catalog: Catalog, mask: Mask, words: bm25.Matches, clues: Clues, depth: int) -> Ints:
+    if not (clues.period or clues.bare):
         return catalog.ids[:0]
-    then = np.flatnonzero((catalog.time >= period[0]) & (catalog.time < period[1]) & mask)
-    return best(then, words.passage[then], 4 * depth)
+    rows = np.flatnonzero(mask)
+    rows = rows[clues.point_at(catalog, rows)]
+    return best(rows, words.passage[rows], 4 * depth)
 
 
 def _nearest(

@@ -12,22 +12,18 @@ from memory_rag.errors import StoreError
 from memory_rag.records import Hit
 from memory_rag.retrieval import candidates, echoes, relevance, reranking, signals
 from memory_rag.retrieval.candidates import Pool
+from memory_rag.retrieval.clues import Clues, read
 from memory_rag.retrieval.meaning import Meaning, about_speakers, meaning_of
 from memory_rag.retrieval.query import Query
-from memory_rag.store import parts, passages
-from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
+from memory_rag.store import passages
+from memory_rag.store.catalog import KINDS, Floats, Ints, Mask
 from memory_rag.store.index_folder import IndexFailedError
 from memory_rag.store.ledger import Transaction
 from memory_rag.store.store import Store, View
-from memory_rag.text import dates, questions, words
 
-_MAX_TERMS = 256
 _FACT_RANK = 2
 _FACTS_LIFTED = 2
 _ECHO = -2.0
-_DATE_WORDS = 0.25
-"""What "last week" in the query counts for as words in a message, where it mostly meant another week."""
-_SITTING = 6 * 3_600_000_000
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +72,7 @@ def ranked(store: Store, embedding: Embedding, query: Query, depth: int) -> Iter
         with store.view(query.scopes, keywords=query.mode != "vector") as view:
             if meaning and view.tx.embedder_id != meaning.active.recorded.id:  # Converted a moment ago.
                 meaning, degraded = meaning_of(embedding, query)
-            terms, clues = _read(view, query, meaning)
+            terms, clues = read(view, query, meaning.trust if meaning else 0.0)
             if meaning and (speakers := clues.speakers) and not meaning.speakers:
                 continue  # An embedder may be slow, and other searches wait while a view is open.
             try:
@@ -106,11 +102,11 @@ def _rank(
     query: Query,
     meaning: Meaning | None,
     terms: dict[str, float],
-    clues: signals.Clues,
+    clues: Clues,
     depth: int,
 ) -> Ranking:
     allowed = [query.allowed(view.tx, catalog) for catalog in view.catalogs]
-    pools = candidates.gather(store, view, allowed, terms, meaning.vectors if meaning else {}, depth, clues.period)
+    pools = candidates.gather(store, view, allowed, terms, meaning.vectors if meaning else {}, depth, clues)
     pools = [pool for pool in pools if len(pool.rows) or pool.degraded]
     if not any(len(pool.rows) for pool in pools):
         nothing, no = np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.bool_)
@@ -150,9 +146,7 @@ def _rank(
     return ranking
 
 
-def _signals(
-    pool: Pool, scale: signals.Scale, clues: signals.Clues, query: Query, heard: echoes.Echoes
-) -> dict[str, Floats]:
+def _signals(pool: Pool, scale: signals.Scale, clues: Clues, query: Query, heard: echoes.Echoes) -> dict[str, Floats]:
     if query.mode == "vector":
         shares = {"vector": np.nan_to_num(pool.cosine[pool.rows])}
     else:
@@ -161,44 +155,10 @@ def _signals(
     return shares | {"echo": older * np.float32(_ECHO)} if older.any() else shares
 
 
-def _has_evidence(pool: Pool, clues: signals.Clues) -> Mask:
+def _has_evidence(pool: Pool, clues: Clues) -> Mask:
     """Without a vector, a passage is no result merely for lying next to one."""
     found: Mask = (pool.words.passage[pool.rows] > 0) | ~np.isnan(pool.cosine[pool.rows])
-    return found | relevance.said_in(pool, clues.period)
-
-
-def _read(view: View, query: Query, meaning: Meaning | None) -> tuple[dict[str, float], signals.Clues]:
-    """The query's terms with their weights, and its other clues."""
-    found = words.query_terms(query.text)
-    terms = dict.fromkeys(
-        found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :], 1.0
-    )
-    private = [catalog for catalog in view.catalogs if catalog.shelf == "private"]
-    names = {name: words.query_terms(name)[:1] for catalog in private for name in catalog.speakers if name}
-    speakers = tuple(name for term in terms for name, first in names.items() if first == [term])
-    personal = bool(private) and questions.is_personal(query.text)
-    if query.mode == "vector":
-        return {}, signals.Clues(speakers, None, 1.0, personal)
-    period = _period(view.tx, query, private[0]) if private else None
-    if period:
-        terms |= dict.fromkeys(terms.keys() & words.terms(dates.phrase(query.text, query.now)), _DATE_WORDS)
-    trust = meaning.trust if meaning else 0.0
-    return terms, signals.Clues(speakers, period, trust, personal, questions.asks_when(query.text))
-
-
-def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] | None:
-    """The time that the query names. "Last time" is the last sitting of the latest session but the one in hand."""
-    if named := dates.period(query.text, query.now):
-        return parts.micros(named[0]), parts.micros(named[1])
-    if not questions.means_last_talk(query.text):
-        return None
-    in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
-    rows = np.flatnonzero((catalog.kind == KINDS.index("message")) & ~np.isin(catalog.source, in_hand))
-    if not len(rows):
-        return None
-    last = rows[catalog.time[rows].argmax()]
-    end = int(catalog.time[last]) + 1
-    return max(int(catalog.time[rows[catalog.source[rows] == catalog.source[last]]].min()), end - _SITTING), end
+    return found | clues.point_at(pool.catalog, pool.rows)
 
 
 def _lift_facts(ranking: Ranking) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from memory_rag.retrieval.candidates import Pool
-from memory_rag.retrieval.signals import Clues
+from memory_rag.retrieval.clues import Clues
 from memory_rag.store.catalog import KINDS, ROLES, Mask
 
 COVERAGE_WEIGHT = 1.0
@@ -45,12 +45,4 @@ def relevant(pool: Pool, similarity: tuple[float, float] | None, clues: Clues) -
         verdict = np.where(np.isnan(closeness), verdict, together)
     exact = np.zeros(len(pool.catalog), dtype=np.bool_)
     exact[pool.words.exact] = True
-    return verdict | exact[rows] | said_in(pool, clues.period)
-
-
-def said_in(pool: Pool, period: tuple[int, int] | None) -> Mask:
-    """The messages from the period that the query names: "What did I say last week?" has nothing else to match."""
-    start, end = period or (0, 0)
-    times = pool.catalog.time[pool.rows]
-    within: Mask = (times >= start) & (times < end) & (pool.catalog.kind[pool.rows] == KINDS.index("message"))
-    return within
+    return verdict | exact[rows] | clues.point_at(pool.catalog, rows)

@@ -6,6 +6,7 @@ import numpy as np
 
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.candidates import DEPTH, Pool
+from memory_rag.retrieval.clues import Clues
 from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
 from memory_rag.text import questions, words
 
@@ -30,25 +31,17 @@ FOREIGN_TRUST = 0.1
 WELL_COVERED = 0.8
 """If no passage holds this much of the query, it is a paraphrase, and weight moves from its words to its meaning."""
 
+BARE_TRUST = 0.25
+"""What is left of the weight of words and meaning when the query names only a speaker or a period."""
+
 _LEAST_TRUST = 0.1
 _MIN_SPREAD = 0.1
 _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
 _LONG_TURN = 300
 _NOT_NAMED = -2 / 3
+"""Others' words sink, so that a named speaker's do not push documents down."""
 _MESSAGE, _DOCUMENT = KINDS.index("message"), KINDS.index("document")
-
-
-@dataclass(frozen=True)
-class Clues:
-    """What the query says besides its terms."""
-
-    speakers: tuple[str, ...]
-    """In the order in which it names them."""
-    period: tuple[int, int] | None
-    vector_trust: float
-    personal: bool = False
-    asks_when: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +71,7 @@ class Scale:
         if cosine and clues.vector_trust == 1 and covered < WELL_COVERED and not any(len(p.words.exact) for p in pools):
             trust = max(covered / WELL_COVERED, _LEAST_TRUST)
         total = (WEIGHTS["keyword"] + WEIGHTS["vector"]) / (trust * WEIGHTS["keyword"] + WEIGHTS["vector"])
+        total *= BARE_TRUST if clues.bare else 1
         spread = max(spread, _MIN_SPREAD)
         return cls(float(keyword) or 1.0, float(source) or 1.0, cosine, spread, trust * total, total)
 
@@ -106,7 +100,9 @@ def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Flo
         if clues.asks_when:
             shares["when"] = _tells_when(catalog)[rows] * is_message
         if clues.speakers:
-            shares["speaker"] = _named_speaker(catalog, rows, clues.speakers) * is_message
+            shares["speaker"] = (
+                _named_speaker(catalog, rows, clues.speakers) + _NOT_NAMED * (not clues.bare)
+            ) * is_message
     if clues.period:
         shares["date"] = _in_period(catalog.time[rows], clues.period) * (catalog.kind[rows] != _DOCUMENT)
     weighted = {name: (WEIGHTS[name] * share).astype(np.float32) for name, share in shares.items()}
@@ -149,10 +145,10 @@ def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:
 
 
 def _named_speaker(catalog: Catalog, rows: Ints, named: tuple[str, ...]) -> Floats:
-    """The first one named is most often the one asked about. Others' words sink, and documents are not pushed down."""
+    """The first one named is most often the one asked about."""
     standing = dict.fromkeys(named, 0.5) | {named[0]: 1.0}
     by_number = np.array([standing.get(name or "", 0.0) for name in catalog.speakers], dtype=np.float32)
-    return by_number[catalog.speaker[rows]] + np.float32(_NOT_NAMED)
+    return by_number[catalog.speaker[rows]]
 
 
 def _in_period(times: Ints, period: tuple[int, int]) -> Floats:

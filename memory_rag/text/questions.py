@@ -17,6 +17,9 @@ TIME_WORDS = """yesterday today tonight tomorrow morning night week weekend mont
     monday tuesday wednesday thursday friday saturday sunday"""
 """How people say when something happened."""
 
+TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"
+"""They name no subject: "What did Priya say?", "What happened yesterday?"."""
+
 
 def is_question(text: str) -> bool:
     """Whether it is one short question and nothing more."""

@@ -163,3 +163,21 @@ def test_the_words_for_a_date_count_less_in_messages_but_not_in_documents(memory
     memory.add("Three weeks ago.", source="note")
     hits = memory.search("Which kayak was it three weeks ago?", mode="keyword")
     assert [hit.source for hit in hits] == ["note", "subject", "words"]
+
+
+@pytest.mark.parametrize("mode", ["hybrid", "keyword"])
+@pytest.mark.parametrize("question", ["What did Priya say?", "What do you know about Priya?", "Priya"])
+def test_a_question_that_names_only_a_speaker_gets_their_words(memory, question, mode):
+    memory.conversation("s").add("user", "I started learning the cello.", name="Priya")
+    memory.conversation("t").add("user", "I am learning Portuguese.", name="Tom")
+    memory.remember("Dana lives in Porto.")
+    assert memory.search(question, mode=mode)[0].name == "Priya"
+    assert "cello" in memory.context(question, mode=mode).text
+    assert not memory.context("What did Priya say about the stock market?", mode=mode)
+
+
+@pytest.mark.parametrize("question", ["What did we talk about yesterday?", "What did I do yesterday?"])
+def test_a_question_that_names_only_a_period_prefers_it_to_its_words(memory, question):
+    memory.conversation("april").add("user", "I went to the dentist yesterday.", time="2024-04-16")
+    memory.conversation("june").add("user", "Can you suggest something for dinner?", time="2024-06-11")
+    assert memory.search(question, now="2024-06-12T12:00")[0].source == "june"
