@@ -1,10 +1,10 @@
 """What every loader gives: things to store, and questions with their evidence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from memory_rag.checks import checked_count
 from memory_rag.errors import InputError
@@ -12,6 +12,7 @@ from memory_rag.messages import Message
 from memory_rag.records import Citation, Hit
 
 Unit = Literal["source", "turn", "session"]
+_Asked = TypeVar("_Asked")
 
 
 class Target(NamedTuple):
@@ -91,7 +92,7 @@ class Dataset:
 
     def subset(self, keep: Callable[[Question], bool] | None = None, *, limit: int | None = None) -> "Dataset":
         """The first `limit` questions for which `keep` is true. Documents all stay; chats that none is about go."""
-        questions = tuple(filter(keep, self.questions))[: None if limit is None else checked_count(limit, "limit")]
+        questions = tuple(kept(self.questions, keep))[: None if limit is None else checked_count(limit, "limit")]
         if not questions:
             raise InputError(f"The subset holds none of the {len(self.questions):,} questions of {self.name}.")
         users = {question.user for question in questions}
@@ -100,3 +101,9 @@ class Dataset:
     def unit_of(self, hit: Hit | Citation) -> str:
         """The source, turn or session that a hit counts for."""
         return self.labels.get(hit.id or "", hit.source)
+
+
+def kept(questions: Iterable[_Asked], keep: Callable[[_Asked], bool] | None) -> list[_Asked]:
+    if keep is not None and not callable(keep):
+        raise InputError(f"keep must be a function such as lambda one: one.id in ids, not {type(keep).__name__}.")
+    return list(filter(keep, questions))

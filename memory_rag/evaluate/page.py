@@ -106,7 +106,8 @@ def _misses(summary: Summary) -> str:
 def _miss(one: Scored, headline: str) -> str:
     def placed(name: str) -> str:
         ranks = [rank for rank, found in enumerate(one.ranking, 1) if found in (name, *name.split(" or "))]
-        return f"<bdi>{_text(name)}</bdi> ({f'rank {ranks[0]}' if ranks else f'not in the first {len(one.ranking)}'})"
+        missing = f"not in the first {len(one.ranking)}" if one.ranking else "nothing was found"
+        return f"<bdi>{_text(name)}</bdi> ({f'rank {ranks[0]}' if ranks else missing})"
 
     facts = [one.id, one.category, f"{headline} {number(headline, one.scores[headline])}"]
     references = "".join(f" “<bdi>{_text(text)}</bdi>”" for text in one.references[:3])

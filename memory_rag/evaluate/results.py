@@ -9,6 +9,7 @@ from urllib.parse import quote
 import numpy as np
 
 from memory_rag.errors import InputError
+from memory_rag.evaluate.dataset import kept
 from memory_rag.evaluate.files import write_text
 from memory_rag.evaluate.metrics import Metric
 
@@ -78,7 +79,7 @@ class Result:
 
     def subset(self, keep: Callable[[Scored], bool]) -> "Result":
         """The questions for which `keep` is true, such as one category, or those not used for tuning."""
-        return replace(self, questions=list(filter(keep, self.questions)))
+        return replace(self, questions=kept(self.questions, keep))
 
     def scores(self, metric: str) -> dict[str, float]:
         """Each question's score, by its id."""

@@ -100,6 +100,8 @@ def test_a_result_can_be_split_by_category(dataset, by_keyword):
     result = by_keyword(dataset, "recall@1")
     assert result.categories == ["hours", "money", "staff"]
     assert result.subset(lambda one: one.category != "staff").mean("recall@1") == 1
+    with pytest.raises(InputError, match="keep must be a function"):
+        result.subset(["1", "2"])
     assert result.mean("Recall@1") == pytest.approx(2 / 3)
     with pytest.raises(InputError, match=r"ndcg@10.*metrics="):
         result.mean("ndcg@10")
