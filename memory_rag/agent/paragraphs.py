@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memory_rag.records import Hit
+from memory_rag.text.questions import MARKS
 
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\bal\.)(?<!\bFig\.)(?<!\bvs\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\b[A-Z]\.)(?<!^\d\.)(?<![.:] \d\.)"
@@ -17,7 +18,6 @@ _RECORD = re.compile(r"\{.*\},?")
 _HEADING = re.compile(r"#{1,6} .*")
 _RULE = re.compile(r"[-=~|:\[\]{}, ]*")
 _BARE_TITLE = re.compile(r"\w[^.,;:|。]{0,40}(?<![!！])")
-_QUESTION_MARKS = ("?", "？", "؟")
 _WRAPPED_FROM = 50
 _LONGEST_SENTENCE = 500
 
@@ -39,7 +39,7 @@ def paragraphs(hit: Hit) -> Iterator[Paragraph]:
             title = block.lstrip("# ")
             continue
         sentences = [piece for one in _SENTENCE_END.split(block) for piece in _within_length(one) if piece]
-        while sentences and sentences[0].endswith(_QUESTION_MARKS):
+        while sentences and sentences[0].endswith(MARKS):
             title = sentences.pop(0)
         if sentences:
             yield Paragraph(title, tuple(sentences))

@@ -57,8 +57,10 @@ def read(view: View, query: Query, trust: float) -> tuple[dict[str, float], Clue
     period = _period(view.tx, query, private[0]) if private else None
     dated = terms.keys() & words.terms(dates.phrase(query.text, query.now)) if period else set()
     terms |= dict.fromkeys(dated, _DATE_WORDS)
-    subject = terms.keys() - dated - {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))}
-    bare = bool(speakers or period) and not subject
+    bare = bool(speakers or period) and terms.keys() <= {
+        *dated,
+        *words.terms(" ".join([questions.TALK_WORDS, *speakers])),
+    }
     return terms, Clues(speakers, period, trust, personal, questions.asks_when(query.text), bare)
 
 

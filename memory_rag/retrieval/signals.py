@@ -90,7 +90,7 @@ def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Flo
     }
     if is_message.any():
         shares |= {
-            "exchange": _exchange(pool, keyword * is_message, echo) * is_message,
+            "exchange": _exchange(pool, keyword, echo) * is_message,
             "dialogue": around * is_message,
             "reply": direct[catalog.previous[rows]] * catalog.asks[catalog.previous[rows]],
             "length": is_message * (np.minimum(catalog.length[rows], _LONG_TURN) / _LONG_TURN - 1),
@@ -100,9 +100,8 @@ def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Flo
         if clues.asks_when:
             shares["when"] = _tells_when(catalog)[rows] * is_message
         if clues.speakers:
-            shares["speaker"] = (
-                _named_speaker(catalog, rows, clues.speakers) + _NOT_NAMED * (not clues.bare)
-            ) * is_message
+            offset = 0 if clues.bare else _NOT_NAMED
+            shares["speaker"] = (_named_speaker(catalog, rows, clues.speakers) + offset) * is_message
     if clues.period:
         shares["date"] = _in_period(catalog.time[rows], clues.period) * (catalog.kind[rows] != _DOCUMENT)
     weighted = {name: (WEIGHTS[name] * share).astype(np.float32) for name, share in shares.items()}

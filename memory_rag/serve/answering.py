@@ -16,6 +16,7 @@ from memory_rag.memory import Memory
 from memory_rag.models.openai_client import Client
 from memory_rag.records import Hit
 from memory_rag.serve.shapes import Answer
+from memory_rag.text.questions import MARKS
 
 _CHUNK_SIZE = 2000
 
@@ -77,4 +78,4 @@ class Question:
 
 def _is_a_question(hit: Hit) -> bool:
     """Asked a second time, a question would find itself."""
-    return hit.role == "user" and hit.text.rstrip().endswith(("?", "？", "؟"))
+    return hit.role == "user" and hit.text.rstrip().endswith(MARKS)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from memory_rag.records import Hit, Location, content_hash
 from memory_rag.store.ledger import Row, Transaction
 from memory_rag.store.scopes import Shelf, shelf_of
+from memory_rag.text import questions
 from memory_rag.text.chunking import Passage
 
 _JOINED = "passages g JOIN parts p ON p.id = g.part_id JOIN sources s ON s.id = p.source_id"
@@ -144,11 +145,12 @@ def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
 
 def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
     """For each newer passage: its id, part, source, length, time, kind, role, speaker, and 1 if it asks something."""
+    asks = " OR ".join("g.text LIKE ?" for _ in questions.MARKS)
     return tx.rows(
         "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, s.kind, p.role, p.speaker, "
-        "CASE WHEN p.role IS NOT NULL AND (g.text LIKE ? OR g.text LIKE ? OR g.text LIKE ?) THEN 1 ELSE 0 END "
+        f"CASE WHEN p.role IS NOT NULL AND ({asks}) THEN 1 ELSE 0 END "
         f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
-        *(f"%{mark}%" for mark in "?？؟"),
+        *(f"%{mark}%" for mark in questions.MARKS),
         scope,
         after,
     )

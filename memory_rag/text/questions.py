@@ -2,6 +2,8 @@
 
 import re
 
+MARKS = ("?", "？", "؟")
+
 _ONE_QUESTION = re.compile(
     r"(?:(?![.!]\s).)*[?？؟]|(?:(?:what|where|who|when|why|how|which)(?:'s| is| are| was| do| does| did| am)\b)[^.!]*",
     re.IGNORECASE | re.DOTALL,
