@@ -37,7 +37,7 @@ class Statement:
             raise InputError(f"origin must be an Origin(session=, message=), not {type(origin).__name__}.")
         names = None if topics is None else [topics] if isinstance(topics, str) else topics
         unique = None if names is None else tuple(dict.fromkeys(checked_name(name, "A topic") for name in names))
-        checked_metadata({"topics": unique, "origin": origin and vars(origin)})
+        checked_metadata({"topics": unique, "origin": origin and _origin_to_json(origin)})
         return cls(words, unique, datetime.now(UTC) if time is None else checked_time(time), origin)
 
 
@@ -96,15 +96,23 @@ def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, t
     return [fact for fact in facts if topic is None or topic in fact.topics]
 
 
-def as_fact(part: Part) -> Fact:
+def origin_of(part: Part) -> Origin | None:
     origin = part.payload.get("origin")
+    return Origin(session=origin["session"], message=origin["message"]) if origin else None
+
+
+def _origin_to_json(origin: Origin) -> dict[str, str]:
+    return {"session": origin.session, "message": origin.message}
+
+
+def as_fact(part: Part) -> Fact:
     return Fact(
         id=part.uid or "",
         text=part.text,
         key=part.metadata.get("key"),
         time=part.time.astimezone(UTC),
         topics=tuple(part.metadata.get("topics", ())),
-        origin=origin and Origin(**origin),
+        origin=origin_of(part),
         superseded_at=part.superseded_at,
     )
 
@@ -135,7 +143,7 @@ def _add_version(
         superseded_at=standing.superseded_at if standing else after.time if after else None,
         digest=digest(statement.text),
         metadata=_metadata(key, topics),
-        payload={"origin": vars(statement.origin)} if statement.origin else {},
+        payload={"origin": _origin_to_json(statement.origin)} if statement.origin else {},
     )
     if standing and later:
         # It was said again after this newcomer's time, so the newcomer held only for a while in between.

@@ -6,7 +6,7 @@ import mimetypes
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from memory_rag.checks import When, checked_time
 from memory_rag.errors import InputError
-from memory_rag.records import Citation, Location
+from memory_rag.records import Citation, location_from_json, location_to_json
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -187,7 +187,7 @@ def message_to_json(message: Message) -> dict[str, Any]:
         "metadata": message.metadata,
         "id": message.id,
         "turn": message.turn,
-        "tool_calls": [asdict(call) for call in message.tool_calls],
+        "tool_calls": [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in message.tool_calls],
         "tool_call_id": message.tool_call_id,
         "citations": [_citation_to_json(citation) for citation in message.citations],
         "draws_on": [_citation_to_json(citation) for citation in message.draws_on],
@@ -207,7 +207,10 @@ def message_from_json(data: Mapping[str, Any], position: int | None = None) -> M
         metadata=data.get("metadata", {}),
         id=data.get("id"),
         turn=data.get("turn"),
-        tool_calls=tuple(ToolCall(**call) for call in data.get("tool_calls", ())),
+        tool_calls=tuple(
+            ToolCall(id=call["id"], name=call["name"], arguments=call["arguments"])
+            for call in data.get("tool_calls", ())
+        ),
         tool_call_id=data.get("tool_call_id"),
         citations=tuple(_citation_from_json(citation) for citation in data.get("citations", ())),
         draws_on=tuple(_citation_from_json(citation) for citation in data.get("draws_on", ())),
@@ -259,19 +262,22 @@ def _part_from_json(part: str | Mapping[str, str]) -> str | Media:
 
 
 def _citation_to_json(citation: Citation) -> dict[str, Any]:
-    place = citation.location
-    location = asdict(place) | {
-        "lines": place.lines and list(place.lines),
-        "time": place.time and place.time.isoformat(),
+    data = {
+        "number": citation.number,
+        "source": citation.source,
+        "location": location_to_json(citation.location),
+        "hash": citation.hash,
+        "kind": citation.kind,
     }
-    data = asdict(citation) | {"location": {key: value for key, value in location.items() if value is not None}}
-    return {key: value for key, value in data.items() if key != "text" and value is not None}
+    return data if citation.id is None else data | {"id": citation.id}
 
 
 def _citation_from_json(data: Mapping[str, Any]) -> Citation:
-    place = dict(data["location"])
-    if "lines" in place:
-        place["lines"] = tuple(place["lines"])
-    if "time" in place:
-        place["time"] = checked_time(place["time"])
-    return Citation(**{**data, "location": Location(**place)})
+    return Citation(
+        number=data["number"],
+        source=data["source"],
+        location=location_from_json(data["location"]),
+        hash=data["hash"],
+        kind=data.get("kind", "document"),
+        id=data.get("id"),
+    )

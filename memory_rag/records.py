@@ -1,9 +1,12 @@
 """The plain values that the public API returns."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
+
+from memory_rag.checks import checked_time
 
 Kind = Literal["document", "message", "fact"]
 Mode = Literal["hybrid", "vector", "keyword"]
@@ -40,6 +43,34 @@ class Location:
             self.time and self.time.date().isoformat(),
         ]
         return ", ".join(str(part) for part in parts if part)
+
+
+def location_to_json(place: Location) -> dict[str, Any]:
+    """The form in which passages and citations are stored. The keys are a released format."""
+    data = {
+        "start": place.start,
+        "end": place.end,
+        "lines": place.lines and list(place.lines),
+        "page": place.page,
+        "slide": place.slide,
+        "sheet": place.sheet,
+        "heading": place.heading,
+        "time": place.time and place.time.isoformat(),
+    }
+    return {key: value for key, value in data.items() if value is not None}
+
+
+def location_from_json(data: Mapping[str, Any]) -> Location:
+    return Location(
+        start=data.get("start", 0),
+        end=data.get("end", 0),
+        lines=tuple(data["lines"]) if "lines" in data else None,
+        page=data.get("page"),
+        slide=data.get("slide"),
+        sheet=data.get("sheet"),
+        heading=data.get("heading"),
+        time=checked_time(data["time"]) if "time" in data else None,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,9 +16,9 @@ from memory_rag.chat.durable import as_message
 from memory_rag.chat.validation import checked_message
 from memory_rag.errors import InputError
 from memory_rag.facts import digest
-from memory_rag.records import Kind, Origin
+from memory_rag.records import Kind, SkipReason
 from memory_rag.store import passages, scopes, vectors
-from memory_rag.store.files import FileState, Root
+from memory_rag.store.files import FileState, Root, file_from_json, root_from_json
 from memory_rag.store.parts import SUMMARY_POSITION, Part, Source
 from memory_rag.text.chunking import Passage
 
@@ -98,15 +98,38 @@ class _PassageLine(_Strict):
     vector: str | None = None
 
 
+class _Root(_Strict):
+    name: Name
+    path: str
+    whole: bool
+    identity: str
+    include: list[str]
+    exclude: list[str]
+    metadata: dict[str, Any]
+    encoding: str | None
+
+
 class _RootLine(_Strict):
     type: Literal["root"]
     scope: Scope
-    root: Root
+    root: _Root
+
+
+class _File(_Strict):
+    name: Name
+    root: str
+    signature: str
+    hash: str
+    pipeline: str
+    metadata: dict[str, Any]
+    encoding: str | None
+    reason: SkipReason | None
+    detail: str
 
 
 class _FileLine(_Strict):
     type: Literal["file"]
-    file: FileState
+    file: _File
 
 
 class _EndLine(_Strict):
@@ -119,8 +142,13 @@ class _FactMetadata(_Strict):
     topics: list[Name] = []
 
 
+class _Origin(_Strict):
+    session: str
+    message: str
+
+
 class _FactPayload(_Strict):
-    origin: Origin | None = None
+    origin: _Origin | None = None
     restated: list[Annotated[int, Field(gt=-6.2e16, lt=2.5e17, strict=True)]] = []
 
 
@@ -198,16 +226,13 @@ class Export:
                     raise ValueError(f"a {line.kind} cannot be {line.scope}")
                 return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position)
             case _RootLine(), _:
-                checks.checked_name(line.root.name, "A root's name")
-                return ReadRoot(line.scope, line.root)
+                return ReadRoot(line.scope, root_from_json(line.root.model_dump()))
             case _PartLine(), ReadSource():
                 item.parts.append((_part(line, item), []))
             case _PassageLine(), ReadSource(parts=[*_, _]):
                 self._add_passage(line, item)
-            case _FileLine(), ReadRoot() if (
-                checks.checked_name(line.file.name, "A name") and line.file.root == item.root.name
-            ):
-                item.files.append(line.file)
+            case _FileLine(), ReadRoot() if line.file.root == item.root.name:
+                item.files.append(file_from_json(line.file.model_dump()))
             case _EndLine(), _:
                 return None
             case _:
@@ -242,14 +267,20 @@ class Export:
 
 def _part(line: _PartLine, item: ReadSource) -> Part:
     kind = item.source.kind
-    fields = line.model_dump(exclude={"type", "time", "superseded_at", "digest"})
     part = Part(
         source=item.source,
         id=0,
         time=checks.checked_time(line.time),
         superseded_at=checks.checked_time(line.superseded_at) if line.superseded_at and kind == "fact" else None,
         digest=digest(line.text) if kind == "fact" else None,
-        **fields,
+        position=line.position,
+        text=line.text,
+        uid=line.uid,
+        role=line.role,
+        speaker=line.speaker,
+        turn=line.turn,
+        metadata=line.metadata,
+        payload=line.payload,
     )
     if item.parts and part.position <= item.parts[-1][0].position:
         raise ValueError("the parts are out of order")

@@ -3,7 +3,6 @@
 import base64
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +62,9 @@ def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally
             tally.add(page)
             yield from _part_records(tx, page)
     for owner, root in files.roots(tx, scope):
-        yield {"type": "root", "scope": owner, "root": vars(root)}
-        yield from ({"type": "file", "file": vars(file)} for file in files.of_root(tx, owner, root.name).values())
+        yield {"type": "root", "scope": owner, "root": files.root_to_json(root)}
+        for file in files.of_root(tx, owner, root.name).values():
+            yield {"type": "file", "file": files.file_to_json(file)}
 
 
 def _pages(tx: Transaction, source: Source) -> Iterator[list[Part]]:
@@ -74,6 +74,24 @@ def _pages(tx: Transaction, source: Source) -> Iterator[list[Part]]:
         after = page[-1].position
 
 
+def _part_record(part: Part) -> Record:
+    record = {
+        "type": "part",
+        "position": part.position,
+        "text": part.text,
+        "time": part.time.isoformat(),
+        "uid": part.uid,
+        "role": part.role,
+        "speaker": part.speaker,
+        "turn": part.turn,
+        "superseded_at": part.superseded_at and part.superseded_at.isoformat(),
+        "digest": part.digest,
+        "metadata": part.metadata,
+        "payload": part.payload,
+    }
+    return {key: value for key, value in record.items() if value is not None}
+
+
 def _part_records(tx: Transaction, page: list[Part]) -> Iterator[Record]:
     ids = passages.of_parts(tx, [part.id for part in page])
     data = vectors.of_passages(tx, ids)
@@ -81,9 +99,7 @@ def _part_records(tx: Transaction, page: list[Part]) -> Iterator[Record]:
     for stored in passages.with_ids(tx, ids):
         by_part.setdefault(stored.part_id, []).append(stored)
     for part in page:
-        fields = {key: value for key, value in vars(part).items() if key not in ("source", "id") and value is not None}
-        times = {key: value.isoformat() for key, value in fields.items() if isinstance(value, datetime)}
-        yield {"type": "part", **fields, **times}
+        yield _part_record(part)
         for stored in by_part.get(part.id, ()):
             place = stored.passage.location
             record = {

@@ -1,6 +1,7 @@
 """Forgetting by user, document, session or fact."""
 
 from memory_rag.errors import InputError
+from memory_rag.facts import origin_of
 from memory_rag.records import Counts, Origin
 from memory_rag.store import derived, files, parts, scopes
 from memory_rag.store.ledger import Ledger, Transaction
@@ -58,7 +59,7 @@ def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Pa
         doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
     if doomed and doomed[0].superseded_at is None:
         doomed = parts.of_source(tx, doomed[0].source)
-    origins = [Origin(**fact.payload["origin"]) for fact in doomed if "origin" in fact.payload]
+    origins = filter(None, map(origin_of, doomed))
     said = [message for origin in origins for message in _turn_of(tx, scope, origin)]
     derived.leave_recall(tx, [message.id for message in said])
     return [*doomed, *derived.summaries_of(tx, said)]

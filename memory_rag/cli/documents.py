@@ -1,6 +1,7 @@
 """`ingest`, `search`, `status` and `sources`."""
 
 import argparse
+import signal
 import textwrap
 import time
 from pathlib import Path
@@ -65,10 +66,10 @@ def ingest(arguments: argparse.Namespace) -> None:
             raise missing_path(path)
     settings = {} if arguments.dry_run else {"passage_size": arguments.passage_size, **embedder_option(arguments)}
     with open_memory(arguments, create=True, pretend=arguments.dry_run, **settings) as memory:
-        report = _ingest_all(memory, arguments.paths, options)
-        _print(report, arguments)
         if arguments.watch:
-            _watch(memory, arguments, options, report)
+            _watch(memory, arguments, options)
+        else:
+            _print(_ingest_all(memory, arguments.paths, options), arguments)
 
 
 def ingest_with_progress(memory: "Memory", path: str, user: str | None) -> None:
@@ -138,11 +139,14 @@ def _ingest_all(memory: "Memory", paths: list[str], options: dict[str, Any]) -> 
     return total
 
 
-def _watch(memory: "Memory", arguments: argparse.Namespace, options: dict[str, Any], last: IngestReport) -> None:
+def _watch(memory: "Memory", arguments: argparse.Namespace, options: dict[str, Any]) -> None:
     # A sync of unchanged files only asks for their sizes and times, and unlike events it works on network drives.
-    note("Watching for changes. Ctrl-C stops.")
+    for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with SIGINT ignored.
+        signal.signal(number, signal.default_int_handler)
     trouble, took = None, 0.0
     try:
+        _print(last := _ingest_all(memory, arguments.paths, options), arguments)
+        note("Watching for changes. Ctrl-C stops.")
         while True:
             time.sleep(max(_WATCH_SECONDS, min(10 * took, 10)))
             started = time.monotonic()

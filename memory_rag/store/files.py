@@ -1,7 +1,7 @@
 """What the store remembers about the folders that it follows and the files in them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,21 +39,78 @@ class FileState:
     detail: str = ""
 
 
+def root_to_json(root: Root) -> dict[str, Any]:
+    """The form in which the ledger and exports hold a root. The keys are a released format."""
+    return {
+        "name": root.name,
+        "path": root.path,
+        "whole": root.whole,
+        "identity": root.identity,
+        "include": root.include,
+        "exclude": root.exclude,
+        "metadata": root.metadata,
+        "encoding": root.encoding,
+    }
+
+
+def root_from_json(data: Mapping[str, Any]) -> Root:
+    return Root(
+        name=data["name"],
+        path=data["path"],
+        whole=data["whole"],
+        identity=data["identity"],
+        include=data["include"],
+        exclude=data["exclude"],
+        metadata=data["metadata"],
+        encoding=data["encoding"],
+    )
+
+
+def file_to_json(file: FileState) -> dict[str, Any]:
+    """The form in which the ledger and exports hold a file's state. The keys are a released format."""
+    return {
+        "name": file.name,
+        "root": file.root,
+        "signature": file.signature,
+        "hash": file.hash,
+        "pipeline": file.pipeline,
+        "metadata": file.metadata,
+        "encoding": file.encoding,
+        "reason": file.reason,
+        "detail": file.detail,
+    }
+
+
+def file_from_json(data: Mapping[str, Any]) -> FileState:
+    return FileState(
+        name=data["name"],
+        root=data["root"],
+        signature=data["signature"],
+        hash=data["hash"],
+        pipeline=data["pipeline"],
+        metadata=data["metadata"],
+        encoding=data["encoding"],
+        reason=data["reason"],
+        detail=data["detail"],
+    )
+
+
 def roots(tx: Transaction, scope: str | None = None) -> list[tuple[str, Root]]:
     """Roots with their scopes."""
     rows = sorted(tx.rows("SELECT scope, name, settings FROM roots"))
     return [
-        (owner, Root(name=name, **json.loads(settings))) for owner, name, settings in rows if scope in (None, owner)
+        (owner, root_from_json({"name": name, **json.loads(settings)}))
+        for owner, name, settings in rows
+        if scope in (None, owner)
     ]
 
 
 def save_root(tx: Transaction, scope: str, root: Root) -> None:
-    settings = {key: value for key, value in vars(root).items() if key != "name"}
     tx.run(
         "INSERT INTO roots VALUES (?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET settings = excluded.settings",
         scope,
         root.name,
-        json.dumps(settings),
+        json.dumps({key: value for key, value in root_to_json(root).items() if key != "name"}),
     )
 
 
@@ -64,18 +121,17 @@ def drop_root(tx: Transaction, scope: str, name: str) -> None:
 
 def of_root(tx: Transaction, scope: str, root: str) -> dict[str, FileState]:
     rows = tx.rows("SELECT name, state FROM files WHERE scope = ? AND root = ?", scope, root)
-    return {name: FileState(name=name, root=root, **json.loads(state)) for name, state in sorted(rows)}
+    return {name: file_from_json({"name": name, "root": root, **json.loads(state)}) for name, state in sorted(rows)}
 
 
 def save_file(tx: Transaction, scope: str, file: FileState) -> None:
-    state = {key: value for key, value in vars(file).items() if key not in ("name", "root")}
     tx.run(
         "INSERT INTO files VALUES (?, ?, ?, ?) "
         "ON CONFLICT (scope, name) DO UPDATE SET root = excluded.root, state = excluded.state",
         scope,
         file.name,
         file.root,
-        json.dumps(state),
+        json.dumps({key: value for key, value in file_to_json(file).items() if key not in ("name", "root")}),
     )
 
 

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 
-from memory_rag.records import Hit, Location, content_hash
+from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger import Row, Transaction
 from memory_rag.store.scopes import Shelf, shelf_of
 from memory_rag.text import questions
@@ -28,31 +27,12 @@ def embed_hash(passage: Passage) -> str:
 
 def place_to_json(passage: Passage) -> dict[str, Any]:
     """Where a passage lies, apart from its offsets."""
-    place = passage.location
-    fields = {
-        "lines": place.lines,
-        "page": place.page,
-        "slide": place.slide,
-        "sheet": place.sheet,
-        "heading": place.heading,
-        "time": place.time and place.time.isoformat(),
-        "table_header": passage.table_header,
-        "title": passage.title,
-    }
-    return {key: value for key, value in fields.items() if value is not None}
+    fields = location_to_json(passage.location) | {"table_header": passage.table_header, "title": passage.title}
+    return {key: value for key, value in fields.items() if value is not None and key not in ("start", "end")}
 
 
 def passage_from_json(text: str, start: int, stop: int, place: dict[str, Any]) -> Passage:
-    location = Location(
-        start=start,
-        end=stop,
-        lines=(place["lines"][0], place["lines"][1]) if "lines" in place else None,
-        page=place.get("page"),
-        slide=place.get("slide"),
-        sheet=place.get("sheet"),
-        heading=place.get("heading"),
-        time=datetime.fromisoformat(place["time"]) if "time" in place else None,
-    )
+    location = location_from_json(place | {"start": start, "end": stop})
     return Passage(text, location, place.get("table_header"), place.get("title"))
 
 

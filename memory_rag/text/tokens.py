@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TokenCounter = Callable[[str], int]
 
 DEFAULT_ENCODING = "cl100k_base"
+NO_VOCABULARY = "tiktoken's vocabulary is not cached and could not be downloaded; token counts are estimates."
 _LOAD_SECONDS = 4.0
 _SLICE = 20_000  # Byte-pair encoding is quadratic in the length of an unbroken run.
 _PIECE = re.compile(r" ?[A-Za-z][a-z]{0,2}|[\x00-\x7f]")
@@ -60,4 +61,4 @@ def _vocabulary(encoding: str) -> "tiktoken.Encoding | None":
 
 @functools.cache
 def _warn_once() -> None:
-    log.warning("tiktoken's vocabulary is not cached and could not be downloaded; token counts are estimates.")
+    log.warning(NO_VOCABULARY)

@@ -102,8 +102,9 @@ def test_media_and_tool_schemas_count():
 
     documented.__doc__ = "word " * 1000
     chat = Conversation([Message("user", ["Photo", Media(media_type="image/png", data=b"png")])])
-    assert len(sent(chat, window=FitContextWindow(2000, 0))) == 3
-    assert starts(sent(chat, window=FitContextWindow(2000, 0), tools=[documented])) == ["Now?"]
+    options = {"window": FitContextWindow(2000, 0), "token_counter": words}
+    assert len(sent(chat, **options)) == 3
+    assert starts(sent(chat, **options, tools=[documented])) == ["Now?"]
 
 
 def test_each_message_is_counted_once_and_old_ones_not_at_all():
@@ -141,7 +142,7 @@ def test_an_oversized_tool_result_is_cut_in_the_request_and_whole_in_the_history
 
 def test_what_cannot_fit_is_refused_before_any_call():
     model = ScriptedModel()
-    agent = Agent("m", client=model.client, context_length=200)
+    agent = Agent("m", client=model.client, context_length=200, token_counter=words)
     with pytest.raises(ContextWindowError, match=r"takes 3\d\d tokens.*The size is 200"):
         agent.run("word " * 300)
     assert (model.requests, len(agent.conversation)) == ([], 0)

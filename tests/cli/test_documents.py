@@ -81,7 +81,8 @@ def test_facts_are_remembered_listed_explained_and_forgotten(cli, stocked, tmp_p
     assert cli("forget", "--user", "dana", "--json")["facts"] == 2
 
 
-def test_watch_follows_the_folder_until_ctrl_c(place, folder):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_watch_follows_the_folder_until_a_signal_stops_it(place, folder, stop):
     command = [sys.executable, "-u", "-m", "memory_rag", "ingest", folder, "--watch", "--embedder", "none"]
     with subprocess.Popen([*command, "--store", place], stdout=subprocess.PIPE, text=True) as watcher:
         try:
@@ -89,7 +90,7 @@ def test_watch_follows_the_folder_until_ctrl_c(place, folder):
             (folder / ".new").write_text("Apples.")
             (folder / ".new").rename(folder / "new.md")
             assert watcher.stdout.readline() == "added    docs/new.md\n"
-            watcher.send_signal(signal.SIGINT)
+            watcher.send_signal(stop)
             assert watcher.wait(60) == 0
         finally:
             watcher.kill()

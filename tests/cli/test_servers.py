@@ -16,6 +16,7 @@ from mcp import Client, StdioServerParameters
 
 from memory_rag import Memory
 from memory_rag.cli import main
+from memory_rag.text.tokens import NO_VOCABULARY
 
 COMMAND = [sys.executable, "-m", "memory_rag"]
 TOKEN = "dana-0123456789abcdef"
@@ -77,7 +78,8 @@ def test_sigterm_lets_a_request_finish_and_no_token_is_logged_or_sent_on(place, 
         asked = {"messages": [{"role": "user", "content": "When does the shop close?"}]}
         answer = client.post("/v1/chat/completions", json=asked).json()
         assert answer["choices"][0]["message"]["content"] == "At 17 [1].\n\nSources:\n[1] hours (line 1)"
-        assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
+        output, log = process.communicate(timeout=60)
+    assert (output, log.replace(f"memory-rag: warning: {NO_VOCABULARY}\n", ""), process.returncode) == ("", "", 0)
     assert slow_model.seen[1]["model"] == "slow"
     assert TOKEN not in str(slow_model.seen)
     with Memory(place) as memory:

@@ -248,11 +248,11 @@ def test_a_server_that_counts_more_tokens_than_we_do_is_sent_less():
 
 
 def test_with_a_small_reserve_an_unknown_tokenizer_gets_a_margin_that_the_task_may_still_use():
-    def sent(task, **options):
-        chat = Conversation([Message("user", "word " * 20)] * 100)
+    def sent(task, **options):  # "the " is one token to tiktoken and to the estimate alike.
+        chat = Conversation([Message("user", "the " * 20)] * 100)
         options |= {"conversation": chat, "context_length": 1000, "model_options": {"max_tokens": 10}}
         return Agent("m", client=ScriptedModel("Hi").client, **options).run(task).tokens.total
 
     assert 700 < sent("Hi") <= 800
     assert sent("Hi", token_counter=lambda text: len(text.split())) > 950
-    assert sent("word " * 700 + "and " * 150) > 850
+    assert sent("the " * 850) > 850

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -41,3 +41,9 @@ def test_words_that_only_look_like_dates_name_no_period(question):
 def test_any_numbers_give_a_period_or_none(words, now):
     found = period(words, now)
     assert found is None or found[0] < found[1]
+
+
+@given(st.dates(date(1900, 1, 1), date(2099, 12, 31)), st.sampled_from(["%Y-%m-%d", "%d %B %Y", "%b %d, %Y"]))
+def test_any_day_that_is_spelled_out_is_that_day(day, spelling):
+    start, end = period(f"What happened on {day.strftime(spelling)}?", WEDNESDAY)
+    assert (start.date(), end - start) == (day, timedelta(days=1))
