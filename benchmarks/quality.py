@@ -54,7 +54,7 @@ class Case:
             self.title,
             f"{len(result.questions):,}",
             f"**{result.mean(self.metric):.3f}**",
-            self.figure(untuned) if untuned.questions else "",
+            self.figure(untuned) if untuned.questions else "None",
             *([f"{other.mean(self.metric):.3f}" for other in beside] or ("", "")),
             f"{self.floor:.2f}{'' if result.mean(self.metric) >= self.floor else ' (missed)'}",
         )
@@ -78,7 +78,8 @@ def locomo(data: Path) -> Case:
 
 
 def longmemeval(data: Path) -> Case:
-    return Case("LongMemEval fifth, all@5", load(data / _FILES["longmemeval"]), "all@5", 0.88)
+    dataset = load(data / _FILES["longmemeval"])  # Its misses suggested two rules, so no question is untuned.
+    return Case("LongMemEval fifth, all@5", dataset, "all@5", 0.88, frozenset(one.id for one in dataset.questions))
 
 
 def xquad(language: str) -> Callable[[Path], Case]:

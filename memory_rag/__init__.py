@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from memory_rag.agent.agent import Agent
-    from memory_rag.agent.extraction import FactExtraction
+    from memory_rag.agent.facts import FactExtraction
     from memory_rag.agent.prompt import ContextProvider, CurrentTime, Prompt, SharedState
-    from memory_rag.agent.recall import Retrieval, Retriever
     from memory_rag.agent.reply import Reply
+    from memory_rag.answer.recall import Retrieval, Retriever
     from memory_rag.chat.conversation import Conversation
     from memory_rag.chat.window import FitContextWindow, LastTurns, RollingSummary
     from memory_rag.errors import (
@@ -73,9 +73,9 @@ __all__ = [
 # Names load on first use, so that the command line and the reader process start quickly.
 _HOMES = {
     "agent.agent": "Agent",
-    "agent.extraction": "FactExtraction",
+    "agent.facts": "FactExtraction",
     "agent.prompt": "ContextProvider CurrentTime Prompt SharedState",
-    "agent.recall": "Retrieval Retriever",
+    "answer.recall": "Retrieval Retriever",
     "agent.reply": "Reply",
     "chat.conversation": "Conversation",
     "chat.window": "FitContextWindow LastTurns RollingSummary",

@@ -1,18 +1,19 @@
-"""The long-term memory: a thin face over the writer, ingest, retrieval and the store."""
+"""The long-term memory: the public face of the store, ingest, retrieval, people and maintenance."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from memory_rag import checks, facts
-from memory_rag.care import converting, doctor, exporting, forgetting
-from memory_rag.chat.conversation import Conversation
+from memory_rag import checks
+from memory_rag.chat.conversation import Conversation, conversation_over
 from memory_rag.chat.durable import DurableTranscript
+from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, checked_count, checked_metadata, checked_name, checked_path, checked_time
-from memory_rag.embedding import Embedding, Unset
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents, readers, sync
-from memory_rag.models import recipes
+from memory_rag.maintenance import doctor, exporting, reembedding
+from memory_rag.models import embedder_specs
+from memory_rag.people import facts, forgetting
 from memory_rag.records import (
     Citation,
     Context,
@@ -27,13 +28,15 @@ from memory_rag.records import (
     Origin,
     Status,
 )
-from memory_rag.retrieval import explaining
+from memory_rag.retrieval import retrieve
 from memory_rag.retrieval.packing import Packer
 from memory_rag.retrieval.query import Query, as_texts
-from memory_rag.retrieval.ranking import ranked
-from memory_rag.store import derived, parts, passages, scopes, vectors
+from memory_rag.retrieval.why import explain
+from memory_rag.store import scopes
+from memory_rag.store.embedding import Embedding, Unset
+from memory_rag.store.ledger import derived, parts, passages, vectors
 from memory_rag.store.store import Store
-from memory_rag.writer import Writer
+from memory_rag.store.writer import Writer
 
 Where = Mapping[str, Any]
 
@@ -55,11 +58,11 @@ class Memory:
         self,
         path: str | PathLike[str] | None = None,
         *,
-        embedder: recipes.Choice | Unset = Unset.RECORDED,
+        embedder: embedder_specs.Choice | Unset = Unset.RECORDED,
         chroma: str | None = None,
         passage_size: int | None = None,
     ) -> None:
-        model = embedder if isinstance(embedder, Unset) else recipes.chosen(embedder)
+        model = embedder if isinstance(embedder, Unset) else embedder_specs.chosen(embedder)
         if passage_size is not None:
             checked_count(passage_size, "passage_size", checks.MIN_PASSAGE_SIZE)
         self._store = Store(path, chroma)
@@ -156,7 +159,7 @@ class Memory:
     ) -> Hits:
         """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
         request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now)
-        with ranked(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
+        with retrieve(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
             hits = Hits(ranking.hits(ranking.order[:k]))
             hits.degraded = ranking.degraded
             return hits
@@ -183,8 +186,8 @@ class Memory:
         """
         request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now, exclude)
         budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
-        with ranked(self._store, self._embedding, request, budget // 60) as ranking:
-            return Packer(ranking, request.text, budget, size).pack()
+        with retrieve(self._store, self._embedding, request, budget // 60) as ranking:
+            return Packer(ranking, budget, size).pack()
 
     def why(
         self,
@@ -211,7 +214,7 @@ class Memory:
             checked_count(memory_chunk_size, "memory_chunk_size"),
         )
         phrase = checks.checked_text(expected, "expected", checks.MAX_QUERY_CHARS)
-        return explaining.explain(self._store, self._embedding, request, phrase, *limits)
+        return explain(self._store, self._embedding, request, phrase, *limits)
 
     def check(self, citation: Citation, *, user: str | None = None) -> derived.Standing:
         """Whether the cited text is "intact" (though perhaps moved), has "changed", or its source is "gone"."""
@@ -237,7 +240,7 @@ class Memory:
         self._ledger.check_open()
         transcript = DurableTranscript(self._writer, checked_name(session, "session"), user)
         recall = transcript.was_recalled() if remember_exchange is None else remember_exchange
-        return Conversation._over(transcript, session=session, user=user, max_messages=max_messages, recall=recall)
+        return conversation_over(MessageLog(transcript, max_messages, recall=recall, session=session, user=user))
 
     def conversations(self, *, user: str | None = None) -> list[str]:
         """The names of the caller's sessions, the most recent first."""
@@ -298,15 +301,11 @@ class Memory:
         The text leaves the disk with `compact`, which by default runs when a whole user is forgotten.
         """
         selectors = {"source": source, "session": session, "fact": fact}
-        given = [checked_name(value, what) for what, value in selectors.items() if value is not None]
+        named = [checked_name(value, what) for what, value in selectors.items() if value is not None]
         counts = forgetting.forget(self._ledger, user, source, session, fact)
-        if not given if compact is None else compact:
+        if not named if compact is None else compact:
             self.compact()
         return counts
-
-    def _withhold(self, origin: Origin, user: str | None) -> None:
-        """Take a message's turn out of recall. For the agent: a request to forget repeats what is to be forgotten."""
-        forgetting.withhold(self._ledger, user, origin)
 
     # Upkeep
 
@@ -319,7 +318,7 @@ class Memory:
             recorded = vectors.active(tx)
             return Status(
                 embedder=recorded.name if recorded else None,
-                passages=sum(passages.count(tx, shelf) for shelf in scopes.SHELVES),
+                passages=sum(passages.count(tx, partition) for partition in scopes.PARTITIONS),
                 waiting=vectors.pending_count(tx),
                 **parts.totals(tx),
             )
@@ -328,9 +327,9 @@ class Memory:
         """Check the ledger, and the indexes by real queries. `repair` first rebuilds them, with no embedding."""
         return doctor.examine(self._store, repair=repair)
 
-    def reembed(self, embedder: recipes.Choice, *, progress: bool = False) -> int:
+    def reembed(self, embedder: embedder_specs.Choice, *, progress: bool = False) -> int:
         """Convert the store to another embedder, and return how many passages were embedded. It can be resumed."""
-        return converting.reembed(self._writer, recipes.chosen(embedder), progress)
+        return reembedding.reembed(self._writer, embedder_specs.chosen(embedder), progress)
 
     def export(self, path: str | PathLike[str], *, user: str | None = None) -> Counts:
         """Write everything, or one user's data, to a JSON lines file."""
@@ -338,6 +337,18 @@ class Memory:
 
     def import_(self, path: str | PathLike[str]) -> Counts:
         """Add what an export holds and the store lacks."""
-        from memory_rag.care.importing import import_file  # It loads pydantic, which a search does not need.
+        from memory_rag.maintenance.importing import import_file  # It loads pydantic, which a search does not need.
 
         return import_file(self._writer, checked_path(path))
+
+
+class Backend(NamedTuple):
+    """What the layers above `Memory` use of it beyond the public API."""
+
+    store: Store
+    embedding: Embedding
+    writer: Writer
+
+
+def backend_of(memory: Memory) -> Backend:
+    return Backend(memory._store, memory._embedding, memory._writer)

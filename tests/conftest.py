@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from memory_rag import Memory
+from tests.compatibility.sample import fill
+from tests.embedders import Counting
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -75,6 +77,26 @@ def folder(tmp_path):
     path = tmp_path / "docs"
     path.mkdir()
     return path
+
+
+@pytest.fixture
+def notes(place):
+    """A store that needs no embedder."""
+    with Memory(place, embedder=None) as memory:
+        yield memory
+
+
+@pytest.fixture
+def embedder():
+    return Counting()
+
+
+@pytest.fixture
+def full(place, embedder, folder):
+    """A store with one of everything."""
+    with Memory(place, embedder=embedder) as memory:
+        fill(memory, folder)
+        yield memory
 
 
 def pytest_collection_modifyitems(config, items):

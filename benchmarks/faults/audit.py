@@ -13,7 +13,7 @@ from benchmarks.faults.workload import GUEST, USER, Key, Planner, Site, State, S
 from memory_rag import Memory
 from memory_rag.records import Mode
 from memory_rag.retrieval import candidates
-from memory_rag.store import chroma
+from memory_rag.store.indexes import chroma
 
 MODES: tuple[Mode, ...] = ("keyword", "vector")
 

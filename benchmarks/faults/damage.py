@@ -11,7 +11,7 @@ from benchmarks.faults.processes import ChildFailedError, isolated
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import Site, State
 from memory_rag import StoreError
-from memory_rag.store.sqlite import INDEXES, LEDGER
+from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 
 _FILES = (
     "vector-*/*/*/data_level0.bin",

@@ -20,7 +20,7 @@ from benchmarks.faults.processes import isolated
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import Activity, Planner, Site, State, Step, perform
 from memory_rag import EmbedderError, Memory
-from memory_rag.models.hub import model_file
+from memory_rag.models.minilm import model_file
 
 Vectors = NDArray[np.float32]
 

@@ -7,25 +7,35 @@ from typing import Any, Literal, TypeAlias
 
 import pydantic
 
-from memory_rag.agent import loop, options
+from memory_rag.agent import loop
 from memory_rag.agent.builtin_tools import BuiltIn
-from memory_rag.agent.drivers import adrive, aresult_of, drive, result_of
-from memory_rag.agent.effects import Steps, blocking
-from memory_rag.agent.extraction import FactExtraction
+from memory_rag.agent.effects import Steps, adrive, aresult_of, blocking, drive, result_of
+from memory_rag.agent.facts import FactExtraction
 from memory_rag.agent.model import ChatModel
 from memory_rag.agent.output import OutputFormat
 from memory_rag.agent.prompt import Prompt, Provider, title_of
-from memory_rag.agent.recall import Retrieval, Retriever
 from memory_rag.agent.reply import Reply, Tally, TokenReport
-from memory_rag.agent.settings import Settings
+from memory_rag.agent.settings import (
+    Settings,
+    checked_connection,
+    checked_conversation,
+    checked_extraction,
+    checked_list,
+    checked_model_options,
+    checked_prompt,
+    checked_recall,
+    checked_strategies,
+    checked_tools,
+)
 from memory_rag.agent.streams import AsyncReplyStream, ReplyStream
 from memory_rag.agent.summarising import summarise
 from memory_rag.agent.tools import Toolbox
-from memory_rag.chat.conversation import Conversation
+from memory_rag.answer.recall import Retrieval, Retriever
+from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import new_id
-from memory_rag.chat.validation import checked_message
 from memory_rag.chat.window import RollingSummary, Strategy
+from memory_rag.chat.wire import checked_message
 from memory_rag.checks import MAX_USER_CHARS, checked_count, checked_name
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.memory import Memory
@@ -80,18 +90,18 @@ class Agent:
         output_type: type[pydantic.BaseModel] | None = None,
     ) -> None:
         user = None if user is None else checked_name(user, "user", MAX_USER_CHARS)
-        conversation = options.checked_conversation(conversation, session, memory, user)
+        conversation = checked_conversation(conversation, session, memory, user)
         user = user or conversation.user
         name = None if name is None else checked_name(name, "name")
         user_name = None if user_name is None else checked_name(user_name, "user_name")
-        strategies = options.checked_strategies(window, conversation)
-        extraction = options.checked_extraction(extract_facts, memory)
+        strategies = checked_strategies(window, conversation)
+        extraction = checked_extraction(extract_facts, memory)
         output = None if output_type is None else OutputFormat(output_type)
         meter = Meter(token_counter)
         size = None if context_length is None else checked_count(context_length, "context_length")
         own = ChatModel(
             checked_name(model, "model"),
-            options=options.checked_model_options(model_options),
+            options=checked_model_options(model_options),
             context_length=size,
             meter=meter,
         )
@@ -103,27 +113,25 @@ class Agent:
             model=own,
             models={**models, None: own, model: own},
             meter=meter,
-            prompt=options.checked_prompt(prompt, name, user_name, output, max_loops),
+            prompt=checked_prompt(prompt, name, user_name, output, max_loops),
             providers=[],
             name=name,
             user_name=user_name,
             user=user,
             conversation=conversation,
             window=strategies,
-            recall=options.checked_recall(memory, user, retrieval, memory_tokens, memory_chunk_size),
+            recall=checked_recall(memory, user, retrieval, memory_tokens, memory_chunk_size, meter),
             facts=memory if isinstance(memory, Memory) else None,
             extraction=extraction,
-            tools=Toolbox(
-                tool for given in options.checked_list(tools, "tools") for tool in options.checked_tools(given, memory)
-            ),
+            tools=Toolbox(tool for given in checked_list(tools, "tools") for tool in checked_tools(given, memory)),
             output=output,
             max_loops="auto" if max_loops == "auto" else checked_count(max_loops, 'max_loops, unless it is "auto",'),
             max_tool_rounds=checked_count(max_tool_rounds, "max_tool_rounds"),
             rag_every_loop=rag_every_loop,
         )
-        for provider in options.checked_list(providers, "providers"):
+        for provider in checked_list(providers, "providers"):
             self.add_provider(provider)
-        self._connection = options.checked_connection(client, base_url, api_key)
+        self._connection = checked_connection(client, base_url, api_key)
 
     @property
     def conversation(self) -> Conversation:
@@ -206,7 +214,7 @@ class Agent:
             raise InputError("The task is empty. To continue the current turn, pass no task at all.")
         name = message.name or (self._settings.user_name if message.role == "user" else "another agent")
         time = message.time if message.time and given.position is None else datetime.now(UTC)
-        turn = None if message.role == "user" else self.conversation._started_turn or new_id()
+        turn = None if message.role == "user" else log_of(self.conversation).started_turn or new_id()
         return replace(message, name=name, id=new_id(), turn=turn, time=time)
 
 

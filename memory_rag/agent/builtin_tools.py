@@ -10,13 +10,14 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from memory_rag.agent.facts import FactEditor, Proposal
-from memory_rag.agent.section import NOTHING_RELEVANT, Numbering, section
 from memory_rag.agent.tools import Tool
+from memory_rag.answer.section import NOTHING_RELEVANT, Numbering, section
 from memory_rag.chat.conversation import Conversation
 from memory_rag.chat.wire import as_line
 from memory_rag.errors import InputError
 from memory_rag.messages import Message
-from memory_rag.records import Fact, Hit, Location
+from memory_rag.people.facts import as_hit
+from memory_rag.records import Hit
 
 BuiltIn = Literal["search_memory", "read_history", "read_tool_calls", "edit_facts"]
 
@@ -73,7 +74,7 @@ class BuiltInTools:
     def list_facts(self, about: str = "") -> str:
         """List the stored facts about the user, with their ids."""
         facts = self._editor().related(about, _LISTED_FACTS)
-        self._shown([_as_hit(fact) for fact in facts])
+        self._shown([as_hit(fact) for fact in facts])
         return json.dumps([{"id": fact.id, "key": fact.key, "text": fact.text} for fact in facts], ensure_ascii=False)
 
     def add_fact(self, text: str, evidence: Evidence, key: str | None = None, topics: list[str] | None = None) -> str:
@@ -104,8 +105,3 @@ class BuiltInTools:
     def _editor(self) -> FactEditor:
         assert self.editor is not None  # An agent refuses these tools unless it has a Memory.
         return self.editor
-
-
-def _as_hit(fact: Fact) -> Hit:
-    place = Location(end=len(fact.text), time=fact.time)
-    return Hit(text=fact.text, source=fact.key or fact.id, kind="fact", id=fact.id, location=place)

@@ -5,40 +5,35 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from memory_rag.agent import follow_up
-from memory_rag.agent.attribution import uncited_sources
 from memory_rag.agent.builtin_tools import BuiltInTools, for_history
-from memory_rag.agent.citations import resolve, rewritten
 from memory_rag.agent.effects import Emit, Steps, blocking
-from memory_rag.agent.extraction import extract
-from memory_rag.agent.facts import FactEditor
-from memory_rag.agent.history import History, words_of
+from memory_rag.agent.facts import FactEditor, extract
 from memory_rag.agent.model import ServerOverflowError
 from memory_rag.agent.reply import FactChange, Reply, StopReason, Tally, TokenReport
-from memory_rag.agent.request import Composer, Request
-from memory_rag.agent.section import NOTHING_FOUND, Numbering, section
-from memory_rag.agent.settings import Settings
+from memory_rag.agent.request import Composer, History, Request
+from memory_rag.agent.settings import DONE, Settings
 from memory_rag.agent.summarising import summarise
-from memory_rag.chat.validation import checked_messages
+from memory_rag.answer.follow_up import REMEMBERED_QUESTIONS
+from memory_rag.answer.section import FRAME, NOTHING_FOUND
+from memory_rag.answer.turn import Turn
 from memory_rag.chat.window import tool_cap
+from memory_rag.chat.wire import words_of
 from memory_rag.errors import ContextWindowError, InputError, MemoryRagError, ModelError
 from memory_rag.messages import Message
 from memory_rag.models.chat_assembly import Completion
 from memory_rag.records import Hit
 
 AUTO_LOOPS = 10
-DONE = "<DONE>"
 
 _IMPROVE = "Check your answer and improve it. Reply with only the whole improved answer."
 _IMPROVE_OR_END = f"{_IMPROVE} If it needs no change, reply with only {DONE}"
 _CONTINUE = Message("user", "Continue.")
 _SHRINK = 0.7
-_DRAFT_IN_QUERY = 1000
 _STOP_REASONS: dict[str | None, StopReason] = {"length": "length", "content_filter": "refused", None: "interrupted"}
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Draft:
     text: str
     stop_reason: StopReason
     emitted: bool = False
@@ -56,30 +51,37 @@ def run(settings: Settings, task: Message | None, *, stream: bool) -> Steps[Repl
                 settings.conversation, policy, settings.window.fit, model, settings.meter, tally, everything=False
             )
         except ModelError as error:
-            tally.warn(f"The summary was not updated: {error}")
-    turn = yield from blocking(lambda: _Turn(settings, task, tally))
-    if not turn.has_input():
+            tally.warnings.add(f"The summary was not updated: {error}")
+    state = yield from blocking(lambda: _Run(settings, task, tally))
+    if not state.has_input():
         raise InputError("There is no turn to continue. Give the agent a task.")
-    answer = yield from turn.answer(stream=stream)
+    answer = yield from state.answer(stream=stream)
     if stream and answer.text and not answer.emitted:
         yield Emit(answer.text)
-    return (yield from turn.finish(answer))
+    return (yield from state.finish(answer))
 
 
 def measure(settings: Settings, task: Message | None) -> Steps[TokenReport]:
     """The tokens of the request that `task` would make, or with none, of the conversation as it stands."""
     yield from settings.model.detect_window()
-    return (yield from blocking(lambda: _Turn(settings, task, Tally()).preview(search=task is not None)))
+    return (yield from blocking(lambda: _Run(settings, task, Tally()).preview(search=task is not None)))
 
 
-class _Turn:
+class _Run:
     """The state of one run."""
 
     def __init__(self, settings: Settings, task: Message | None, tally: Tally) -> None:
         self._settings, self._tally = settings, tally
         self._history = History(settings, task)
-        self._numbering = Numbering()
-        self._composer = Composer(settings, self._history, self._numbering)
+        inputs = [words_of(message) for message in self._history.turn if self._history.is_input(message)]
+        self._turn = Turn(
+            "\n".join(inputs[:1] + inputs[1:][-1:]),
+            [words_of(message) for message in self._history.inputs(REMEMBERED_QUESTIONS)] if settings.recall else [],
+            settings.recall,
+            names=(settings.user, settings.user_name),
+            warnings=tally.warnings,
+        )
+        self._composer = Composer(settings, self._history, self._turn.numbering)
         self._new = [] if task is None else [task]
         self._tool_traffic: list[Message] = []
         self._hits: list[Hit] | None = None
@@ -99,7 +101,7 @@ class _Turn:
 
     # Answering
 
-    def answer(self, *, stream: bool) -> Steps[_Answer]:
+    def answer(self, *, stream: bool) -> Steps[_Draft]:
         """Draft, and improve the draft for each further loop. Only an answer known to be the last is streamed."""
         auto = self._settings.max_loops == "auto"
         loops = self._settings.max_loops if isinstance(self._settings.max_loops, int) else AUTO_LOOPS
@@ -113,7 +115,7 @@ class _Turn:
             try:
                 new = yield from self._loop(review, draft=again, live=live and number == loops)
             except ContextWindowError as error:
-                self._tally.warn(f"The draft was not improved further: {error}")
+                self._tally.warnings.add(f"The draft was not improved further: {error}")
                 break
             if auto and _without_done(new.text) in ("", best.text):
                 break
@@ -122,7 +124,7 @@ class _Turn:
             best = replace(best, stop_reason="max_loops") if auto and not _says_done(best.text) else best
         return (yield from self._structured(replace(best, text=_without_done(best.text)) if auto else best))
 
-    def _loop(self, review: list[Message], *, draft: str | None, live: bool) -> Steps[_Answer]:
+    def _loop(self, review: list[Message], *, draft: str | None, live: bool) -> Steps[_Draft]:
         """One whole answer, tool rounds included. It retrieves for the task plus `draft`, unless that is None."""
         settings = self._settings
         before = len(self._tool_traffic)
@@ -130,7 +132,7 @@ class _Turn:
             tail = [*self._tool_traffic[:before], *review, *self._tool_traffic[before:]]
             instructions = yield from blocking(partial(self._prepare, tail, draft=draft))
             if draft == "" and self._hits == [] and settings.recall and settings.recall.options.required:
-                return _Answer(NOTHING_FOUND, "nothing_found")
+                return _Draft(NOTHING_FOUND, "nothing_found")
             draft = None
             completion = yield from self._call(instructions, tail, live=live, may_use_tools=rounds_left > 0)
             if not completion.tool_calls or not rounds_left:
@@ -139,7 +141,7 @@ class _Turn:
                 yield Emit("\n\n")
             yield from self._use_tools(completion)
         reason = _STOP_REASONS.get(completion.finish_reason, "done" if rounds_left else "max_tool_rounds")
-        return _Answer(completion.text, reason, emitted=live)
+        return _Draft(completion.text, reason, emitted=live)
 
     def _call(self, instructions: str, tail: list[Message], *, live: bool, may_use_tools: bool) -> Steps[Completion]:
         settings = self._settings
@@ -161,7 +163,7 @@ class _Turn:
             if self._request.tokens.total >= refused:
                 raise
             completion = yield from complete(self._request.messages)
-        self._numbering.show(self._request.passages)
+        self._turn.numbering.show(self._request.passages)
         return completion
 
     def _use_tools(self, completion: Completion) -> Steps[None]:
@@ -170,7 +172,7 @@ class _Turn:
         recent = yield from blocking(lambda: self._history.inputs(1))
         built_in = BuiltInTools(
             conversation=self._settings.conversation,
-            numbering=self._numbering,
+            numbering=self._turn.numbering,
             find=self._search_for_tool,
             editor=self._editor,
             said=[message for message in (*recent, *self._history.turn) if message.role == "user"],
@@ -185,7 +187,7 @@ class _Turn:
         results = yield from self._settings.tools.run(completion.tool_calls, built_in)
         self._tool_traffic += [call, *results]
 
-    def _structured(self, answer: _Answer) -> Steps[_Answer]:
+    def _structured(self, answer: _Draft) -> Steps[_Draft]:
         """The answer with its validated output. The model gets one chance to mend an invalid one."""
         output = self._settings.output
         if output is None or answer.stop_reason in ("refused", "nothing_found"):
@@ -204,21 +206,7 @@ class _Turn:
         recall = self._settings.recall
         if draft is not None and recall and recall.options.automatic:
             room, held = self._composer.room_for_passages(instructions, self._in_hand(tail))
-            inputs = [words_of(message) for message in self._history.turn if self._history.is_input(message)]
-            earlier = [words_of(message) for message in self._history.inputs(follow_up.REMEMBERED_QUESTIONS)]
-            drafted = rewritten(draft, lambda _: "")[:_DRAFT_IN_QUERY]
-
-            def find(query: str) -> list[Hit]:
-                query = f"{query}\n{drafted}".strip()
-                return recall.find(query, room=room, meter=self._settings.meter, tally=self._tally, exclude=held)
-
-            if room < 1:
-                self._tally.warn("The context window has no room for retrieved passages.")
-                self._hits = None
-            else:
-                task = "\n".join(inputs[:1] + inputs[1:][-1:])
-                self._hits = follow_up.retrieve(task, earlier, find)
-                self._hits += recall.profile(task, self._hits, room=room, meter=self._settings.meter)
+            self._hits = self._turn.recall(room, held=held, draft=draft)
         self._compose(instructions, tail)
         return instructions
 
@@ -232,17 +220,12 @@ class _Turn:
         return [*turn, *([_CONTINUE] if spoken[-1:] == ["assistant"] else []), *self._history.view(tail)]
 
     def _search_for_tool(self, query: str) -> list[Hit]:
-        settings = self._settings
-        frame = settings.meter.text(section({1: Hit(text="", source="")}))
-        room = tool_cap(settings.window.fit, self._request.tokens.window) - frame
-        find = settings.recall.find if settings.recall else None
-        return (
-            find(query, room=room, meter=settings.meter, tally=self._tally, exclude=self._request.held) if find else []
-        )
+        room = tool_cap(self._settings.window.fit, self._request.tokens.window) - self._settings.meter.text(FRAME)
+        return self._turn.search(query, room, self._request.held)
 
     # Recording
 
-    def finish(self, answer: _Answer) -> Steps[Reply]:
+    def finish(self, answer: _Draft) -> Steps[Reply]:
         """Store the turn, and only then change the facts that were drawn from it."""
         settings = self._settings
         message = Message(
@@ -251,31 +234,27 @@ class _Turn:
             name=settings.name,
             metadata={} if answer.stop_reason == "done" else {"stop_reason": answer.stop_reason},
         )
-        citations, unmatched = resolve(words_of(message), self._numbering.shown)
-        asked = [words_of(one) for one in self._history.turn if self._history.is_input(one)]
-        known = " ".join([*asked, settings.user or "", settings.user_name or ""])
-        uncited = uncited_sources(words_of(message), self._numbering.shown, citations, known=known)
+        cited = self._turn.cite(message)
         if not answer.text.strip() and answer.stop_reason == "done":
-            self._tally.warn("The model's answer is empty.")
+            self._tally.warnings.add("The model's answer is empty.")
         traffic = [
             for_history(one) if one.role == "tool" and settings.tools.is_built_in(one.name) else one
             for one in self._tool_traffic
         ]
-        message = replace(message, citations=tuple(citations), draws_on=tuple(uncited))
-        turn = [*self._new, *checked_messages([*traffic, message])]
-        stored = yield from blocking(lambda: settings.conversation._append(turn))
+        said = [*self._new, *traffic, message]
+        stored = yield from blocking(lambda: self._turn.store(settings.conversation, said, cited))
         changes = yield from self._change_facts()
         return Reply(
             text=answer.text,
-            citations=citations,
-            unmatched=unmatched,
-            passages=self._numbering.shown,
+            citations=cited.citations,
+            unmatched=cited.unmatched,
+            passages=cited.passages,
             changes=changes,
             output=answer.output,
             stop_reason=answer.stop_reason,
             usage=self._tally.usage,
             tokens=self._request.tokens,
-            warnings=self._tally.warnings,
+            warnings=list(self._tally.warnings),
             message=stored[-1],
         )
 
@@ -292,7 +271,7 @@ class _Turn:
                 yield from extract(said, editor, options, settings.models[options.model], settings.meter, self._tally)
                 changes += yield from blocking(lambda: editor.apply(self._tally))
         except MemoryRagError as error:
-            self._tally.warn(f"No facts were extracted: {error}")
+            self._tally.warnings.add(f"No facts were extracted: {error}")
         return changes
 
 

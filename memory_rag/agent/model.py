@@ -13,8 +13,15 @@ from memory_rag.chat.wire import to_openai
 from memory_rag.errors import ContextWindowError, InputError, ModelError
 from memory_rag.messages import Message
 from memory_rag.models.chat_assembly import Assembler, Completion
-from memory_rag.models.chat_limits import CAUTIOUS_WINDOW, is_overflow, known_window, listed_window, stated_window
-from memory_rag.models.chat_quirks import Body, Quirks
+from memory_rag.models.chat_servers import (
+    CAUTIOUS_WINDOW,
+    Body,
+    Quirks,
+    is_overflow,
+    known_window,
+    listed_window,
+    stated_window,
+)
 from memory_rag.models.openai_client import RefusalError, refusal
 
 REQUEST_OVERHEAD = 5  # The template's opening of the reply.

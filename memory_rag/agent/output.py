@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import pydantic
 
@@ -64,12 +63,3 @@ def problems(error: pydantic.ValidationError) -> str:
     """The first few errors on one line, without the values at fault."""
     found = [(".".join(map(str, one["loc"])), one["msg"]) for one in error.errors()[:5]]
     return "; ".join(f"{place}: {message}" if place else message for place, message in found) + "."
-
-
-def strings_in(data: Any) -> Iterator[str]:
-    """The texts in JSON data, without its keys and punctuation."""
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for value in data.values() if isinstance(data, dict) else data:
-            yield from strings_in(value)

@@ -1,15 +1,13 @@
 """What a run returns."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from memory_rag.answer.turn import Warnings
 from memory_rag.messages import Message
 from memory_rag.records import Citation, Fact
 
 StopReason = Literal["done", "length", "refused", "interrupted", "max_loops", "max_tool_rounds", "nothing_found"]
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +87,7 @@ class Tally:
     """What one run has used and met so far."""
 
     usage: Usage = field(default_factory=Usage)
-    warnings: list[str] = field(default_factory=list)
+    warnings: Warnings = field(default_factory=Warnings)
 
     def spend(self, input_tokens: int, output_tokens: int) -> None:
         self.usage = Usage(
@@ -97,8 +95,3 @@ class Tally:
             output_tokens=self.usage.output_tokens + output_tokens,
             calls=self.usage.calls + 1,
         )
-
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
-            log.warning("%s", text)

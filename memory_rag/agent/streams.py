@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Generator
 from typing import Self
 
-from memory_rag.agent.drivers import Done
+from memory_rag.agent.effects import Done
 from memory_rag.agent.reply import Reply
 from memory_rag.errors import MemoryRagError
 from memory_rag.text.render import printable

@@ -1,18 +1,22 @@
-"""Having a model fold messages into a conversation's summary."""
+"""Having a model fold messages into a conversation's summary: which are due, and in what pieces."""
 
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
 from memory_rag.agent.effects import Steps, blocking
 from memory_rag.agent.model import ChatModel
 from memory_rag.agent.reply import Tally
-from memory_rag.agent.section import fenced
-from memory_rag.chat.conversation import Conversation
+from memory_rag.answer.section import fenced
+from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
-from memory_rag.chat.summaries import due, pieces
+from memory_rag.chat.turns import position_of, starts_turn
 from memory_rag.chat.window import FitContextWindow, RollingSummary
+from memory_rag.chat.wire import as_line
 from memory_rag.errors import ContextWindowError, ModelError
-from memory_rag.messages import Message, Summary
+from memory_rag.messages import Message, Summary, rests_on
 
 _PROMPT = (
     "You keep a running summary of a conversation. Merge the new messages into the summary so far. Keep names, "
@@ -35,7 +39,7 @@ def summarise(
     everything: bool,
 ) -> Steps[None]:
     """Fold what is due, or `everything`. Each piece moves the watermark, so a failure loses nothing."""
-    transcript = conversation._transcript
+    transcript = log_of(conversation).transcript
     stored = yield from blocking(transcript.summary)
     limit = None if everything else policy.after + _MESSAGES_A_TURN
     waiting = yield from blocking(lambda: transcript.page(after=stored.through if stored else None, limit=limit))
@@ -60,7 +64,7 @@ def summarise(
             text = meter.head(completion.text, longest)
         if piece.through is not None:
             new = Summary(text=text, through=piece.through)
-            save = partial(transcript.save_summary, new, previous=stored, recall=conversation._recall)
+            save = partial(transcript.save_summary, new, previous=stored, recall=log_of(conversation).recall)
             if not (yield from blocking(save)):
                 return  # Another writer got there first, or the messages have gone.
             stored = new
@@ -72,3 +76,49 @@ def _request(policy: RollingSummary, longest: int, summary: str, messages: str) 
         Message("system", policy.prompt or _PROMPT),
         Message("user", f"{fenced('summary', summary)}\n{fenced('messages', messages)}\n{task}"),
     ]
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    through: int | None
+    """The position that the summary reaches with this piece; None in the middle of a long message."""
+
+
+def due(unsummarised: Sequence[Message], policy: RollingSummary) -> Sequence[Message]:
+    """The oldest messages, in whole turns, that `policy` folds now. The newest turn always stays."""
+    excess = len(unsummarised) - policy.after
+    if excess <= 0:
+        return []
+    wanted = math.ceil(excess / policy.fold) * policy.fold
+    ends = [at for at in range(1, len(unsummarised)) if starts_turn(unsummarised[at], after=unsummarised[at - 1])]
+    return unsummarised[: next((end for end in ends if end >= wanted), max(ends, default=0))]
+
+
+def pieces(messages: Sequence[Message], room: int, meter: Meter) -> Iterator[Piece]:
+    """What the user and the assistant said, `room` tokens at a time."""
+    lines: list[str] = []
+    used, through = 0, None
+    for message in messages:
+        line = _line(message)
+        if lines and used + meter.text(line) + 1 > room:
+            yield Piece("\n".join(lines), through)
+            lines, used = [], 0
+        while (start := meter.head(line, room - 1) or line[:1]) != line:
+            yield Piece(start, None)
+            line = line[len(start) :]
+        if line:
+            lines.append(line)
+            used += meter.text(line) + 1
+        through = position_of(message)
+    if through is not None:
+        yield Piece("\n".join(lines), through)
+
+
+def _line(message: Message) -> str:
+    """A summary is recalled later, so it takes in no tool traffic, and no document's words that could go stale."""
+    if message.role not in ("user", "assistant") or message.tool_calls:
+        return ""
+    if documents := dict.fromkeys(one.source for one in rests_on(message) if one.kind == "document"):
+        return as_line(replace(message, content=f"(answered from {', '.join(documents)})"))
+    return as_line(message)

@@ -1,7 +1,6 @@
 """The short-term memory: an ordered list of messages, in RAM or written through to a store."""
 
 import os
-import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -9,17 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from memory_rag.chat import saving
-from memory_rag.chat.ram import RamTranscript
-from memory_rag.chat.transcript import Transcript
-from memory_rag.chat.turns import calls_with_results, new_id, newest_whole, stamped, steps, turns_backwards, well_formed
-from memory_rag.chat.validation import checked_message, checked_messages
-from memory_rag.chat.wire import as_line, to_openai
+from memory_rag.chat.transcript import MessageLog, RamTranscript
+from memory_rag.chat.turns import calls_with_results, stamped, steps, turns_backwards, well_formed
+from memory_rag.chat.wire import as_line, checked_message, checked_messages, to_openai
 from memory_rag.checks import MAX_QUERY_CHARS, When, checked_count, checked_name, checked_text
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.messages import ContentLike, Message, Role, ToolCall
-
-_FIRST_PAGE = 32
-_LARGEST_PAGE = 1024
 
 
 class Conversation:
@@ -36,37 +30,21 @@ class Conversation:
     def __init__(
         self, messages: Iterable[Message | Mapping[str, Any]] = (), *, max_messages: int | None = None
     ) -> None:
-        self._max_messages = None if max_messages is None else checked_count(max_messages, "max_messages")
-        self._transcript: Transcript = RamTranscript(self._max_messages)
-        self._session: str | None = None
-        self._user: str | None = None
-        self._recall = True
-        self._started_turn: str | None = None
-        self._writing = threading.Lock()
+        self._log = MessageLog(RamTranscript(max_messages), max_messages)
         self.extend(messages)
-
-    @classmethod
-    def _over(
-        cls, transcript: Transcript, *, session: str, user: str | None, max_messages: int | None, recall: bool
-    ) -> "Conversation":
-        """A conversation that is written through to `transcript`, and caches nothing of it."""
-        conversation = cls(max_messages=max_messages)
-        conversation._transcript, conversation._recall = transcript, recall
-        conversation._session, conversation._user = session, user
-        return conversation
 
     @property
     def session(self) -> str | None:
         """The name under which it is stored; None in RAM."""
-        return self._session
+        return self._log.session
 
     @property
     def user(self) -> str | None:
-        return self._user
+        return self._log.user
 
     @property
     def max_messages(self) -> int | None:
-        return self._max_messages
+        return self._log.max_messages
 
     # Writing
 
@@ -86,7 +64,7 @@ class Conversation:
         message = Message(
             role, content, name=name, time=time, metadata=extras, tool_calls=tool_calls, tool_call_id=tool_call_id
         )
-        return self._append([checked_message(message)])[0]
+        return self._log.append([checked_message(message)])[0]
 
     def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
         """Append all of `messages` or none, and return those stored. Dicts may be ours or OpenAI's.
@@ -94,13 +72,11 @@ class Conversation:
         Messages that carry their own time or id are stored once, however often they are imported.
         """
         checked = checked_messages(messages)
-        return self._append(checked, imported=any(message.id or message.time for message in checked))
+        return self._log.append(checked, imported=any(message.id or message.time for message in checked))
 
     def start_turn(self) -> str:
         """Make the next message the first of a new turn, whatever its role, and return that turn's id."""
-        with self._writing:
-            self._started_turn = new_id()
-            return self._started_turn
+        return self._log.start_turn()
 
     def delete_turn(self, turn: str | None = None) -> int:
         """Remove a turn, by default the last (undo), and return how many messages went."""
@@ -108,49 +84,45 @@ class Conversation:
             if (last := self.last) is None:
                 raise NotFoundError("The conversation is empty: there is no turn to delete.")
             turn = last.turn
-        removed = self._transcript.delete_turn(checked_name(turn, "turn"))
+        removed = self._log.transcript.delete_turn(checked_name(turn, "turn"))
         if not removed:
             raise NotFoundError(f"The conversation has no turn {turn!r}.")
         return removed
 
     def clear(self) -> None:
         """Remove every message and the summary, from the store too."""
-        self._transcript.replace([], recall=self._recall)
-        self._started_turn = None
+        self._log.replace([])
 
     # Reading
 
     @property
     def messages(self) -> list[Message]:
         """The buffer, oldest first."""
-        if self._max_messages is None:
-            return self._transcript.page()
-        newest = self._transcript.page(limit=self._max_messages + 1, newest=True)
-        return newest_whole(newest, self._max_messages) if len(newest) > self._max_messages else newest
+        return self._log.buffer()
 
     @property
     def last(self) -> Message | None:
-        return next(iter(self._transcript.page(limit=1, newest=True)), None)
+        return self._log.last()
 
     @property
     def turn(self) -> str | None:
         """The id of the current turn."""
-        return self._started_turn or (last.turn if (last := self.last) else None)
+        return self._log.turn()
 
     @property
     def summary(self) -> str | None:
         """What an agent has summarised of this conversation so far."""
-        return summary.text if (summary := self._transcript.summary()) else None
+        return summary.text if (summary := self._log.transcript.summary()) else None
 
     def last_turns(self, count: int) -> list[Message]:
         """The messages of the newest `count` turns."""
-        turns = list(islice(turns_backwards(self._backwards()), checked_count(count, "count", 0)))
+        turns = list(islice(turns_backwards(self._log.backwards()), checked_count(count, "count", 0)))
         return [message for turn in reversed(turns) for message in turn]
 
     def pairs(self) -> list[tuple[Message, Message]]:
         """Each answered user message with the last answer of its turn."""
         found = []
-        for turn in turns_backwards(self._backwards()):
+        for turn in turns_backwards(self._log.backwards()):
             asked = [message for message in turn if message.role == "user"]
             answers = [message for message in turn if message.role == "assistant" and not message.tool_calls]
             if asked and answers:
@@ -161,7 +133,7 @@ class Conversation:
         """The newest `limit` tool calls, oldest first, each with its result if it has one."""
         checked_count(limit, "limit")
         found: list[tuple[ToolCall, Message | None]] = []
-        for turn in turns_backwards(self._backwards(whole=True)):
+        for turn in turns_backwards(self._log.backwards(whole=True)):
             found[:0] = [pair for step in steps(turn) for pair in calls_with_results(step)]
             if len(found) >= limit:
                 break
@@ -170,7 +142,7 @@ class Conversation:
     def search(self, keywords: str, *, limit: int | None = None) -> list[Message]:
         """The newest `limit` messages that hold every one of the keywords in any letter case, oldest first."""
         wanted = _folded(checked_text(keywords, "keywords", MAX_QUERY_CHARS)).split()
-        texts = ((message, _folded(message.text)) for message in self._backwards(whole=True))
+        texts = ((message, _folded(message.text)) for message in self._log.backwards(whole=True))
         found = (message for message, text in texts if wanted and all(word in text for word in wanted))
         return list(islice(found, None if limit is None else checked_count(limit, "limit")))[::-1]
 
@@ -178,7 +150,7 @@ class Conversation:
         self, *, after: int | None = None, before: int | None = None, limit: int = 50, newest: bool = False
     ) -> list[Message]:
         """Messages strictly between two `position`s, oldest first: the first `limit`, or the last if `newest`."""
-        return self._transcript.page(
+        return self._log.transcript.page(
             after=None if after is None else checked_count(after, "after", 0),
             before=None if before is None else checked_count(before, "before", 0),
             limit=checked_count(limit, "limit"),
@@ -186,13 +158,13 @@ class Conversation:
         )
 
     def __len__(self) -> int:
-        return self._transcript.count() if self._max_messages is None else len(self.messages)
+        return self._log.transcript.count() if self._log.max_messages is None else len(self.messages)
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self.messages)
 
     def __repr__(self) -> str:
-        return "<Conversation in RAM>" if self._session is None else f"<Conversation {self._session!r}>"
+        return "<Conversation in RAM>" if self._log.session is None else f"<Conversation {self._log.session!r}>"
 
     # Exporting and saving
 
@@ -210,14 +182,14 @@ class Conversation:
 
     def copy(self) -> "Conversation":
         """An independent branch in RAM."""
-        branch = Conversation(max_messages=self._max_messages)
+        branch = Conversation(max_messages=self._log.max_messages)
         branch.load(self.dump())
         return branch
 
     def dump(self) -> dict[str, Any]:
         """The whole transcript and its summary as versioned, JSON-ready data."""
-        summary = self._transcript.summary()
-        return saving.dumped(self._transcript.page(), summary)
+        summary = self._log.transcript.summary()
+        return saving.dumped(self._log.transcript.page(), summary)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `dump()` to a .json, .yaml or .yml file, atomically."""
@@ -230,34 +202,18 @@ class Conversation:
         data = saving.read(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else source
         messages, summary = saving.parsed(data)
         complete = stamped(messages, turn=None, started=False, imported=False)
-        self._transcript.replace(complete, summary, recall=self._recall)
-        self._started_turn = None
+        self._log.replace(complete, summary)
 
-    # For the agent
 
-    def _append(self, checked: Sequence[Message], *, imported: bool = False) -> list[Message]:
-        if not checked:
-            return []
-        with self._writing:
-            joins = checked[0].role != "user" and checked[0].turn is None
-            turn = self.turn if joins else self._started_turn
-            complete = stamped(checked, turn=turn, started=self._started_turn is not None, imported=imported)
-            stored = self._transcript.append(complete, skip_known=imported, recall=self._recall)
-            self._started_turn = None
-        return stored
+def log_of(conversation: Conversation) -> MessageLog:
+    """What the layers above use of a conversation beyond its public API."""
+    return conversation._log
 
-    def _backwards(self, *, after: int | None = None, whole: bool = False) -> Iterator[Message]:
-        """The buffer, or the `whole` transcript, newest first, read in growing pages only as far as it is used."""
-        if self._max_messages is not None and not whole:
-            yield from (m for m in reversed(self.messages) if after is None or (m.position or 0) > after)
-            return
-        before, size = None, _FIRST_PAGE
-        while True:
-            page = self._transcript.page(after=after, before=before, limit=size, newest=True)
-            yield from reversed(page)
-            if len(page) < size:
-                return
-            before, size = page[0].position, min(2 * size, _LARGEST_PAGE)
+
+def conversation_over(log: MessageLog) -> Conversation:
+    conversation = Conversation()
+    conversation._log = log
+    return conversation
 
 
 def _folded(text: str) -> str:

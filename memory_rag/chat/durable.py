@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from memory_rag import facts
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
-from memory_rag.store import derived, parts, scopes
-from memory_rag.store.ledger import Transaction
-from memory_rag.store.parts import SUMMARY_POSITION, Part, Source
+from memory_rag.store import scopes
+from memory_rag.store.ledger import derived, parts
+from memory_rag.store.ledger.parts import SUMMARY_POSITION, Part, Source
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
-from memory_rag.writer import Write, Writer
 
 _IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
 _UNRECALLED = "unrecalled"
@@ -64,14 +64,15 @@ class DurableTranscript:
     def delete_turn(self, turn: str) -> int:
         """The facts that the turn stated go too, and those that they had superseded hold again."""
         with self._ledger.read() as tx:
-            earlier = facts.displaced_by(tx, self._turn_with_facts(tx, turn)[1])
+            earlier = derived.displaced_by(tx, self._turn_with_facts(tx, turn)[1])
         cuts = {fact.id: self._writer.cut(Document(fact.text)) for fact in earlier}
         with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
             said, stated = self._turn_with_facts(write.tx, turn)
-            earlier = [fact for fact in facts.displaced_by(write.tx, stated) if fact.id in cuts]
+            earlier = [fact for fact in derived.displaced_by(write.tx, stated) if fact.id in cuts]
             removed = derived.remove(write.tx, [*said, *stated], keep=self._source(write.tx))
             for fact in earlier:
-                facts.reinstate(write, fact, cuts[fact.id])
+                parts.update(write.tx, fact)
+                write.index_fact(fact, cuts[fact.id])
             return removed.messages
 
     def was_recalled(self) -> bool:

@@ -1,17 +1,16 @@
 """The versioned form in which a conversation is dumped, and its JSON and YAML files."""
 
 import json
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from memory_rag.chat.turns import position_of
-from memory_rag.chat.validation import checked_messages
+from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import MAX_MESSAGE_CHARS, checked_count, checked_text
 from memory_rag.errors import InputError
 from memory_rag.messages import Message, Summary, message_to_json
+from memory_rag.store.disk import replacing
 
 FORMAT = "memory_rag.conversation"
 VERSION = 1
@@ -61,15 +60,8 @@ def write(path: Path, data: Mapping[str, Any]) -> None:
     try:
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(dir=target.parent, suffix=".tmp")
-        try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-                stream.write(text)
-                stream.flush()
-                os.fsync(descriptor)
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        with replacing(target) as file:
+            file.write(text.encode())
     except OSError as error:
         raise InputError(f"Cannot save the conversation to {path}: {error.strerror}.") from None
 

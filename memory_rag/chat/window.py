@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import steps, turns_backwards, well_formed
-from memory_rag.chat.validation import checked_messages
+from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import checked_count, checked_name
 from memory_rag.errors import ContextWindowError, InputError
 from memory_rag.messages import Message

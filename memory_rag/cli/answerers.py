@@ -3,16 +3,14 @@
 import argparse
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Protocol
 
-from memory_rag.agent import follow_up
-from memory_rag.agent.quoting import quote, quoted_answer
-from memory_rag.agent.section import NOTHING_FOUND
+from memory_rag.answer.turn import quoted_turn
 from memory_rag.chat.conversation import Conversation
 from memory_rag.cli.output import note, show
 from memory_rag.memory import Memory
-from memory_rag.records import Citation, Hit
+from memory_rag.records import Citation
 from memory_rag.text.render import label
 
 Write = Callable[[str], None]
@@ -31,9 +29,15 @@ class Answer:
     text: str
     quoted: bool
     stop_reason: str
-    citations: list[Citation] = field(default_factory=list)
-    unmatched: list[int] = field(default_factory=list)
-    passages: list[Citation] = field(default_factory=list)
+    citations: list[Citation]
+    unmatched: list[int]
+    passages: list[Citation]
+
+    @classmethod
+    def of(cls, answer: object, *, quoted: bool) -> "Answer":
+        return cls(
+            quoted=quoted, **{one.name: getattr(answer, one.name) for one in fields(cls) if one.name != "quoted"}
+        )
 
 
 class Answerer(Protocol):
@@ -48,8 +52,8 @@ class Answerer(Protocol):
 class Writer:
     def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
         from memory_rag.agent.agent import Agent  # Quoting does without pydantic and the OpenAI client.
-        from memory_rag.agent.recall import Retrieval
         from memory_rag.agent.reply import Reply
+        from memory_rag.answer.recall import Retrieval
 
         self._agent = Agent(
             arguments.model,
@@ -73,14 +77,7 @@ class Writer:
                     write(text)
             reply = stream.reply
         self._last = reply
-        return Answer(
-            text=reply.text,
-            quoted=False,
-            stop_reason=reply.stop_reason,
-            citations=reply.citations,
-            unmatched=reply.unmatched,
-            passages=reply.passages,
-        )
+        return Answer.of(reply, quoted=False)
 
     def tokens(self) -> str:
         if self._last is not None and self._last.message == self.conversation.last:
@@ -94,35 +91,22 @@ class Quoter:
         self.conversation = Conversation() if session is None else memory.conversation(session, user=self._user)
 
     def answer(self, question: str, *, write: Write | None) -> Answer:
-        recent = self.conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
-        earlier = [message.text for message in recent if message.role == "user"]
-        hits = follow_up.retrieve(question, earlier, self._find)
-        quotations = quote(question, hits, self._memory)
-        self.conversation.add("user", question)  # The quotations are retrieved text, which is never stored.
-        text = quoted_answer(quotations) or NOTHING_FOUND
+        answer = quoted_turn(self._memory, self.conversation, question, self._user, self._max_tokens)
         if write is not None:
-            write(text)
-        citations = list({one.citation.number: one.citation for one in quotations}.values())
-        reason = "done" if quotations else "nothing_found"
-        return Answer(text=text, quoted=True, stop_reason=reason, citations=citations, passages=citations)
+            write(answer.text)
+        return Answer.of(answer, quoted=True)
 
     def tokens(self) -> str:
         return f"No model is named, so nothing is sent. Quotations come from up to {self._max_tokens:,} tokens of text."
-
-    def _find(self, query: str) -> list[Hit]:
-        context = self._memory.context(query, user=self._user, max_tokens=self._max_tokens)
-        if context.degraded:
-            note(f"memory-rag: warning: {context.degraded}")
-        return context.hits
 
 
 def show_sources(answer: Answer) -> None:
     """What the answer rests on. Passages that the model was given but did not cite are never shown as citations."""
     if answer.citations:
-        show("\nSources:\n" + "\n".join(f"[{one.number}] {_label(one)}" for one in answer.citations))
+        show("\nSources:\n" + "\n".join(f"[{one.number}] {label(one)}" for one in answer.citations))
     elif answer.passages:
-        given = dict.fromkeys(map(_label, answer.passages))
-        show("\nThe model cited nothing. It was given these passages:\n" + "\n".join(f"- {one}" for one in given))
+        shown = dict.fromkeys(map(label, answer.passages))
+        show("\nThe model cited nothing. It was given these passages:\n" + "\n".join(f"- {one}" for one in shown))
     if answer.unmatched:
         show(f"\nThese marks cite no source: {' '.join(f'[{number}]' for number in answer.unmatched)}")
     if answer.quoted and answer.citations:
@@ -134,8 +118,4 @@ def show_sources(answer: Answer) -> None:
 def show_passages(answer: Answer) -> None:
     for one in answer.passages:
         use = "" if one in answer.citations else " (given, not cited)"
-        show(f"[{one.number}] {_label(one)}{use}\n{textwrap.indent(one.text, '    ')}")
-
-
-def _label(citation: Citation) -> str:
-    return label(Hit(text="", source=citation.source, location=citation.location, kind=citation.kind))
+        show(f"[{one.number}] {label(one)}{use}\n{textwrap.indent(one.text, '    ')}")

@@ -111,7 +111,7 @@ def open_memory(
 ) -> "Memory":
     """The store that the command names. Only commands that add something create a missing one, or `pretend` to."""
     from memory_rag.memory import Memory
-    from memory_rag.store.sqlite import INDEXES, LEDGER
+    from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 
     folder = Path(arguments.store).expanduser()
     if "://" not in arguments.store and not any((folder / name).exists() for name in (LEDGER, INDEXES)):

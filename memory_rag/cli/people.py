@@ -115,7 +115,7 @@ def why(arguments: argparse.Namespace) -> None:
     else:
         _print_explanation(explanation)
     if arguments.save:
-        from memory_rag.evaluate.questions import append_question
+        from memory_rag.evaluate.datasets.questions import append_question
 
         expected = {"source" if is_source else "phrase": arguments.expect}
         append_question(arguments.save, arguments.query, user=arguments.user, **expected)

@@ -61,7 +61,7 @@ def serve(arguments: argparse.Namespace) -> None:
     if arguments.context_length and not arguments.model:
         arguments.usage_error("--context-length needs --model")
     _require("serve", "fastapi", "uvicorn", "python_multipart")
-    from memory_rag.serve import listening
+    from memory_rag.serve import app
     from memory_rag.serve.app import create_app
     from memory_rag.serve.guard import Access
     from memory_rag.serve.tokens import Tokens
@@ -74,13 +74,13 @@ def serve(arguments: argparse.Namespace) -> None:
     )
     answering = _answering(arguments)
     with (
-        closing(listening.listen(arguments.host, arguments.port, access)) as listener,
+        closing(app.listen(arguments.host, arguments.port, access)) as listener,
         open_memory(arguments, create=True, **embedder_option(arguments)) as memory,
     ):
         access = replace(access, hosts=[*access.hosts, arguments.host])
-        server = listening.server_for(create_app(memory, access, answering))
-        listening.stop_on_signals(server)
-        note(f"Serving at {listening.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
+        server = app.server_for(create_app(memory, access, answering))
+        app.stop_on_signals(server)
+        note(f"Serving at {app.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
         server.run([listener])
 
 

@@ -5,7 +5,8 @@ from typing import get_args
 
 from memory_rag.checks import MIN_PASSAGE_SIZE, checked_count, checked_name
 from memory_rag.errors import InputError
-from memory_rag.models import minilm, recipes
+from memory_rag.models import embedder_specs, minilm
+from memory_rag.models.embedder_specs import spec_of
 from memory_rag.records import Mode
 from memory_rag.text import chunking
 
@@ -15,7 +16,7 @@ class Config:
     """The options of `Memory` and `Memory.search` that can be compared, with the same defaults."""
 
     mode: Mode = "hybrid"
-    embedder: recipes.Choice = minilm.NAME
+    embedder: embedder_specs.Choice = minilm.NAME
     passage_size: int | None = None
     rerank: bool = False
     name: str | None = None
@@ -34,10 +35,10 @@ class Config:
 
 def settings(config: Config) -> dict[str, str | int | bool | None]:
     """The options as plain values, with the defaults filled in."""
-    model = recipes.chosen(config.embedder)
+    model = embedder_specs.chosen(config.embedder)
     return {
         "mode": config.mode,
-        "embedder": recipes.described(model.name, recipes.recipe_of(model)) if model else None,
+        "embedder": embedder_specs.described(model.name, spec_of(model)) if model else None,
         "passage_size": config.passage_size or chunking.DEFAULT_PASSAGE_SIZE,
         "rerank": config.rerank,
     }

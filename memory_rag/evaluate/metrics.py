@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memory_rag.errors import InputError
-from memory_rag.evaluate.dataset import Span, Target, Unit
+from memory_rag.evaluate.datasets.dataset import Span, Target, Unit
 
 
 def _gains(ranking: Sequence[str], targets: Sequence[Target]) -> list[list[int]]:

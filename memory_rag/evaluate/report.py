@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import Any
 
-from memory_rag.evaluate.dataset import Unit
-from memory_rag.evaluate.files import write_text
+from memory_rag.evaluate.datasets.dataset import Unit
+from memory_rag.evaluate.datasets.files import write_text
 from memory_rag.evaluate.metrics import Metric
 from memory_rag.evaluate.page import page
 from memory_rag.evaluate.results import Result
-from memory_rag.evaluate.summary import Figures, Summary, columns
-from memory_rag.evaluate.table import table
+from memory_rag.evaluate.summary import Figures, Summary, columns, table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import numpy as np
 
 from memory_rag.errors import InputError
-from memory_rag.evaluate.dataset import kept
-from memory_rag.evaluate.files import write_text
+from memory_rag.evaluate.datasets.dataset import kept
+from memory_rag.evaluate.datasets.files import write_text
 from memory_rag.evaluate.metrics import Metric
 
 _RESAMPLES = 2000

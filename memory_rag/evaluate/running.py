@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Literal
 
 from memory_rag.checks import checked_name, checked_path
 from memory_rag.errors import InputError
-from memory_rag.evaluate.answering import Answerer
 from memory_rag.evaluate.config import Config, name_of, settings
-from memory_rag.evaluate.dataset import Dataset
-from memory_rag.evaluate.evidence import with_evidence
+from memory_rag.evaluate.datasets.dataset import Dataset
+from memory_rag.evaluate.datasets.evidence import with_evidence
 from memory_rag.evaluate.metrics import ANSWERS, COSTS, SPANS, Metric
 from memory_rag.evaluate.report import Report
 from memory_rag.evaluate.results import Result
-from memory_rag.evaluate.scoring import Scorer
+from memory_rag.evaluate.scoring import Answerer, Scorer
 from memory_rag.evaluate.stores import built
 from memory_rag.progress import progress_bar
 

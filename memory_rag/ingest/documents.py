@@ -6,11 +6,11 @@ from typing import Any
 from memory_rag.checks import MAX_DOCUMENT_CHARS, MAX_FILE_BYTES, checked_text
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.ingest.readers import Reader
-from memory_rag.store import files, parts, scopes
-from memory_rag.store.ledger import Ledger
-from memory_rag.text.layout import Document, UnreadableError
-from memory_rag.text.outline import markdown_layout
-from memory_rag.writer import Writer
+from memory_rag.store import scopes
+from memory_rag.store.ledger import files, parts
+from memory_rag.store.ledger.transactions import Ledger
+from memory_rag.store.writer import Writer
+from memory_rag.text.layout import Document, UnreadableError, markdown_layout
 
 
 def as_document(reader: Reader, content: object, name: str) -> Document:

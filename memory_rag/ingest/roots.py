@@ -7,9 +7,9 @@ from pathlib import Path
 from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
 from memory_rag.ingest.walk import display
-from memory_rag.store import files
-from memory_rag.store.files import Root
-from memory_rag.store.ledger import Transaction
+from memory_rag.store.ledger import files
+from memory_rag.store.ledger.files import Root
+from memory_rag.store.ledger.transactions import Transaction
 
 _SAMPLE = 20
 

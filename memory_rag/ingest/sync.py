@@ -10,17 +10,17 @@ from typing import Any
 
 from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
-from memory_rag.ingest import loading, readers, roots
-from memory_rag.ingest.walk import File, Found, Selection, display, walk
+from memory_rag.ingest import readers, roots
+from memory_rag.ingest.walk import File, Found, Selection, display, load, signature, walk
 from memory_rag.progress import progress_bar
 from memory_rag.records import IngestReport, Skipped
-from memory_rag.store import derived, files, parts, vectors
-from memory_rag.store.files import FileState
-from memory_rag.store.ledger import Transaction
-from memory_rag.store.scopes import shelf_of
+from memory_rag.store.ledger import derived, files, parts, vectors
+from memory_rag.store.ledger.files import FileState
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.scopes import partition_of
+from memory_rag.store.writer import Write, Writer
 from memory_rag.text import chunking
 from memory_rag.text.layout import UnreadableError
-from memory_rag.writer import Write, Writer
 
 _BATCH_PASSAGES = 1_000
 _BATCH_SECONDS = 1.0
@@ -64,7 +64,7 @@ def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -
 class _Sync:
     def __init__(self, writer: Writer, reader: readers.Reader, scope: str, request: Request) -> None:
         self._writer, self._reader, self._scope, self._request = writer, reader, scope, request
-        self._store, self._shelf = writer.store, shelf_of(scope)
+        self._store, self._partition = writer.store, partition_of(scope)
         self._pipeline = f"{readers.VERSION}.{chunking.VERSION}.{writer.passage_size}"
         self._report = IngestReport()
         with self._store.ledger.read() as tx:
@@ -132,7 +132,7 @@ class _Sync:
         wanted = FileState(
             name=name,
             root=self._root.name,
-            signature=loading.signature(file.stat),
+            signature=signature(file.stat),
             pipeline=self._pipeline,
             metadata=usual.metadata if self._request.metadata is None else self._request.metadata,
             encoding=self._request.encoding or usual.encoding,
@@ -148,7 +148,7 @@ class _Sync:
         try:
             if not readers.supported(wanted.name):
                 raise UnreadableError("unsupported", "Files of this type are not read.")
-            loaded = loading.load(file.path)
+            loaded = load(file.path)
             wanted = replace(wanted, signature=loaded.signature, hash=roots.file_hash(loaded.data))
             if known and replace(known, signature=wanted.signature) == wanted:
                 return _Change(wanted)
@@ -187,7 +187,7 @@ class _Sync:
                     self._drop(tx, [state.name])
                 files.save_file(tx, self._scope, state)
         self._saved = True
-        self._store.follow([self._store.keywords[self._shelf]], due_only=True)
+        self._store.follow([self._store.keywords[self._partition]], due_only=True)
 
     def _claim_name(self, tx: Transaction) -> None:
         if not self._saved:  # Raises if another process has given the name to another folder meanwhile.
@@ -229,7 +229,7 @@ class _Sync:
                     files.drop_root(tx, self._scope, root.name)
 
     def _embed(self) -> None:
-        self._store.follow([self._store.keywords[self._shelf]])
+        self._store.follow([self._store.keywords[self._partition]])
         with self._store.ledger.read() as tx:
             waiting = vectors.pending_count(tx, self._scope)
         try:
@@ -237,7 +237,7 @@ class _Sync:
                 self._report.embedded = self._writer.embed_pending(self._scope, bar.update)
         except EmbedderError as error:
             raise type(error)(f"{error} The text is stored and found by keyword; ingest again to embed it.") from error
-        self._store.follow([self._store.vectors[self._shelf]])
+        self._store.follow([self._store.vectors[self._partition]])
 
     def _name(self, below: str) -> str:
         return f"{self._root.name}/{below}"

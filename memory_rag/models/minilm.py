@@ -1,17 +1,18 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime, which starts without torch."""
 
 import functools
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from memory_rag.errors import EmbedderError
 from memory_rag.models.embedder import Vectors
-from memory_rag.models.hub import model_file
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -22,6 +23,9 @@ _BULK = 32
 _SIZE = 384
 
 _loading = threading.RLock()
+
+
+log = logging.getLogger(__name__)
 
 
 class MiniLM:
@@ -137,3 +141,32 @@ def _loaded(name: str, load: Callable[[str], Any], *, again: bool = False) -> An
         if again:
             raise EmbedderError(f"{path} cannot be loaded, even after downloading it again: {error}") from error
     return _loaded(name, load, again=True)
+
+
+def model_file(repository: str, name: str, *, again: bool = False) -> Path:
+    """The file's place in the hub's cache. It is downloaded if it is missing, or `again` because it is damaged."""
+    cached = None if again else _cached(repository, name)
+    if cached:
+        return cached
+    from huggingface_hub import hf_hub_download
+
+    log.info("Downloading %s of %s", name, repository)
+    try:
+        return Path(hf_hub_download(repository, name, force_download=again))
+    except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
+        raise EmbedderError(
+            f"Could not download {name} of {repository} from the Hugging Face hub ({type(error).__name__}). "
+            "Check the network and try again, or search by keyword only: embedder=None, --embedder none."
+        ) from error
+
+
+def _cached(repository: str, name: str) -> Path | None:
+    # Reads the documented cache layout: importing the hub client would add a third of a second to each start.
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+    folder = cache / f"models--{repository.replace('/', '--')}"
+    try:
+        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / name
+    except OSError:
+        return None
+    return path if path.is_file() else None

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from memory_rag.errors import EmbedderError, ModelError, missing_extra
-from memory_rag.models import hub  # noqa: F401  (hub turns the client's telemetry off)
 from memory_rag.models.embedder import Vectors
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
-from memory_rag.text.inflections import forms
-from memory_rag.text.words import is_distinctive
+from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
+from memory_rag.text.words import forms, is_distinctive
 
 K1, B = 0.9, 0.4
 SOURCE_K1, SOURCE_B = 1.2, 0.75

@@ -1,18 +1,20 @@
-"""The pool of passages worth ranking, with the keyword and vector evidence for each."""
+"""The second stage: the passages worth ranking, with the keyword and vector evidence for each."""
 
-from collections.abc import Mapping
+import functools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from memory_rag.retrieval import bm25
-from memory_rag.retrieval.aside import aside
-from memory_rag.retrieval.clues import Clues
-from memory_rag.store.catalog import KINDS, Catalog, Floats, Ints, Mask
-from memory_rag.store.index_folder import IndexFailedError
-from memory_rag.store.ledger import Transaction
-from memory_rag.store.scopes import Shelf
+from memory_rag.retrieval.intent import Intent
+from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.index_folder import IndexFailedError
+from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store, View
 
 DEPTH = 50
@@ -23,8 +25,9 @@ NARROW = 2_000
 
 _OVERFETCH_LIMIT = 1_000
 _FACTS = 500
-_LENDING = 5
-"""Of documents, one candidate in this many brings its neighbours. The others have too little to lend them."""
+_WITH_NEIGHBOURS = 5  # Of a document's candidates, only the best fifth match well enough to bring their neighbours in.
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -45,47 +48,43 @@ class _ByMeaning(NamedTuple):
     degraded: str | None = None
 
 
-def gather(
-    store: Store,
-    view: View,
-    allowed: list[Mask],
-    terms: Mapping[str, float],
-    vectors: Mapping[Shelf, Floats],
-    depth: int,
-    clues: Clues,
-) -> list[Pool]:
-    searched = list(zip(view.catalogs, allowed, strict=True))
+def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
+    """A pool for each scope that has candidates: the best by words, the best by meaning, and their neighbours."""
+    searched = [(catalog, intent.query.allowed(view.tx, catalog)) for catalog in view.catalogs]
+    terms, vectors, depth = intent.terms, intent.meaning.vectors if intent.meaning else {}, max(depth, DEPTH)
 
     def by_words() -> list[tuple[bm25.Matches, Ints]]:
         matches = zip(searched, bm25.match(view.catalogs, terms), strict=True)
         return [(words, _best_worded(catalog, mask, words, depth)) for (catalog, mask), words in matches]
 
     # Chroma answers without Python's lock, so the words are matched meanwhile.
-    with aside(
+    with in_parallel(
         by_words, worthwhile=bool(vectors and terms) and max(map(len, view.catalogs), default=0) > NARROW
     ) as worded:
         meant = [
-            _nearest(store, view.tx, catalog, mask, vectors.get(catalog.shelf), depth) for catalog, mask in searched
+            _nearest(store, view.tx, catalog, mask, vectors.get(catalog.partition), depth) for catalog, mask in searched
         ]
         found = worded()
     pools = []
     for (catalog, mask), (words, by_word), by_meaning in zip(searched, found, meant, strict=True):
-        vector = vectors.get(catalog.shelf)
-        if catalog.shelf == "private":  # A subject runs on over more turns than passages.
+        vector = vectors.get(catalog.partition)
+        if (
+            catalog.partition == "private"
+        ):  # In a conversation a subject runs on for longer, so neighbours reach further.
             facts = np.flatnonzero((catalog.kind == KINDS.index("fact")) & mask)[-_FACTS:]
             facts = facts if vector is not None else facts[words.passage[facts] > 0]
-            seeds = np.concatenate([by_word, by_meaning.rows, facts, _pointed_at(catalog, mask, words, clues, depth)])
+            seeds = np.concatenate([by_word, by_meaning.rows, facts, _pointed_at(catalog, mask, words, intent, depth)])
             near = catalog.neighbours(seeds, 2)
         else:
             seeds = np.concatenate([by_word, by_meaning.rows])
-            lenders = depth // _LENDING
-            near = catalog.neighbours(np.concatenate([by_word[:lenders], by_meaning.rows[:lenders]]), 1)
+            leading = depth // _WITH_NEIGHBOURS
+            near = catalog.neighbours(np.concatenate([by_word[:leading], by_meaning.rows[:leading]]), 1)
         around = np.unique(np.concatenate([seeds, *near]))
         rows = around[(around >= 0) & mask[around]]
         if vector is not None:
             _score(view.tx, catalog, by_meaning.cosine, rows, vector)
         pools.append(Pool(catalog, mask, rows, words, by_meaning.cosine, by_meaning.degraded))
-    return pools
+    return [pool for pool in pools if len(pool.rows) or pool.degraded]
 
 
 def best(rows: Ints, scores: Floats, count: int) -> Ints:
@@ -101,11 +100,11 @@ def _best_worded(catalog: Catalog, mask: Mask, words: bm25.Matches, depth: int) 
     return best(matched, words.passage[matched] + 0.5 * words.source[catalog.source[matched]], depth)
 
 
-def _pointed_at(catalog: Catalog, mask: Mask, words: bm25.Matches, clues: Clues, depth: int) -> Ints:
-    if not (clues.period or clues.bare):
+def _pointed_at(catalog: Catalog, mask: Mask, words: bm25.Matches, intent: Intent, depth: int) -> Ints:
+    if not (intent.period or intent.no_subject):
         return catalog.ids[:0]
     rows = np.flatnonzero(mask)
-    rows = rows[clues.point_at(catalog, rows)]
+    rows = rows[intent.points_at(catalog, rows)]
     return best(rows, words.passage[rows], 4 * depth)
 
 
@@ -121,10 +120,10 @@ def _nearest(
     rows = None
     if count > NARROW:
         # Chroma's own filters are slow, so ask for enough that `depth` are likely to pass ours.
-        wanted = depth * max(store.shelf_size(tx, catalog), count) // count
+        wanted = depth * max(store.partition_size(tx, catalog), count) // count
         try:
             nearest = (
-                store.vectors[catalog.shelf].nearest(tx, vector, wanted)
+                store.vectors[catalog.partition].nearest(tx, vector, wanted)
                 if wanted <= max(_OVERFETCH_LIMIT, depth)
                 else None
             )
@@ -143,3 +142,34 @@ def _nearest(
 def _score(tx: Transaction, catalog: Catalog, cosine: Floats, rows: Ints, vector: Floats) -> None:
     rows = rows[np.isnan(cosine[rows]) & (catalog.vector_seq[rows] > 0)]
     cosine[rows] = catalog.cosines(tx, rows, vector)
+
+
+@contextmanager
+def in_parallel(work: Callable[[], Result], *, worthwhile: bool) -> Iterator[Callable[[], Result]]:
+    """Gives a function for the work's result, which does the work itself if no thread has begun it.
+
+    The work does not outlive the block.
+    """
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:  # noqa: BLE001  (raised again in the caller's thread)
+                outcome.set_exception(error)
+
+    if worthwhile:
+        with suppress(RuntimeError):  # The process is at its limit of threads, or Python is shutting down.
+            _helpers(os.getpid()).submit(run)
+    try:
+        yield lambda: work() if outcome.cancel() else outcome.result()
+    finally:
+        if not outcome.cancel():
+            outcome.exception()
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread costs half of what it saves. Threads do not survive a fork."""
+    return ThreadPoolExecutor(thread_name_prefix="memory-rag")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from memory_rag.retrieval.candidates import Pool
-from memory_rag.store import passages
-from memory_rag.store.catalog import ROLES, Ints, Mask
-from memory_rag.store.ledger import Transaction
+from memory_rag.store.indexes.catalog import ROLES, Ints, Mask
+from memory_rag.store.ledger import passages
+from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.text import questions, words
 
 _ALIKE = 0.8
@@ -26,7 +26,7 @@ class Echoes:
 
 def find(tx: Transaction, pool: Pool, query: str) -> Echoes:
     none = np.zeros(len(pool.rows), dtype=np.bool_)
-    if pool.catalog.shelf != "private" or not questions.is_question(query):
+    if pool.catalog.partition != "private" or not questions.is_question(query):
         return Echoes(none, none, none)
     catalog, asked = pool.catalog, set(words.query_terms(query))
     rows = _suspects(pool, len(query))

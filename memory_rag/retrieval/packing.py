@@ -1,4 +1,4 @@
-"""Fitting the relevant passages into a token budget, joined with their neighbours."""
+"""The last stage: fitting the relevant passages into a token budget, joined with their neighbours."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -10,8 +10,8 @@ import numpy as np
 from memory_rag.records import Context, Hit, content_hash
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store import parts, passages
-from memory_rag.store.catalog import Ints
+from memory_rag.store.indexes.catalog import Ints
+from memory_rag.store.ledger import parts, passages
 from memory_rag.text import words
 from memory_rag.text.chunking import spans
 from memory_rag.text.render import numbered
@@ -48,8 +48,8 @@ def worth_showing(ranking: Ranking) -> Ints:
 
 
 class Packer:
-    def __init__(self, ranking: Ranking, query: str, max_tokens: int, block_size: int) -> None:
-        self._ranking, self._query, self._budget, self._size = ranking, query, max_tokens, block_size
+    def __init__(self, ranking: Ranking, max_tokens: int, block_size: int) -> None:
+        self._ranking, self._budget, self._size = ranking, max_tokens, block_size
         self._blocks: list[_Block] = []
         self._hits: dict[int, Hit] = {}
 
@@ -76,7 +76,7 @@ class Packer:
     @cached_property
     def _outdated(self) -> set[str]:
         """The ids of the messages that stated a fact which has been superseded."""
-        scopes = [pool.catalog.scope for pool in self._ranking.pools if pool.catalog.shelf == "private"]
+        scopes = [pool.catalog.scope for pool in self._ranking.pools if pool.catalog.partition == "private"]
         return {uid for scope in scopes for uid in parts.superseded_origins(self._ranking.tx, scope)}
 
     def _place(self, block: _Block) -> tuple[bool, float]:
@@ -110,7 +110,7 @@ class Packer:
         """Start a block. A passage is cut if it is longer than a block may be, or if not even the first one fits."""
         size = self._size - (len(_speaker(hit) + self._remark(hit)) if hit.kind == "message" else 0)
         while True:
-            piece = _best_piece(hit, max(size, 1), self._query)
+            piece = _best_piece(hit, max(size, 1), self._ranking.intent.query.text)
             shown = replace(piece, text=self._dialogue([piece])) if hit.kind == "message" and size > 0 else piece
             block = _Block(pool, (row,), piece, shown, _cost(shown))
             if self._swap([], block, budget):

@@ -10,9 +10,10 @@ import numpy as np
 from memory_rag.checks import MAX_QUERY_CHARS, checked_text, checked_time
 from memory_rag.errors import InputError
 from memory_rag.records import Mode
-from memory_rag.store import parts, scopes
-from memory_rag.store.catalog import KINDS, Catalog, Mask
-from memory_rag.store.ledger import Transaction
+from memory_rag.store import scopes
+from memory_rag.store.indexes.catalog import KINDS, Catalog, Mask
+from memory_rag.store.ledger import parts
+from memory_rag.store.ledger.transactions import Transaction
 
 
 @dataclass(frozen=True, kw_only=True)

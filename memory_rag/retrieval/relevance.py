@@ -1,12 +1,16 @@
-"""Whether a passage has to do with the query at all. A score cannot say: the best of a bad lot scores high."""
+"""The fourth stage: whether a passage has to do with the query at all.
+
+A score cannot say, since the best of a bad lot scores high.
+"""
 
 import math
 
 import numpy as np
 
 from memory_rag.retrieval.candidates import Pool
-from memory_rag.retrieval.clues import Clues
-from memory_rag.store.catalog import KINDS, ROLES, Mask
+from memory_rag.retrieval.intent import Intent
+from memory_rag.retrieval.ranking import Ranking
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Mask
 
 COVERAGE_WEIGHT = 1.0
 THRESHOLD = 1.3
@@ -18,22 +22,30 @@ _LEEWAY = {"document": 1.0, "message": 0.75, "fact": 0.55}
 _LEEWAY_BY_KIND = np.array([_LEEWAY[kind] for kind in KINDS], dtype=np.float32)
 _ABOUT_ONESELF = 0.75
 """A further leeway for the user's words and facts, when the user asks about themself."""
-_LARGE, _LEAST_BY_SIZE = 5_000, 0.75
+_LARGE, _LEAST_BY_SIZE = 5_000, 0.75  # Below this many passages the bar for meaning falls, down to this share of it.
+# A fact that shares one word with the query counts as covering this much of it, however common the word.
 _ONE_WORD_OF_A_FACT = 0.4
-"""Its least coverage. A word that many documents hold weighs little, yet it marks the one fact on their subject."""
+_FACT_RANK, _FACTS_LIFTED = 2, 2
 
 
-def relevant(pool: Pool, similarity: tuple[float, float] | None, clues: Clues) -> Mask:
-    """For each candidate. `similarity` is the embedder's cosine for unrelated and for related texts."""
+def judge(ranking: Ranking) -> Ranking:
+    """The ranking with its verdicts. An earlier asking of the query is never relevant."""
+    if len(ranking.ids):
+        ranking.relevant = np.concatenate([_relevant(pool, ranking.intent) for pool in ranking.pools]) & ~ranking.echo
+        _lift_facts(ranking)
+    return ranking
+
+
+def _relevant(pool: Pool, intent: Intent) -> Mask:
     rows = pool.rows
     leeway, coverage = _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
     is_fact = pool.catalog.kind[rows] == KINDS.index("fact")
     coverage = np.maximum(coverage, (is_fact & (coverage > 0)) * np.float32(_ONE_WORD_OF_A_FACT))
-    if clues.personal:
+    if intent.personal:
         leeway = np.where(is_fact | (pool.catalog.role[rows] == ROLES.index("user")), leeway * _ABOUT_ONESELF, leeway)
     verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
-    if similarity:
-        unrelated, related = similarity
+    if intent.meaning and intent.meaning.similarity:
+        unrelated, related = intent.meaning.similarity
         closeness = (pool.cosine[rows] - unrelated) / (related - unrelated)
         # The closest of many unrelated passages is closer than the closest of a few.
         by_size = min(max(math.sqrt(math.log(len(pool.catalog) + 1, _LARGE)), _LEAST_BY_SIZE), 1)
@@ -45,4 +57,14 @@ def relevant(pool: Pool, similarity: tuple[float, float] | None, clues: Clues) -
         verdict = np.where(np.isnan(closeness), verdict, together)
     exact = np.zeros(len(pool.catalog), dtype=np.bool_)
     exact[pool.words.exact] = True
-    return verdict | exact[rows] | clues.point_at(pool.catalog, rows)
+    return verdict | exact[rows] | intent.points_at(pool.catalog, rows)
+
+
+def _lift_facts(ranking: Ranking) -> None:
+    """Bring the best relevant facts up to third place: many documents can match a little better than one fact."""
+    facts = ranking.order[(ranking.is_fact & ranking.relevant)[ranking.order]][:_FACTS_LIFTED]
+    if len(facts) and len(ranking.order) > _FACT_RANK:
+        shares = np.zeros_like(ranking.score)
+        floor = ranking.score[ranking.order[_FACT_RANK]] + 1e-4 * np.arange(len(facts), 0, -1)
+        shares[facts] = np.maximum(floor - ranking.score[facts], 0)
+        ranking.add_signal("fact", shares)

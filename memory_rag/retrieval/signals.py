@@ -6,8 +6,8 @@ import numpy as np
 
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.candidates import DEPTH, Pool
-from memory_rag.retrieval.clues import Clues
-from memory_rag.store.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
+from memory_rag.retrieval.intent import Intent
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
 from memory_rag.text import questions, words
 
 WEIGHTS = {
@@ -31,7 +31,7 @@ FOREIGN_TRUST = 0.1
 WELL_COVERED = 0.8
 """If no passage holds this much of the query, it is a paraphrase, and weight moves from its words to its meaning."""
 
-BARE_TRUST = 0.25
+NO_SUBJECT_TRUST = 0.25
 """What is left of the weight of words and meaning when the query names only a speaker or a period."""
 
 _LEAST_TRUST = 0.1
@@ -40,7 +40,7 @@ _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
 _LONG_TURN = 300
 _NOT_NAMED = -2 / 3
-"""Others' words sink, so that a named speaker's do not push documents down."""
+"""Other speakers are lowered more than the named one is raised, so that naming one does not push documents down."""
 _MESSAGE, _DOCUMENT = KINDS.index("message"), KINDS.index("document")
 
 
@@ -57,7 +57,7 @@ class Scale:
     on_meaning: float
 
     @classmethod
-    def of(cls, pools: list[Pool], echoes: list[Mask], clues: Clues) -> "Scale":
+    def of(cls, pools: list[Pool], echoes: list[Mask], intent: Intent) -> "Scale":
         counted = [(pool, pool.rows[~echo]) for pool, echo in zip(pools, echoes, strict=True)]
         if not any(len(rows) for _, rows in counted):
             counted = [(pool, pool.rows) for pool in pools]
@@ -68,19 +68,19 @@ class Scale:
         cosine, spread = (float(top[-1]), float(top[-1] - top[0])) if len(top) else (0.0, 0.0)
         covered = float(max(pool.words.coverage[rows].max(initial=0) for pool, rows in counted))
         trust = 1.0
-        if cosine and clues.vector_trust == 1 and covered < WELL_COVERED and not any(len(p.words.exact) for p in pools):
+        if cosine and _knows_language(intent) and covered < WELL_COVERED and not any(len(p.words.exact) for p in pools):
             trust = max(covered / WELL_COVERED, _LEAST_TRUST)
         total = (WEIGHTS["keyword"] + WEIGHTS["vector"]) / (trust * WEIGHTS["keyword"] + WEIGHTS["vector"])
-        total *= BARE_TRUST if clues.bare else 1
+        total *= NO_SUBJECT_TRUST if intent.no_subject else 1
         spread = max(spread, _MIN_SPREAD)
         return cls(float(keyword) or 1.0, float(source) or 1.0, cosine, spread, trust * total, total)
 
 
-def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Floats]:
+def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, Floats]:
     """Each signal's weighted share, for each row of the pool. An echo of the query lends its neighbours nothing."""
     catalog, rows = pool.catalog, pool.rows
     is_message = catalog.kind[rows] == _MESSAGE
-    keyword, vector = _direct(pool, scale, clues)
+    keyword, vector = _direct(pool, scale, intent)
     direct = np.zeros(len(catalog) + 1, dtype=np.float32)  # The last place stands for "no such row", which is -1.
     direct[rows] = np.maximum(keyword + vector, 0) * ~echo
     around = _around(catalog, rows, direct)
@@ -97,29 +97,33 @@ def signals(pool: Pool, scale: Scale, clues: Clues, echo: Mask) -> dict[str, Flo
             "own_words": (catalog.role[rows] == ROLES.index("assistant")) * -1.0,
         }
         keyword = keyword * (1 - WEIGHTS["exchange"] * is_message).astype(np.float32)
-        if clues.asks_when:
+        if intent.asks_when:
             shares["when"] = _tells_when(catalog)[rows] * is_message
-        if clues.speakers:
-            offset = 0 if clues.bare else _NOT_NAMED
-            shares["speaker"] = (_named_speaker(catalog, rows, clues.speakers) + offset) * is_message
-    if clues.period:
-        shares["date"] = _in_period(catalog.time[rows], clues.period) * (catalog.kind[rows] != _DOCUMENT)
+        if intent.speakers:
+            offset = 0 if intent.no_subject else _NOT_NAMED
+            shares["speaker"] = (_named_speaker(catalog, rows, intent.speakers) + offset) * is_message
+    if intent.period:
+        shares["date"] = _in_period(catalog.time[rows], intent.period) * (catalog.kind[rows] != _DOCUMENT)
     weighted = {name: (WEIGHTS[name] * share).astype(np.float32) for name, share in shares.items()}
     return {"keyword": keyword, "vector": vector} | weighted
 
 
-def _direct(pool: Pool, scale: Scale, clues: Clues) -> tuple[Floats, Floats]:
+def _direct(pool: Pool, scale: Scale, intent: Intent) -> tuple[Floats, Floats]:
     """How well rows match by their own words and vector. One that awaits its vector is judged by its words."""
     rows = pool.rows
     keyword = np.minimum(pool.words.passage[rows] / np.float32(scale.keyword), 1)
     closeness = np.minimum(np.fmax(1 + (pool.cosine[rows] - scale.cosine) / scale.spread, -0.5), 1)
     closeness = np.where(pool.catalog.vector_seq[rows] > 0, closeness, keyword) if scale.cosine else keyword * 0
-    on_meaning = WEIGHTS["vector"] * scale.on_meaning * clues.vector_trust
+    on_meaning = WEIGHTS["vector"] * scale.on_meaning * (1 if _knows_language(intent) else FOREIGN_TRUST)
     return WEIGHTS["keyword"] * scale.on_words * keyword, (on_meaning * closeness).astype(np.float32)
 
 
+def _knows_language(intent: Intent) -> bool:
+    return bool(intent.meaning and intent.meaning.similarity)
+
+
 def _exchange(pool: Pool, keyword: Floats, echo: Mask) -> Floats:
-    """It takes the place of part of `keyword`, and has the same peak, so that messages gain nothing on documents."""
+    """BM25 over a turn and those around it, scaled to the best `keyword` so that messages gain nothing on documents."""
     lending = pool.allowed.copy()
     lending[pool.rows[echo]] = False
     scores = bm25.in_exchange(pool.catalog, pool.words, pool.rows, lending)

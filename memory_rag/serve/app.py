@@ -1,18 +1,27 @@
-"""The HTTP application."""
+"""The HTTP application, and serving it on a port until a signal comes."""
 
+import ipaddress
+import signal
+import socket
 from importlib.metadata import version
 
+import uvicorn
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
-from memory_rag.errors import MemoryRagError
+from memory_rag.errors import InputError, MemoryRagError
 from memory_rag.memory import Memory
-from memory_rag.serve import failures, memory_routes, openai_routes, session_routes
+from memory_rag.serve import memory_routes, openai_routes, responses, session_routes
 from memory_rag.serve.answering import Answering
+from memory_rag.serve.dependencies import check_query
 from memory_rag.serve.guard import Access, Guard
-from memory_rag.serve.strictness import check_query
+from memory_rag.serve.tokens import VARIABLE
+
+_GRACE_SECONDS = 20
+_KEEP_ALIVE_SECONDS = 75  # Longer than clients and proxies keep an idle connection, so that they close it first.
 
 
 def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
@@ -23,15 +32,58 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        responses={code: {"model": failures.Failure, "description": "The cause"} for code in ("4XX", "5XX")},
+        responses={code: {"model": responses.Failure, "description": "The cause"} for code in ("4XX", "5XX")},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.memory, app.state.answering = memory, answering
     for routes in (memory_routes, session_routes, openai_routes):
         app.include_router(routes.router, dependencies=[Depends(check_query)])
     for kind in (MemoryRagError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, failures.handle)
+        app.add_exception_handler(kind, responses.handle)
     app.add_middleware(Guard, access=access)
     if access.origins:  # Outside the guard, because a browser's preflight carries no token.
         app.add_middleware(CORSMiddleware, allow_origins=list(access.origins), allow_methods=["*"], allow_headers=["*"])
     return app
+
+
+def listen(host: str, port: int, access: Access) -> socket.socket:
+    """A listening socket. Without tokens, only this machine may reach it."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if access.tokens is None and (access.hosts or not ipaddress.ip_address(address[0]).is_loopback):
+            raise InputError(
+                f"Other machines could reach the server as {next(iter(access.hosts), host)}, so it needs tokens. "
+                f"Give --tokens FILE, or set {VARIABLE}."
+            )
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Give another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def server_for(app: ASGIApp) -> uvicorn.Server:
+    # There is no access log: paths and queries hold the names of users and their documents.
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+
+
+def stop_on_signals(server: uvicorn.Server) -> None:
+    """Uvicorn raises the signal again once it has stopped, which would end the process before the store closes."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)

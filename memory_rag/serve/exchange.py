@@ -8,21 +8,20 @@ nothing twice, while the same words said again later are stored again.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from memory_rag.agent.attribution import uncited_sources
-from memory_rag.agent.citations import resolve, rewritten
 from memory_rag.agent.model import Budget
-from memory_rag.agent.reply import Tally
-from memory_rag.agent.section import section
+from memory_rag.answer.citations import without_marks
+from memory_rag.answer.recall import Recall
+from memory_rag.answer.section import FRAME, section
+from memory_rag.answer.turn import Answer, Turn
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
 from memory_rag.messages import Media, Message
 from memory_rag.models.chat_assembly import Completion
-from memory_rag.records import Citation, Hit, content_hash
-from memory_rag.serve.answering import Answering, Question
+from memory_rag.records import content_hash
+from memory_rag.serve.answering import Answering
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
 from memory_rag.text.render import label
 
@@ -46,46 +45,38 @@ class Exchange:
         self._after = content_hash(request.messages[asked[-1] - 1].text if asked[-1] else "")[:8]
         self._recent = self._chat.page(limit=2 * len(self._ids) + _INTERLEAVED, newest=True)
         resent = set(self._ids)
-        held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
-        self._question = Question(user=user, text=text, earlier=earlier, held=held)
-        self._passages: list[Citation] = []
-        self._tally = Tally()
+        self._held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
+        self._turn = Turn(text, earlier, Recall(memory, user, max_tokens=how.memory_tokens), names=[user])
 
     def prepare(self, budget: Budget, meter: Meter) -> dict[str, Any]:
         """The client's body, with the passages that fit beside it in its system prompt."""
         body = self._request.passed_on()
-        room = budget.room - budget.margin - _cost(body, meter) - meter.text(section({1: Hit(text="", source="")}))
-        room = min(max(room, _LEAST_ROOM) if budget.assumed else room, self._how.memory_tokens)
-        if room < 1:
-            self._tally.warn("The context window has no room for retrieved passages.")
-        hits = dict(enumerate(self._question.hits(self._memory, room, self._tally), 1))
-        self._passages = [Citation.of(hit, number=number) for number, hit in hits.items()]
+        room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
+        hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._held)
+        self._turn.numbering.show(passages := self._turn.numbering.proposed(hits or ()))
         self._drop_old_marks(body["messages"])
-        if hits:
-            _add_to_system_prompt(body["messages"], section(hits))
+        if passages:
+            _add_to_system_prompt(body["messages"], section(passages))
         return body
 
     def finish(self, completion: Completion) -> tuple[str, dict[str, Any]]:
         """Store the exchange. Returns the text to add to the answer, and the fields to add to the response."""
-        citations, unmatched = resolve(completion.text, self._passages)
-        answer = None
+        answer = self._turn.cite(Message("assistant", completion.text))
         if completion.finish_reason is None:
-            self._tally.warn("The model's stream broke off, so its answer may be incomplete and is not remembered.")
-        elif completion.text and not completion.tool_calls:
-            known = f"{self._question.text} {self._question.user or ''}"
-            uncited = uncited_sources(completion.text, self._passages, citations, known=known)
-            answer = Message("assistant", completion.text, citations=citations, draws_on=uncited)
-        self._store(answer)
-        return self._additions(citations, unmatched, self._tally.warnings)
+            self._turn.warnings.add(
+                "The model's stream broke off, so its answer may be incomplete and is not remembered."
+            )
+        self._store(answer if completion.finish_reason and completion.text and not completion.tool_calls else None)
+        return self._additions(answer)
 
     def quote(self) -> tuple[str, dict[str, Any]]:
         """With no model: the whole answer, and the fields to add to the response."""
-        answer = self._question.quoted(self._memory, self._how.memory_tokens)
+        answer = self._turn.quote(self._memory, self._how.memory_tokens, held=self._held)
         self._store(None)
-        sources, fields = self._additions(answer.citations, [], answer.warnings)
+        sources, fields = self._additions(answer)
         return answer.text + sources, fields
 
-    def _store(self, answer: Message | None) -> None:
+    def _store(self, answer: Answer | None) -> None:
         if self._request.store is False:
             return
         last, start = self._chat.last, f"{self._said}.{self._after}."
@@ -95,26 +86,23 @@ class Exchange:
             turn = last.turn
         else:
             turn = f"{start}{last.position if last else 0}"
-        new = [Message("user", self._question.text, id=turn, turn=turn)] if self._question.text else []
+        new = [Message("user", self._turn.question, id=turn, turn=turn)] if self._turn.question else []
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
-            new.append(replace(answer, id=answer_id, turn=turn))
-        self._chat.extend(new)
+            new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
+        self._turn.store(self._chat, new, answer, once=True)
 
-    def _additions(
-        self, citations: list[Citation], unmatched: list[int], warnings: list[str]
-    ) -> tuple[str, dict[str, Any]]:
+    def _additions(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         sources = ""
-        if self._how.show_sources and citations and not (self._request.model_extra or {}).get("response_format"):
-            sources = _SOURCES + "".join(f"\n[{one.number}] {_label(one)}" for one in citations)
-        return sources, {"citations": citations, "unmatched": unmatched, "warnings": warnings}
+        if self._how.show_sources and answer.citations and not (self._request.model_extra or {}).get("response_format"):
+            sources = _SOURCES + "".join(f"\n[{one.number}] {label(one)}" for one in answer.citations)
+        return sources, {"citations": answer.citations, "unmatched": answer.unmatched, "warnings": answer.warnings}
 
     def _drop_old_marks(self, messages: list[dict[str, Any]]) -> None:
-        """The marks in our earlier answers belonged to other passages, and would now point at the wrong ones."""
         cited = {_hash_in(message.id) for message in self._recent if message.citations}
         for message, message_id in zip(messages, self._ids, strict=True):
             if message_id in cited and isinstance(text := message.get("content"), str):
-                message["content"] = rewritten(_LISTED_SOURCES.sub("", text), lambda _: "") or text
+                message["content"] = without_marks(_LISTED_SOURCES.sub("", text))
 
 
 def _ids(messages: Sequence[ClientMessage], session: str) -> list[str]:
@@ -154,7 +142,3 @@ def _cost(body: dict[str, Any], meter: Meter) -> int:
             tokens += meter.text(part.get("text") or "") if part["type"] == "text" else meter.message(_ATTACHMENT)
         tokens += MESSAGE_OVERHEAD + meter.text(json.dumps(message.get("tool_calls") or "", ensure_ascii=False))
     return tokens
-
-
-def _label(citation: Citation) -> str:
-    return label(Hit(text="", source=citation.source, location=citation.location, kind=citation.kind))

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memory_rag.serve.failures import response_for
+from memory_rag.serve.responses import response_for
 from memory_rag.serve.tokens import ADMIN, Caller, Tokens
 
 _OPEN_PATHS = ("/health", "/docs", "/openapi.json")

@@ -18,7 +18,7 @@ from memory_rag.checks import MAX_USER_CHARS, checked_name
 from memory_rag.errors import InputError, MemoryRagError, NotFoundError
 from memory_rag.memory import Memory
 from memory_rag.records import Counts, Fact, Hit, Kind
-from memory_rag.serve.removal import remove_document, remove_fact
+from memory_rag.serve.tokens import remove_document, remove_fact
 
 _INSTRUCTIONS = (
     "The user's long-term memory: their documents, earlier conversations and facts about them. Search it before you "

@@ -9,10 +9,8 @@ from fastapi import APIRouter, Depends, Form, Query, UploadFile
 from memory_rag.errors import InputError
 from memory_rag.records import Context, Counts, Fact, Status
 from memory_rag.serve import shapes
-from memory_rag.serve.given import Store, User, Who
-from memory_rag.serve.removal import remove_document, remove_fact
-from memory_rag.serve.strictness import check_form
-from memory_rag.serve.tokens import ADMIN, ForbiddenError
+from memory_rag.serve.dependencies import Store, User, Who, check_form
+from memory_rag.serve.tokens import ADMIN, ForbiddenError, remove_document, remove_fact
 
 router = APIRouter()
 

@@ -1,21 +1,25 @@
-"""The OpenAI-compatible routes."""
+"""The OpenAI-compatible routes, which pass a chat completion through, whole or chunk by chunk."""
 
 import json
+import time
+import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
 from pydantic_core import to_jsonable_python
 from starlette.concurrency import run_in_threadpool
 
-from memory_rag.agent.drivers import Done, adrive, aresult_of
-from memory_rag.errors import InputError
-from memory_rag.serve import relay
-from memory_rag.serve.events import DOCUMENTED, EventStream, event
+from memory_rag.agent.effects import END, Done, Emit, Read, Send, Steps, adrive, aresult_of, blocking
+from memory_rag.errors import InputError, ModelError
+from memory_rag.models.chat_assembly import Assembler
+from memory_rag.models.openai_client import refusal
+from memory_rag.serve.answering import Upstream
+from memory_rag.serve.dependencies import How, Store, Who
 from memory_rag.serve.exchange import Exchange
-from memory_rag.serve.given import How, Store, Who
 from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList
+from memory_rag.serve.responses import DOCUMENTED, EventStream, event
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -23,7 +27,7 @@ router = APIRouter(prefix="/v1", tags=["OpenAI"])
 @router.get("/models")
 async def list_models(how: How, _: Who) -> ModelList:
     """The one model that answers."""
-    return ModelList(data=[ListedModel(id=how.upstream.name if how.upstream else relay.QUOTING)])
+    return ModelList(data=[ListedModel(id=how.upstream.name if how.upstream else QUOTING)])
 
 
 @router.get("/models/{model:path}")
@@ -47,19 +51,26 @@ async def create_completion(
     user = caller.acting_for(body.user if user is None else user)
     exchange = await run_in_threadpool(Exchange, body, memory, how, user=user, session=x_memory_session)
     if (upstream := how.upstream) is None:
-        response = await run_in_threadpool(relay.quoted, exchange, stream=bool(body.stream))
-        return (
-            Response(event(response) + relay.DONE, media_type="text/event-stream") if body.stream else _json(response)
-        )
+        response = await run_in_threadpool(quoted, exchange, stream=bool(body.stream))
+        return Response(event(response) + DONE, media_type="text/event-stream") if body.stream else _json(response)
     longest_reply = body.max_completion_tokens or body.max_tokens or 0
     budget = await upstream.budget(longest_reply if longest_reply > 0 else None)
     sent = await run_in_threadpool(exchange.prepare, budget, upstream.meter)
     if body.stream:
-        return await EventStream.of(_emitted(adrive(relay.streamed(exchange, upstream, sent), upstream.connection)))
-    return _json(await aresult_of(relay.whole(exchange, upstream, sent), upstream.connection))
+        return await EventStream.of(_emitted(adrive(streamed(exchange, upstream, sent), upstream.connection)))
+    return _json(await aresult_of(whole(exchange, upstream, sent), upstream.connection))
 
 
-def _json(response: relay.Json) -> Response:
+Json = dict[str, Any]
+
+QUOTING = "memory-rag"
+"""The model's name when there is none."""
+DONE = "data: [DONE]\n\n"
+
+_NOT_A_COMPLETION = "The model's server did not send a chat completion. Check OPENAI_BASE_URL, which ends in /v1."
+
+
+def _json(response: Json) -> Response:
     return Response(json.dumps(response, default=to_jsonable_python), media_type="application/json")
 
 
@@ -68,3 +79,75 @@ async def _emitted(items: AsyncGenerator[str | Done[None], None]) -> AsyncGenera
         async for item in items:
             if isinstance(item, str):
                 yield item
+
+
+def whole(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[Json]:
+    assembler = Assembler()
+    response = _taken(assembler, (yield _send(upstream, body, stream=False)), upstream)
+    yield from _finish(exchange, assembler, response, "message")
+    return response
+
+
+def streamed(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[None]:
+    """The chunk that ends the answer waits until the exchange is stored, and carries the citations."""
+    assembler = Assembler()
+    ending: list[Json] = []
+    chunk: Json = {}
+    yield _send(upstream, body, stream=True)
+    while (received := (yield Read())) is not END:
+        chunk = _taken(assembler, received, upstream)
+        if ending or _first_choice(chunk).get("finish_reason"):
+            ending.append(chunk)
+        else:
+            yield Emit(event(chunk))
+    ending = ending or [chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]}]
+    yield from _finish(exchange, assembler, ending[0], "delta")
+    yield Emit("".join(map(event, ending)) + DONE)
+
+
+def quoted(exchange: Exchange, *, stream: bool) -> Json:
+    """With no model: a whole completion, or the only chunk of a stream."""
+    text, fields = exchange.quote()
+    said = {"delta" if stream else "message": {"role": "assistant", "content": text}}
+    return {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "object": "chat.completion.chunk" if stream else "chat.completion",
+        "created": int(time.time()),
+        "model": QUOTING,
+        "choices": [{"index": 0, **said, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        **fields,
+    }
+
+
+def _send(upstream: Upstream, body: Json, *, stream: bool) -> Send:
+    # The client's options go only into the body: as arguments, they could set headers or a query.
+    options = {key: value for key, value in body.items() if key != "messages"}
+    known = {"model": upstream.name, "messages": body["messages"], "stream": stream}
+    return Send(lambda client: client.chat.completions.create(**known, extra_body=options), stream=stream)
+
+
+def _taken(assembler: Assembler, received: Any, upstream: Upstream) -> Json:
+    try:
+        data: Json = received.to_dict(warnings=False)
+        if data.get("error") and not data.get("choices"):
+            raise refusal(upstream.connection.client, data["error"])
+        assembler.add(data)
+    except (AttributeError, TypeError):
+        raise ModelError(_NOT_A_COMPLETION) from None
+    return data
+
+
+def _finish(exchange: Exchange, assembler: Assembler, response: Json, key: str) -> Steps[None]:
+    if not assembler.has_choices:
+        raise ModelError(_NOT_A_COMPLETION)
+    sources, fields = yield from blocking(lambda: exchange.finish(assembler.completion()))
+    response.update(fields)
+    choice = _first_choice(response)
+    said = choice.get(key) or {}
+    if sources and isinstance(text := said.get("content") or "", str):
+        choice[key] = said | {"content": text + sources}
+
+
+def _first_choice(response: Json) -> Json:
+    return next((choice for choice in response.get("choices") or () if not choice.get("index")), {})

@@ -7,15 +7,14 @@ from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.agent import Agent
-from memory_rag.agent.follow_up import REMEMBERED_QUESTIONS
 from memory_rag.agent.streams import AsyncReplyStream
+from memory_rag.answer.turn import quoted_turn
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
 from memory_rag.messages import Message
 from memory_rag.serve import shapes
-from memory_rag.serve.answering import Question
-from memory_rag.serve.events import DOCUMENTED, EventStream, event
-from memory_rag.serve.given import How, Store, User
+from memory_rag.serve.dependencies import How, Store, User
+from memory_rag.serve.responses import DOCUMENTED, EventStream, event
 
 router = APIRouter(tags=["sessions"])
 
@@ -78,11 +77,7 @@ async def chat(
 
 
 def _quoted(memory: Memory, user: str | None, session: str, text: str, room: int) -> shapes.Answer:
-    chat = memory.conversation(session, user=user)
-    earlier = [message.text for message in chat.last_turns(REMEMBERED_QUESTIONS) if message.role == "user"]
-    answer = Question(user=user, text=text, earlier=earlier).quoted(memory, room)
-    chat.add("user", text)
-    return answer
+    return shapes.Answer.model_validate(quoted_turn(memory, memory.conversation(session, user=user), text, user, room))
 
 
 async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:

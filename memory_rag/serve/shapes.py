@@ -138,5 +138,5 @@ class Answer(BaseModel):
     unmatched: list[int] = Field(description="Marks in the text that cite nothing.")
     passages: list[Citation] = Field(description="All that the model was given, cited or not.")
     stop_reason: StopReason
-    usage: Usage
+    usage: Usage = Usage()
     warnings: list[str]

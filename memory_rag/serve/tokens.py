@@ -1,4 +1,4 @@
-"""Bearer tokens, and whom each one lets a client act for."""
+"""Who may do what: bearer tokens, whom each lets a client act for, and the removals that a user may make."""
 
 import hashlib
 import hmac
@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memory_rag.checks import MAX_USER_CHARS, checked_name
-from memory_rag.errors import InputError
+from memory_rag.errors import InputError, NotFoundError
+from memory_rag.memory import Memory
+from memory_rag.records import Counts
 
 VARIABLE = "MEMORY_RAG_TOKENS"
 
@@ -81,3 +83,18 @@ class Tokens:
 
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
+
+
+def remove_document(memory: Memory, source: str, user: str | None) -> Counts:
+    """One document of the caller's own, and never a whole ingested folder of that name."""
+    memory.read(source, user=user)  # Raises unless it is a document.
+    counts = memory.forget(source=source, user=user)
+    if not counts and user is not None:
+        raise ForbiddenError(f"{source!r} is a shared document, which a user cannot change.")
+    return counts
+
+
+def remove_fact(memory: Memory, fact: str, user: str | None) -> Counts:
+    if counts := memory.forget(fact=fact, user=user):
+        return counts
+    raise NotFoundError(f"There is no fact with the id {fact!r}.")

@@ -1,12 +1,13 @@
 """Files that are private to their owner and survive a power cut."""
 
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple
 
 
 class Stamp(NamedTuple):
@@ -52,15 +53,17 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Write a private text file that replaces `path` whole, or not at all."""
+def replacing(path: Path, *, keep_mode: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that replaces `path` whole, or not at all. It is private, unless it is to `keep_mode`."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     draft = Path(name)
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
+        with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)
+        if keep_mode and path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

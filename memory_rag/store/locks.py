@@ -1,16 +1,20 @@
-"""Locks between threads and processes. The system frees one when its holder dies.
+"""Locks between threads and processes, and blocks that let go of them wherever Ctrl-C strikes.
 
-To hold a lock is to have its file open. Closing a file runs no Python code, so no interrupt can skip the release.
+To hold a lock is to have its file open. The system closes it when its holder dies, and closing a file runs no Python
+code, so no interrupt can skip the release.
 """
 
+import functools
 import os
 import sys
 import threading
 import time
 import weakref
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
 
 import filelock
 
@@ -24,6 +28,9 @@ _SIGNATURE_BYTES = 120
 
 _files: set[weakref.ref[FileIO]] = set()
 _opening = threading.RLock()
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 class BusyError(StoreError):
@@ -95,3 +102,39 @@ def _close_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)
+
+
+def interruptible(steps: Callable[Arguments, Iterator[Value]]) -> Callable[Arguments, AbstractContextManager[Value]]:
+    """`contextlib.contextmanager`, for use in a `with` statement only.
+
+    An interrupt inside contextlib's own `__enter__` or `__exit__` would leave the generator suspended, with its lock
+    and transaction, for as long as the traceback lives. In a notebook that is until the next error.
+    """
+    manager = contextmanager(steps)
+
+    @functools.wraps(steps)
+    def start(*arguments: Arguments.args, **options: Arguments.kwargs) -> AbstractContextManager[Value]:
+        return cast(AbstractContextManager[Value], _Block(manager(*arguments, **options)))
+
+    return start
+
+
+class _Block:
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+        self._watch: object = None
+
+    def __enter__(self) -> Any:
+        return self._manager.__enter__()
+
+    @property
+    def __exit__(self) -> Callable[..., Any]:
+        # Only the `with` statement refers to `leave`, and no frame does, so it dies when the statement is left.
+        leave, generator = functools.partial(self._leave), self._manager.gen
+        self._watch = weakref.ref(leave, lambda _: generator.close())
+        return leave
+
+    def _leave(self, *error: object) -> Any:
+        handled = self._manager.__exit__(*error)
+        self._watch = None
+        return handled

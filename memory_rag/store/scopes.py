@@ -8,8 +8,8 @@ SHARED = "shared"
 LOCAL = "local"
 
 # Shared and private passages are indexed apart, so that a chat turn or a forgotten user leaves the documents' alone.
-Shelf = Literal["shared", "private"]
-SHELVES: tuple[Shelf, ...] = ("shared", "private")
+Partition = Literal["shared", "private"]
+PARTITIONS: tuple[Partition, ...] = ("shared", "private")
 
 
 def personal(user: str | None) -> str:
@@ -30,5 +30,5 @@ def writable(user: str | None) -> tuple[str, ...]:
     return (LOCAL, SHARED) if user is None else (personal(user),)
 
 
-def shelf_of(scope: str) -> Shelf:
+def partition_of(scope: str) -> Partition:
     return "shared" if scope == SHARED else "private"

@@ -15,18 +15,17 @@ from os import PathLike
 from pathlib import Path
 
 from memory_rag.errors import InputError, MemoryRagError, StoreError
-from memory_rag.store import passages, postgres
-from memory_rag.store.catalog import Catalog
-from memory_rag.store.chroma import Server
 from memory_rag.store.disk import make_private_folder
-from memory_rag.store.interrupts import interruptible
-from memory_rag.store.keyword_index import EMPTY, KeywordIndex, Snapshot
-from memory_rag.store.ledger import Ledger, Transaction
-from memory_rag.store.locks import BusyError
-from memory_rag.store.scopes import SHELVES, Shelf, shelf_of
-from memory_rag.store.sqlite import INDEXES, SQLite
-from memory_rag.store.vector_index import VectorIndex
-from memory_rag.store.vector_server import ServerIndex
+from memory_rag.store.indexes.catalog import Catalog
+from memory_rag.store.indexes.chroma import Server
+from memory_rag.store.indexes.keyword_index import EMPTY, KeywordIndex, Snapshot
+from memory_rag.store.indexes.vector_index import VectorIndex
+from memory_rag.store.indexes.vector_server import ServerIndex
+from memory_rag.store.ledger import passages, postgres
+from memory_rag.store.ledger.sqlite import INDEXES, SQLite
+from memory_rag.store.ledger.transactions import Ledger, Transaction
+from memory_rag.store.locks import BusyError, interruptible
+from memory_rag.store.scopes import PARTITIONS, Partition, partition_of
 
 Index = KeywordIndex | VectorIndex | ServerIndex
 
@@ -63,11 +62,16 @@ class Store:
                 self._ephemeral = weakref.finalize(self, _remove, self.folder, os.getpid())
             dialect = SQLite(self.folder)
             self.ledger, self.read_only = Ledger(dialect), dialect.read_only
-        self.keywords = {shelf: KeywordIndex(self.ledger, self.folder / INDEXES, shelf) for shelf in SHELVES}
-        self._embedded = {shelf: VectorIndex(self.ledger, self.folder / INDEXES, shelf) for shelf in SHELVES}
+        self.keywords = {
+            partition: KeywordIndex(self.ledger, self.folder / INDEXES, partition) for partition in PARTITIONS
+        }
+        self._embedded = {
+            partition: VectorIndex(self.ledger, self.folder / INDEXES, partition) for partition in PARTITIONS
+        }
         self._local: list[KeywordIndex | VectorIndex] = [*self.keywords.values(), *self._embedded.values()]
-        self.vectors: dict[Shelf, VectorIndex | ServerIndex] = {
-            shelf: ServerIndex(self.ledger, server, shelf) if server else self._embedded[shelf] for shelf in SHELVES
+        self.vectors: dict[Partition, VectorIndex | ServerIndex] = {
+            partition: ServerIndex(self.ledger, server, partition) if server else self._embedded[partition]
+            for partition in PARTITIONS
         }
         self._catalogs: OrderedDict[str, Catalog] = OrderedDict()
         self._searching = threading.RLock()
@@ -80,13 +84,15 @@ class Store:
         self.ledger.check_open()
         with self._searching:
             # Snapshots are taken before the transaction begins, so that they are never ahead of it.
-            snapshots = {shelf: self.keywords[shelf].snapshot() for shelf in map(shelf_of, scopes) if keywords}
+            snapshots = {
+                partition: self.keywords[partition].snapshot() for partition in map(partition_of, scopes) if keywords
+            }
             with self.ledger.read() as tx:
                 # A search changes its catalogs as it goes. They are out of the cache meanwhile, so that an
                 # interrupt cannot leave a half-updated one behind.
                 cache, catalogs = self._catalogs, {scope: self._take_catalog(tx, scope) for scope in scopes}
                 for catalog in catalogs.values() if keywords else ():
-                    catalog.use_keywords(tx, self._usable(tx, catalog, snapshots[catalog.shelf]))
+                    catalog.use_keywords(tx, self._usable(tx, catalog, snapshots[catalog.partition]))
                 try:
                     yield View(tx, [catalog for catalog in catalogs.values() if len(catalog)])
                 except MemoryRagError:
@@ -111,24 +117,28 @@ class Store:
             except StoreError as error:
                 log.warning("%s. Nothing is lost: the index catches up later.", str(error).rstrip("."))
 
-    def shelf_size(self, tx: Transaction, catalog: Catalog) -> int:
+    def partition_size(self, tx: Transaction, catalog: Catalog) -> int:
         """About how many passages share a Chroma collection with the catalog's."""
-        if catalog.shelf == "shared":
+        if catalog.partition == "shared":
             return len(catalog)
         counted_at, size = self._private_size
         if not counted_at or tx.seq - counted_at > size // 4:
             _, size = self._private_size = (tx.seq, passages.count(tx, "private"))
         return size
 
-    def indexes(self, *shelves: Shelf) -> list[Index]:
-        return [index for shelf in shelves or SHELVES for index in (self.keywords[shelf], self.vectors[shelf])]
+    def indexes(self, *partitions: Partition) -> list[Index]:
+        return [
+            index
+            for partition in partitions or PARTITIONS
+            for index in (self.keywords[partition], self.vectors[partition])
+        ]
 
     def compact(self) -> None:
         """Leave no byte of what was removed. Indexes keep deleted entries in their files, so they are rebuilt."""
         with self.ledger.write() as tx:
-            for shelf in SHELVES:
-                if passages.any_removed(tx, shelf):
-                    tx.start_epoch(shelf)
+            for partition in PARTITIONS:
+                if passages.any_removed(tx, partition):
+                    tx.start_epoch(partition)
         self.forget_catalogs()
         for local in self._local:
             local.discard(unless_sound=True)
@@ -157,15 +167,15 @@ class Store:
             self.ledger.check_open()
             with self._searching:
                 self._catalogs.clear()
-                for shelf in SHELVES:
-                    self.keywords[shelf].close()
-                    self.vectors[shelf].release()
+                for partition in PARTITIONS:
+                    self.keywords[partition].close()
+                    self.vectors[partition].release()
         self.ledger.close()
         if self._ephemeral:
             self._ephemeral()
 
     def _take_catalog(self, tx: Transaction, scope: str) -> Catalog:
-        identity = (tx.epoch(shelf_of(scope)), tx.embedder_id)
+        identity = (tx.epoch(partition_of(scope)), tx.embedder_id)
         catalog = self._catalogs.pop(scope, None)
         if catalog is None or catalog.identity != identity:
             catalog = Catalog(scope, identity)
@@ -177,7 +187,7 @@ class Store:
 
     def _usable(self, tx: Transaction, catalog: Catalog, snapshot: Snapshot) -> Snapshot:
         """The snapshot if it is of this ledger. A lost index is written again here, for the searches to come."""
-        index = self.keywords[catalog.shelf]
+        index = self.keywords[catalog.partition]
         usable = snapshot if snapshot.identity == index.identity(tx) else EMPTY
         stale = usable is EMPTY and index.state() is not None
         if (stale or catalog.count_after(usable.applied) > _LONG_TAIL) and not self.read_only:

@@ -14,6 +14,7 @@ from itertools import pairwise
 
 from memory_rag.records import Location
 from memory_rag.text.layout import Document, Section
+from memory_rag.text.sentences import SENTENCE_END
 
 Span = tuple[int, int]
 Fits = Callable[[str], bool]
@@ -22,11 +23,8 @@ VERSION = 1
 DEFAULT_PASSAGE_SIZE = 600
 
 _PARAGRAPH = re.compile(r"\n[^\S\n]*\n")
-_SENTENCE = re.compile(
-    r"[.!?؟।][\"'”’)\]]{0,3}(?=\s+[^\sa-z])|[。！？][”」』）]?|\n(?=[^\S\n]{0,16}(?:[-*+|•]|\d{1,3}[.)]) )"
-)
 _FINER = (re.compile(r"\n"), re.compile(r"[,;:](?=\s)|[，；、،]"), re.compile(r"\s+"))
-_CUTS = (_PARAGRAPH, _SENTENCE, *_FINER)
+_CUTS = (_PARAGRAPH, SENTENCE_END, *_FINER)
 
 
 @dataclass(frozen=True)

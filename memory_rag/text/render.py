@@ -2,18 +2,18 @@
 
 import re
 
-from memory_rag.records import Hit
+from memory_rag.records import Citation, Hit
 
 _LOOKS_LIKE_A_LABEL = re.compile(r"(?<![^\n\r\v\f\x85\u2028\u2029])([ \t]*)(\[\d+\])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def label(hit: Hit) -> str:
+def label(hit: Hit | Citation) -> str:
     """One line that says what a passage is and where it comes from."""
     if hit.kind == "fact":
         what = "current fact about the user"
     elif hit.kind == "message":
-        what = f"{'summary of' if hit.role == 'summary' else 'said in'} conversation {hit.source}"
+        what = f"{'summary of' if getattr(hit, 'role', None) == 'summary' else 'said in'} conversation {hit.source}"
     else:
         what = hit.source
     place = str(hit.location)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import regex
 
+from memory_rag.text import words
+
 if TYPE_CHECKING:
     import tantivy
 
@@ -43,6 +45,22 @@ _ALSO_ENGLISH = frozenset(
     "bin come con dog door era hat men met mine sea son van war man plus ton pour sin den dove".split()  # noqa: SIM905
 )
 
+# Left out are forms that are as often another word: "left", "led", "rose", "fed", "sat", and "found" for "founded".
+_IRREGULAR = """
+    become became, begin began begun, blow blew blown, break broke broken, bring brought, build built, buy bought,
+    catch caught, choose chose chosen, come came, deal dealt, dig dug, draw drew drawn, drink drank, drive drove driven,
+    eat ate eaten, fall fell fallen, feel felt, fight fought, fly flew flown,
+    forget forgot forgotten, freeze froze frozen, get got gotten, give gave given, go went gone, grow grew grown,
+    hang hung, hear heard, hide hid hidden, hold held, keep kept, know knew known, learn learnt, lend lent, lose lost,
+    make made, mean meant, meet met, pay paid, ride rode ridden, run ran, say said, see saw seen, seek sought,
+    sell sold, send sent, shake shook shaken, show shown, sing sang sung, sleep slept, speak spoke spoken,
+    spend spent, stand stood, steal stole stolen, swim swam swum, take took taken, teach taught, tell told,
+    think thought, throw threw thrown, understand understood, wake woke woken, wear wore worn, win won,
+    write wrote written,
+    child children, foot feet, goose geese, knife knives, man men, mouse mice, shelf shelves, tooth teeth, wife wives,
+    woman women
+"""
+
 
 def terms(text: str) -> list[str]:
     """The terms of a passage, in order. Stop words are marked, so that only a query of nothing else uses them."""
@@ -57,6 +75,11 @@ def query_terms(text: str) -> list[str]:
     """The distinct terms to search for."""
     found = list(dict.fromkeys(terms(text)))
     return [term for term in found if not term.startswith(_STOP)] or found
+
+
+def content_terms(text: str) -> set[str]:
+    """The terms that are not stop words."""
+    return {term for term in terms(text) if not term.startswith(_STOP)}
 
 
 def is_distinctive(term: str) -> bool:
@@ -129,3 +152,19 @@ def _stemmer(language: str) -> "tantivy.TextAnalyzer":
     import tantivy
 
     return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer(language)).build()
+
+
+def forms(term: str) -> tuple[str, ...]:
+    """The terms that count as this one, itself among them. A stemmer leaves "buy" and "bought" apart."""
+    return _families().get(term, (term,))
+
+
+@functools.cache
+def _families() -> dict[str, tuple[str, ...]]:
+    families = (tuple(dict.fromkeys(words.terms(family))) for family in _IRREGULAR.split(","))
+    return {term: family for family in families for term in family}
+
+
+def phrase_pattern(phrase: str) -> re.Pattern[str]:
+    """Matches the phrase in any letter case and with any white space between its words."""
+    return re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)

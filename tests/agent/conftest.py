@@ -2,15 +2,6 @@ import asyncio
 
 import pytest
 
-from memory_rag import Memory
-
-
-@pytest.fixture
-def notes(place):
-    """A store that needs no embedder."""
-    with Memory(place, embedder=None) as memory:
-        yield memory
-
 
 @pytest.fixture(params=["run", "stream", "arun", "astream"])
 def ask(request):

@@ -191,7 +191,8 @@ def test_add_and_untimed_imports_keep_repeats(chat):
         ({"role": "user", "content": "Hi", "time": "soon"}, "ISO 8601"),
         ({"role": "user", "content": "Hi", "metadata": {"$x": 1}}, "reserved"),
         ({"role": "user", "content": "Hi", "name": ""}, "empty"),
-        ({"role": "assistant", "tool_calls": [{"id": "a"}]}, "wrong form"),
+        ({"role": "assistant", "tool_calls": [{"id": "a"}]}, "'name' is missing"),
+        ({"role": "assistant", "tool_calls": [5]}, "wrong form"),
         ("Hi", "not str"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from memory_rag import InputError, Memory
 from memory_rag.evaluate import load
-from memory_rag.evaluate.questions import append_question
+from memory_rag.evaluate.datasets.questions import append_question
 
 ASKED = "Who runs the café, please?"
 SHEETS = {

@@ -11,7 +11,7 @@ from benchmarks.faults.__main__ import GROUPS
 from benchmarks.faults.audit import History, audit
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import USER, Key, Planner, Site, Step, after, perform
-from memory_rag.store import chroma
+from memory_rag.store.indexes import chroma
 
 
 @pytest.mark.parametrize("group", GROUPS)

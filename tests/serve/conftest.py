@@ -7,7 +7,7 @@ import httpx2
 import openai
 import pytest
 
-from memory_rag.serve import listening
+from memory_rag.serve import app
 from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.app import create_app
 from memory_rag.serve.guard import Access
@@ -47,9 +47,9 @@ def serve(memory):
         if model is not None and not isinstance(model, Upstream):
             model = Upstream("scripted", model.async_client)
         rules = Access(**{"tokens": tokens} | (access or {}))
-        listener = cleanup.enter_context(listening.listen("127.0.0.1", 0, rules))
-        url = listening.url_of(listener)
-        server = listening.server_for(create_app(store, rules, Answering(upstream=model, **answering)))
+        listener = cleanup.enter_context(app.listen("127.0.0.1", 0, rules))
+        url = app.url_of(listener)
+        server = app.server_for(create_app(store, rules, Answering(upstream=model, **answering)))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         cleanup.callback(thread.join)

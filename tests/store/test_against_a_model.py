@@ -9,8 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from benchmarks.faults.audit import asking_chroma
 from benchmarks.faults.entries import PASSAGE_SIZE, WORD, HashEmbedder, text_of
 from benchmarks.faults.tally import Tally
-from memory_rag import Memory, Message
-from memory_rag.store import index_folder, vector_index
+from memory_rag import Agent, Memory, Message
+from memory_rag.store.indexes import index_folder, vector_index
+from memory_rag.testing import ScriptedModel
 
 USERS = (None, "ann", "bo")
 NAMES = ("one", "two")
@@ -24,7 +25,7 @@ class StoreAndModel(RuleBasedStateMachine):
         super().__init__()
         self.new_place, self.scratch, self.place, self.embedder = new_place, scratch, new_place(), "hash-a"
         self.memories = [self.open(), self.open()]
-        self.model, self.removed, self.numbers = {}, [], itertools.count()
+        self.model, self.summarised, self.removed, self.numbers = {}, {}, [], itertools.count()
 
     def open(self):
         return Memory(self.place, embedder=HashEmbedder(self.embedder), passage_size=PASSAGE_SIZE)
@@ -40,6 +41,8 @@ class StoreAndModel(RuleBasedStateMachine):
         self.removed += [(word, key[1]) for word in self.model.pop(key, []) if word not in words]
         if words:
             self.model[key] = words
+        elif key[0] == "message":
+            self.put(("summary", *key[1:]), [])
 
     @rule(side=sides, user=users, name=names, kept=st.integers(0, 3), count=counts)
     def add(self, side, user, name, kept, count):
@@ -54,6 +57,20 @@ class StoreAndModel(RuleBasedStateMachine):
         chat.extend([Message(role="user", content=text_of(word)) for word in words])
         self.put(("message", user, name), self.model.get(("message", user, name), []) + words)
 
+    @precondition(lambda self: any(key[0] == "message" for key in self.model))
+    @rule(side=sides, data=st.data(), clear=st.booleans())
+    def summarise_or_clear(self, side, data, clear):
+        key = _, user, name = data.draw(st.sampled_from([key for key in self.model if key[0] == "message"]))
+        chat = self.memories[side].conversation(name, user=user)
+        if clear:
+            chat.clear()
+            self.put(key, [])
+        elif self.summarised.get(key) != self.model[key]:
+            words = self.words(1)
+            Agent("m", client=ScriptedModel(text_of(*words)).client, conversation=chat).summarise()
+            self.put(("summary", user, name), words)
+            self.summarised[key] = self.model[key]
+
     @rule(side=sides, user=users, name=names)
     def remember(self, side, user, name):
         words = self.words(1)
@@ -63,7 +80,7 @@ class StoreAndModel(RuleBasedStateMachine):
     @precondition(lambda self: self.model)
     @rule(side=sides, data=st.data())
     def forget(self, side, data):
-        key = kind, user, name = data.draw(st.sampled_from(list(self.model)))
+        key = kind, user, name = data.draw(st.sampled_from([key for key in self.model if key[0] != "summary"]))
         memory = self.memories[side]
         if kind == "fact":
             memory.forget(user=user, fact=next(fact.id for fact in memory.facts(user=user) if fact.key == name))
@@ -110,7 +127,9 @@ class StoreAndModel(RuleBasedStateMachine):
             assert set(memory.sources(user=user)) == {key[2] for key in self.readable(user) if key[0] == "document"}
             held = {("fact", user, fact.key): fact.text for fact in memory.facts(user=user)}
             for name in memory.conversations(user=user):
-                held["message", user, name] = "\n\n".join(m.text for m in memory.conversation(name, user=user))
+                chat = memory.conversation(name, user=user)
+                held["message", user, name] = "\n\n".join(message.text for message in chat)
+                held |= {("summary", user, name): chat.summary} if chat.summary else {}
             own = {key: text_of(*words) for key, words in self.model.items() if key[1] == user}
             assert held | {key: memory.read(key[2], user=user) for key in own if key[0] == "document"} == own
 

@@ -10,7 +10,7 @@ from benchmarks.faults.audit import MODES, ask, asking_chroma
 from benchmarks.faults.entries import PASSAGE_SIZE, HashEmbedder, new_words, text_of
 from benchmarks.faults.tally import Tally
 from memory_rag import Memory, StoreError
-from memory_rag.store import vector_server
+from memory_rag.store.indexes import vector_server
 
 BEFORE, DURING, AFTER = (new_words(random.Random(seed), 400) for seed in range(3))
 

@@ -40,7 +40,7 @@ def test_an_interrupted_search_leaves_later_results_as_they_would_be(place):
         for moment in itertools.count():
             results(memory)
             calm.add(f"A red kettle with a lid, number {moment}.", source="second", metadata={"shelf": 1})
-            if not interrupted(lambda: results(memory), 3 * moment, ("store/catalog.py", "store/store.py")):
+            if not interrupted(lambda: results(memory), 3 * moment, ("indexes/catalog.py", "store/store.py")):
                 break
             assert results(memory) == results(calm)
     assert moment > 20

@@ -1,7 +1,8 @@
 import pytest
 
 from memory_rag import Memory, StoreError
-from memory_rag.store import schema
+from memory_rag.memory import backend_of
+from memory_rag.store.ledger import schema
 
 RELEASED = list(schema.MIGRATIONS)
 ADD_TABLE = "CREATE TABLE colours (name TEXT); INSERT INTO colours VALUES ('red')"
@@ -22,7 +23,7 @@ def release(place, monkeypatch):
 
 
 def colours(memory):
-    with memory._ledger.read() as tx:
+    with backend_of(memory).store.ledger.read() as tx:
         return sorted(name for (name,) in tx.rows("SELECT name FROM colours"))
 
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from memory_rag.models.minilm import MiniLM
 from memory_rag.text.chunking import chunk
-from memory_rag.text.layout import Document
-from memory_rag.text.outline import markdown_layout
+from memory_rag.text.layout import Document, markdown_layout
 
 pieces = st.sampled_from(
     ["\n", "\n\n", "\r\n", " ", ". ", "。", "# ", "## H\n", "- ", "|a|b|\n|-|-|\n", "```", "word", "x" * 90]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory_rag.text.outline import MAX_HEADER_CHARS, MAX_PATH_CHARS, markdown_layout, rst_layout
+from memory_rag.text.layout import MAX_HEADER_CHARS, MAX_PATH_CHARS, markdown_layout, rst_layout
 
 
 def outline(text, layout=markdown_layout):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from memory_rag.checks import storable
 from memory_rag.ingest.readers.limits import check_text_length
-from memory_rag.text.layout import Document, Layout, Section, Table
-from memory_rag.text.outline import MAX_TITLE_CHARS, Headings, shortened
+from memory_rag.text.layout import MAX_TITLE_CHARS, Document, Headings, Layout, Section, Table, shortened
+from memory_rag.text.tables import Row, row_lines
 
 _INVISIBLE = {0xAD: None, 0xFEFF: None, 0x200B: None, 0xA0: " ", 0x0B: "\n", 0x0D: None}
 
@@ -53,6 +53,10 @@ class Builder:
             length += len(line) + 1
             check_text_length(length)
         self.paragraph("\n".join(kept))
+
+    def table(self, rows: Iterable[Row], header_rows: int | None = None) -> None:
+        """Without `header_rows`, the header is looked for."""
+        self.lines(row_lines(rows, header_rows))
 
     def embed(self, document: Document, under: str | None = None) -> None:
         """Another document with its own sections and tables. Its headings hang below `under`."""

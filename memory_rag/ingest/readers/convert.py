@@ -3,11 +3,9 @@
 from memory_rag.checks import storable
 from memory_rag.ingest.readers.delimited import read_delimited
 from memory_rag.ingest.readers.formats import Format, extension_of, format_of
-from memory_rag.ingest.readers.json_text import read_json, read_notebook
 from memory_rag.ingest.readers.limits import check_text_length
-from memory_rag.ingest.readers.plain import plain_text
-from memory_rag.text.layout import Document, Layout, UnreadableError
-from memory_rag.text.outline import markdown_layout, rst_layout, shortened
+from memory_rag.ingest.readers.plain import decode, plain_text, read_json, read_notebook
+from memory_rag.text.layout import Document, Layout, UnreadableError, markdown_layout, rst_layout, shortened
 
 IN_PROCESS: frozenset[Format] = frozenset({"text", "code", "markdown", "table", "json", "notebook"})
 
@@ -17,7 +15,7 @@ def convert(data: bytes, name: str, encoding: str | None, depth: int = 0) -> Doc
     try:
         kind = format_of(data, name)
         if kind in IN_PROCESS:
-            document = _read_text(kind, plain_text(data, encoding, may_declare=kind == "code"), name)
+            document = _read_text(kind, plain_text(data, encoding), name)
         else:
             document = _parse(kind, data, name, encoding, depth)
     except UnreadableError:
@@ -62,9 +60,8 @@ def _parse(kind: Format, data: bytes, name: str, encoding: str | None, depth: in
             return read_pdf(data)
         case "html":
             from memory_rag.ingest.readers.webpage import read_html
-            from memory_rag.text.decoding import declared_encoding, decode
 
-            return read_html(decode(data, declared_encoding(data) or encoding))
+            return read_html(decode(data, encoding))
         case "mail":
             from memory_rag.ingest.readers.mail import read_mail
 

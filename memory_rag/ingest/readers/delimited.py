@@ -6,21 +6,17 @@ from collections.abc import Iterator
 from itertools import islice, tee
 
 from memory_rag.ingest.readers.limits import MAX_COLUMNS, check_limit, check_text_length
-from memory_rag.ingest.readers.tables import row_lines
 from memory_rag.text.layout import Document, Layout
+from memory_rag.text.tables import row_lines
 
 _DELIMITERS = "\t;,|"  # In a tie the earlier wins: semicolon files have commas in their numbers.
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.I)
+_EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[,;\t]*(?=\n)', re.I)
 _SAMPLE_CHARS = 200_000
 _SAMPLE_ROWS = 100
 
 
 def read_delimited(text: str, extension: str) -> Document:
-    if hint := _EXCEL_HINT.match(text):
-        delimiter, text = hint[1], text[hint.end() :]
-    else:
-        delimiter = _delimiter(text[:_SAMPLE_CHARS], extension)
-    rows, originals = tee(_rows(text, delimiter))
+    rows, originals = tee(_rows(_EXCEL_HINT.sub("", text), delimiter_of(text, extension)))
     lines, length = [], 0
     for line, cells in zip(row_lines(rows), originals, strict=True):
         check_limit(len(cells), MAX_COLUMNS, "columns")
@@ -30,8 +26,11 @@ def read_delimited(text: str, extension: str) -> Document:
     return Document("\n".join(lines), Layout(has_lines=True))
 
 
-def _delimiter(sample: str, extension: str) -> str:
-    """The one that cuts the largest share of the rows into the same number of cells."""
+def delimiter_of(text: str, extension: str) -> str:
+    """The one that Excel's hint names, or that cuts the largest share of the rows into the same number of cells."""
+    if hint := _EXCEL_HINT.match(text):
+        return hint[1]
+    sample = text[:_SAMPLE_CHARS]
 
     def evenness(delimiter: str) -> tuple[float, bool]:
         widths = Counter(map(len, islice(_rows(sample, delimiter), _SAMPLE_ROWS)))

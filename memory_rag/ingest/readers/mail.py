@@ -12,16 +12,16 @@ from memory_rag.checks import storable
 from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.formats import supported
 from memory_rag.ingest.readers.limits import MAX_MAIL_DEPTH, MAX_PARTS, check_limit
-from memory_rag.ingest.readers.plain import plain_text
+from memory_rag.ingest.readers.plain import decode, plain_text
 from memory_rag.ingest.readers.webpage import read_html
-from memory_rag.text.decoding import declared_encoding, decode, legacy_encoding
-from memory_rag.text.layout import Document, UnreadableError
-from memory_rag.text.outline import MAX_TITLE_CHARS, shortened
+from memory_rag.text.layout import MAX_TITLE_CHARS, Document, UnreadableError, shortened
 
 Convert = Callable[[bytes, str, str | None, int], Document]
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
 _MAX_HEADER_CHARS = 2_000
+# Mail that is labelled with the first is commonly written in the second, which extends it.
+_SUPERSETS = {"iso-8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 
 
@@ -66,7 +66,7 @@ class _Mail:
     def _body(self, part: Message) -> Document:
         data = _content(part)
         if part.get_content_subtype() == "html":
-            return read_html(decode(data, _charset(part) or declared_encoding(data) or self._encoding))
+            return read_html(decode(data, _charset(part) or self._encoding))
         text = plain_text(data, _charset(part) or self._encoding)
         if str(part.get_param("format")).lower() == "flowed":
             text = text.replace(" \n", "" if str(part.get_param("delsp")).lower() == "yes" else " ")
@@ -92,7 +92,7 @@ class _Mail:
         return shortened(storable(text), _MAX_HEADER_CHARS)
 
     def _piece(self, piece: bytes | str, label: str | None) -> str:
-        return piece if isinstance(piece, str) else decode(piece, legacy_encoding(label or "") or self._encoding)
+        return piece if isinstance(piece, str) else decode(piece, _codec(label, piece) or self._encoding)
 
 
 def _parts(message: Message) -> Iterator[Message]:
@@ -125,4 +125,13 @@ def _content(part: Message) -> bytes:
 
 
 def _charset(part: Message) -> str | None:
-    return legacy_encoding(part.get_content_charset() or "")
+    return _codec(part.get_content_charset(), _content(part))
+
+
+def _codec(label: str | None, data: bytes) -> str | None:
+    """The encoding that a label names, if it is true of the data. Mail programs often get it wrong."""
+    name = _SUPERSETS.get(label or "", label or "")
+    with contextlib.suppress(LookupError, ValueError):
+        data.decode(name)
+        return name
+    return None

@@ -7,11 +7,11 @@ from operator import itemgetter
 
 import anydoc
 
-from memory_rag.ingest.readers import package, workbook
+from memory_rag.ingest.readers import package
 from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.formats import OLE, ZIP
-from memory_rag.ingest.readers.tables import row_lines
 from memory_rag.text.layout import Document, UnreadableError
+from memory_rag.text.tables import row_lines
 
 _ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
 _PICTURE_NAME = re.compile(r"(?:picture|image|graphic)\s*\d*|.*\.(?:png|jpe?g|gif|svg|emf)", re.I)
@@ -22,12 +22,12 @@ def read_office(data: bytes, name: str) -> Document:
     if data.startswith(ZIP):
         parts = package.unpack(data)
         package.mark_slides(parts)
-    files = workbook.slices(parts) if parts else iter([data if data.startswith(OLE) else data[data.find(b"{\\rtf") :]])
+    files = package.slices(parts) if parts else iter([data if data.startswith(OLE) else data[data.find(b"{\\rtf") :]])
     kind, source = _parse(next(files), name)
     writer = _Writer(source.notes)
     if kind in ("xlsx", "ods"):
         blocks = chain(source.blocks, (block for file in files for block in _parse(file, name)[1].blocks))
-        writer.sheets(blocks, workbook.first_sheet(parts, b"" if parts else data))
+        writer.sheets(blocks, package.first_sheet(parts, b"" if parts else data))
     else:
         writer.blocks(source.blocks)
         writer.closing(package.margin_lines(parts))
@@ -63,7 +63,7 @@ class _Writer:
         for name, tables in groupby(self._named_tables(blocks, first_name), key=itemgetter(0)):
             rows = (row for _, table in tables for row in self._rows(table, 0))
             self.builder.restart(sheet=name)
-            self.builder.lines(row_lines(row for row in rows if row[:1] != [workbook.SLICE_END]))
+            self.builder.table(row for row in rows if row[:1] != [package.SLICE_END])
 
     def _named_tables(
         self, blocks: Iterable[anydoc.Block], name: str | None
@@ -113,12 +113,12 @@ class _Writer:
                     if slot.cell is not None:
                         self.blocks(slot.cell.blocks)
         else:
-            self.builder.lines(self._table_lines(table))
+            self.builder.table(*self._headed(table))
 
-    def _table_lines(self, table: anydoc.Table) -> Iterator[str]:
-        """Two columns with no marked header are most often names and values."""
+    def _headed(self, table: anydoc.Table) -> tuple[list[list[str]], int | None]:
+        """The rows, and how many are the header. Two columns with no marked header are most often names and values."""
         rows = self._rows(table, table.header_rows)
-        return row_lines(rows, table.header_rows or (None if rows and len(rows[0]) > 2 else 0))
+        return rows, table.header_rows or (None if rows and len(rows[0]) > 2 else 0)
 
     def _rows(self, table: anydoc.Table, header_rows: int) -> list[list[str]]:
         """A merged cell is repeated down its rows, and across its columns only in the header."""
@@ -143,7 +143,7 @@ class _Writer:
             elif block.list is not None:
                 yield from self._list(block.list)
             elif block.table is not None:
-                yield from self._table_lines(block.table)
+                yield from row_lines(*self._headed(block.table))
             else:
                 yield from self._lines(block.blocks) if block.blocks else [block.text or ""]
 

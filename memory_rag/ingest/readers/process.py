@@ -1,17 +1,24 @@
-"""The parent's side of the child process in which parsers can hang or crash at the cost of one file."""
+"""The child process in which a parser can hang or crash at the cost of one file: both sides, and what passes.
+
+Replies are JSON, never pickle: the child handles files from anywhere.
+"""
 
 import contextlib
 import json
 import os
+import queue
+import signal
 import subprocess
 import sys
 import threading
 import weakref
+from dataclasses import astuple
 from pathlib import Path
+from typing import IO
 
-from memory_rag.ingest.readers import wire
+from memory_rag.ingest.readers.convert import convert
 from memory_rag.ingest.readers.limits import MAX_PARSER_BYTES, parse_seconds
-from memory_rag.text.layout import Document, UnreadableError
+from memory_rag.text.layout import Document, Layout, Section, Table, UnreadableError
 
 _START_SECONDS = 60
 _PACKAGE = Path(__file__).absolute().parents[2]
@@ -23,9 +30,11 @@ sys.path[:] = json.loads(sys.argv[2])
 spec = importlib.util.spec_from_file_location("memory_rag", sys.argv[1])
 sys.modules["memory_rag"] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
-from memory_rag.ingest.readers.worker import serve
+from memory_rag.ingest.readers.process import serve
 serve(int(sys.argv[3]))
 """
+
+_GRACE_SECONDS = 5
 
 
 class ParserProcess:
@@ -43,11 +52,11 @@ class ParserProcess:
                 self._child = _Child()
             seconds = parse_seconds(len(data))
             try:
-                reply = self._child.exchange([wire.request(name, encoding, seconds), data], seconds)
+                reply = self._child.exchange([request(name, encoding, seconds), data], seconds)
             except BaseException:  # After Ctrl-C too: the late reply must not pass for the next file's.
                 self._stop()
                 raise
-        return wire.document(reply)
+        return document(reply)
 
     def close(self) -> None:
         with self._own_lock():
@@ -101,8 +110,8 @@ class _Child:
         timer.start()
         try:
             for frame in frames:
-                wire.send(process.stdin, frame)
-            return wire.receive(process.stdout)
+                send(process.stdin, frame)
+            return receive(process.stdout)
         except (OSError, EOFError):
             if late.is_set():
                 raise UnreadableError(
@@ -132,3 +141,89 @@ def _kill(process: "subprocess.Popen[bytes]", owner: int) -> None:
         with contextlib.suppress(OSError):
             if pipe is not None:
                 pipe.close()
+
+
+def send(pipe: IO[bytes], frame: bytes) -> None:
+    pipe.write(len(frame).to_bytes(4))
+    pipe.write(frame)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    return _exactly(pipe, int.from_bytes(_exactly(pipe, 4)))
+
+
+def request(name: str, encoding: str | None, seconds: float) -> bytes:
+    return json.dumps([name, encoding, seconds]).encode()
+
+
+def reply(result: Document | UnreadableError) -> bytes:
+    if isinstance(result, UnreadableError):
+        return json.dumps({"reason": result.reason, "detail": result.detail}).encode()
+    return json.dumps({"text": result.text, "layout": astuple(result.layout)}, ensure_ascii=False).encode()
+
+
+def document(frame: bytes) -> Document:
+    """The document in a reply. Raises the error in it, if that is what it holds."""
+    fields = json.loads(frame)
+    if "reason" in fields:
+        raise UnreadableError(fields["reason"], fields["detail"])
+    sections, tables, has_lines = fields["layout"]
+    layout = Layout(tuple(Section(*row) for row in sections), tuple(Table(*row) for row in tables), has_lines)
+    return Document(fields["text"], layout)
+
+
+def _exactly(pipe: IO[bytes], size: int) -> bytes:
+    data = pipe.read(size)
+    if len(data) < size:
+        raise EOFError
+    return data
+
+
+def serve(memory_bytes: int) -> None:
+    _cap_memory(memory_bytes)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a parser prints must not land among the replies.
+    frames: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(frames,), daemon=True).start()
+    send(replies, b"ready")
+    while True:
+        send(replies, _answer(frames.get(), frames.get()))
+
+
+def _answer(request: bytes, data: bytes) -> bytes:
+    name, encoding, seconds = json.loads(request)
+    _end_in(int(seconds) + _GRACE_SECONDS)
+    try:
+        return reply(convert(data, name, encoding))
+    except UnreadableError as error:
+        return reply(error)
+    finally:
+        _end_in(0)
+
+
+def _listen(frames: "queue.SimpleQueue[bytes]") -> None:
+    """Reading on a thread notices the parent's death even in the middle of a parse."""
+    try:
+        while True:
+            frames.put(receive(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def _end_in(seconds: int) -> None:
+    """The last resort, for a parser that holds the interpreter's lock when the parent is gone. 0 calls it off."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(seconds)
+
+
+def _cap_memory(limit: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would copy the document to the disk.
+        inherited, hard = resource.getrlimit(resource.RLIMIT_AS)
+        if inherited == resource.RLIM_INFINITY or inherited > limit:
+            with contextlib.suppress(ValueError, OSError):  # macOS may refuse.
+                resource.setrlimit(resource.RLIMIT_AS, (limit, hard))

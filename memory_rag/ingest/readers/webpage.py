@@ -9,7 +9,6 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.limits import MAX_COLUMNS, MAX_HTML_DEPTH, check_limit
 from memory_rag.ingest.readers.plain import with_newlines, without_blobs
-from memory_rag.ingest.readers.tables import row_lines
 from memory_rag.text.layout import Document
 
 
@@ -138,11 +137,12 @@ def _span(cell: LexborNode, name: str) -> int:
     return min(max(int(value), 1), 1000) if value.isdecimal() and len(value) < 9 else 1
 
 
-def _table_lines(table: LexborNode) -> Iterator[str]:
+def _headed(table: LexborNode) -> tuple[Iterator[list[str]], int | None]:
+    """The rows, and how many of them are the header."""
     rows = [_cells(node) for node, tag, _ in _walk(table, _names("tr")) if tag == "tr"]
     marked = next((index for index, row in enumerate(rows) if not _is_header_row(row)), 0)
     by_row = any(row and row[0].tag == "th" for row in rows[:1]) or max(map(len, rows)) < 3
-    return row_lines(_grid(rows, marked), marked or (0 if by_row else None))
+    return _grid(rows, marked), marked or (0 if by_row else None)
 
 
 def _is_header_row(row: list[LexborNode]) -> bool:
@@ -211,7 +211,7 @@ class _Page:
         elif tag == "table" and not _is_layout(node):
             captions = [" ".join(_flat(child).split()) for child in node.iter() if child.tag == "caption"]
             self.builder.lines(captions)
-            self.builder.lines(_table_lines(node))
+            self.builder.table(*_headed(node))
 
     def _next_marker(self) -> str:
         number = self._lists[-1] if self._lists else None

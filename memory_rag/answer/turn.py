@@ -1,0 +1,144 @@
+"""The one way from a question to a stored answer. The agent, the servers and the command line all take it."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from memory_rag.answer import follow_up
+from memory_rag.answer.citations import resolve, uncited_sources, without_marks
+from memory_rag.answer.quotations import quote
+from memory_rag.answer.recall import Recall
+from memory_rag.answer.section import NOTHING_FOUND, Numbering
+from memory_rag.chat.conversation import Conversation, log_of
+from memory_rag.chat.wire import checked_messages, words_of
+from memory_rag.memory import Memory
+from memory_rag.messages import Message
+from memory_rag.records import Citation, Hit
+from memory_rag.text.questions import MARKS
+
+_DRAFT_IN_QUERY = 1000
+
+log = logging.getLogger(__name__)
+
+
+class Warnings(list[str]):
+    """What went wrong without costing the answer."""
+
+    def add(self, text: str) -> None:
+        if text not in self:
+            self.append(text)
+            log.warning("%s", text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """An answer's text with its ties to the passages."""
+
+    text: str
+    citations: list[Citation]
+    passages: list[Citation]
+    """All that the answer could draw on, cited or not."""
+    unmatched: list[int] = field(default_factory=list)
+    """Marks in the text that cite nothing."""
+    draws_on: list[Citation] = field(default_factory=list)
+    """The passages that it repeats without citing them."""
+    stop_reason: Literal["done", "nothing_found"] = "done"
+    warnings: list[str] = field(default_factory=list)
+
+
+class Turn:
+    """A question, the passages that are shown for it, and what is stored of it.
+
+    With a model: `recall`, `numbering.show`, the model's answer, `cite`, `store`. With none: `quote`, `store`.
+    `earlier` is what was asked before, oldest first. `names` are those of the people in the conversation.
+    """
+
+    def __init__(
+        self,
+        question: str,
+        earlier: Sequence[str],
+        source: Recall | None,
+        *,
+        names: Collection[str | None] = (),
+        warnings: Warnings | None = None,
+    ) -> None:
+        self.question, self._earlier, self._source, self._names = question, earlier, source, names
+        self.numbering = Numbering()
+        self.warnings = Warnings() if warnings is None else warnings
+
+    def recall(self, room: int, *, held: Collection[str] = (), draft: str = "") -> list[Hit] | None:
+        """What a model should read, in `room` tokens; None if there is no room to search for.
+
+        `held` are the ids of the messages that the request holds anyway. A `draft` answer joins the query.
+        """
+        if room < 1:
+            self.warnings.add("The context window has no room for retrieved passages.")
+        if room < 1 or self._source is None:
+            return None
+        found = self._relevant(room, held, without_marks(draft)[:_DRAFT_IN_QUERY])
+        return found + self._source.profile(self.question, found, room=room)
+
+    def search(self, query: str, room: int, held: Collection[str]) -> list[Hit]:
+        """The passages for one query, as it stands."""
+        return self._source.find(query, room=room, exclude=held, warn=self.warnings.add) if self._source else []
+
+    def cite(self, answer: Message) -> Answer:
+        """Tie a model's answer to the passages that it was shown."""
+        words, shown = words_of(answer), self.numbering.shown
+        citations, unmatched = resolve(words, shown)
+        known = " ".join(filter(None, [self.question, *self._names]))
+        return Answer(
+            text=answer.text,
+            citations=citations,
+            passages=shown,
+            unmatched=unmatched,
+            draws_on=uncited_sources(words, shown, citations, known=known),
+            warnings=self.warnings,
+        )
+
+    def quote(self, memory: Memory, room: int, *, held: Collection[str] = ()) -> Answer:
+        """The answer with no model. It is retrieved text, so it is never stored."""
+        # Asked a second time, a question would find itself.
+        hits = [
+            hit for hit in self._relevant(room, held) if not (hit.role == "user" and hit.text.rstrip().endswith(MARKS))
+        ]
+        quotations = quote(self.question, hits, memory)
+        citations = list({one.citation.number: one.citation for one in quotations}.values())
+        return Answer(
+            text="\n".join(f'"{one.text}" [{one.citation.number}]' for one in quotations) or NOTHING_FOUND,
+            citations=citations,
+            passages=citations,
+            stop_reason="done" if quotations else "nothing_found",
+            warnings=self.warnings,
+        )
+
+    def store(
+        self,
+        conversation: Conversation,
+        messages: Sequence[Message],
+        answer: Answer | None = None,
+        *,
+        once: bool = False,
+    ) -> list[Message]:
+        """Store the turn's messages, of which the last is the `answer`. With `once`, known ids are left out."""
+        if answer:
+            last = replace(messages[-1], citations=tuple(answer.citations), draws_on=tuple(answer.draws_on))
+            messages = [*messages[:-1], last]
+        return log_of(conversation).append(checked_messages(messages), imported=once)
+
+    def _relevant(self, room: int, held: Collection[str], draft: str = "") -> list[Hit]:
+        def find(query: str) -> list[Hit]:
+            return self.search(f"{query}\n{draft}".strip(), room, held)
+
+        return follow_up.retrieve(self.question, self._earlier, find)
+
+
+def quoted_turn(memory: Memory, conversation: Conversation, question: str, user: str | None, max_tokens: int) -> Answer:
+    """A whole turn with no model, in a conversation that we keep."""
+    recent = conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
+    earlier = [message.text for message in recent if message.role == "user"]
+    turn = Turn(question, earlier, Recall(memory, user, max_tokens=max_tokens))
+    answer = turn.quote(memory, max_tokens)
+    turn.store(conversation, [Message("user", question)])
+    return answer

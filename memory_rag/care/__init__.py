@@ -1,1 +1,0 @@
-"""Care of a store: forgetting, checking, converting, exporting and importing."""

@@ -1,0 +1,1 @@
+"""Looking after a store: checking, re-embedding, exporting and importing."""

@@ -1,0 +1,157 @@
+"""Merging an export into a store. What the store already has is never overwritten."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from memory_rag.chat.durable import as_message
+from memory_rag.errors import EmbedderError, InputError
+from memory_rag.maintenance.export_reading import Export, Header, ReadRoot, ReadSource
+from memory_rag.messages import rests_on
+from memory_rag.models import embedder_specs, minilm
+from memory_rag.records import Counts
+from memory_rag.store.ledger import derived, files, parts, vectors
+from memory_rag.store.ledger.parts import Part, Source, Tally
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.writer import Write, Writer
+from memory_rag.text.chunking import DEFAULT_PASSAGE_SIZE, Passage
+
+_BATCH = 1_000
+
+log = logging.getLogger(__name__)
+
+
+def import_file(writer: Writer, path: Path) -> Counts:
+    try:
+        with path.open("rb") as file:
+            export = Export(file, path)
+            for _ in export.items():  # The whole file is checked before anything changes.
+                pass
+            counts = _Import(writer, export).run()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    try:
+        writer.embed_pending(None)
+    except EmbedderError as error:
+        raise EmbedderError(f"{error} The text is imported and found by keyword; import again to embed it.") from error
+    finally:
+        writer.store.follow(writer.store.indexes(), due_only=True)
+    return counts
+
+
+class _Import:
+    def __init__(self, writer: Writer, export: Export) -> None:
+        self._writer, self._export, self._ledger = writer, export, writer.store.ledger
+        self._tally = Tally()
+        self._answers: list[int] = []
+        self._kept: set[tuple[str, str]] = set()
+
+    def run(self) -> Counts:
+        with self._ledger.write() as tx:
+            same_embedder = self._settle(tx, self._export.header)
+        for batch in self._batches():
+            with self._ledger.write() as tx:
+                for item in batch:
+                    if isinstance(item, ReadRoot):
+                        self._add_root(tx, item)
+                    else:
+                        self._add_source(
+                            Write(tx, item.source.scope, item.vectors if tx.embedder_id == same_embedder else {}), item
+                        )
+        for at in range(0, len(self._answers), 100):
+            with self._ledger.write() as tx:
+                answers = parts.with_ids(tx, self._answers[at : at + 100])
+                derived.leave_recall(
+                    tx, [one.id for one in answers if not derived.tie(tx, one, rests_on(as_message(one)))]
+                )
+        return self._tally.counts()
+
+    def _settle(self, tx: Transaction, header: Header) -> int | None:
+        """Give a new store the export's settings. Returns the store's embedder, if the export's vectors are its."""
+        theirs, ours = header.embedder, vectors.active(tx)
+        if not parts.sources(tx):
+            if self._writer.passage_size == DEFAULT_PASSAGE_SIZE:
+                self._writer.resize(tx, header.passage_size)
+            # A model or server that the file names is not taken up: only the user chooses where their text goes.
+            if (
+                theirs is None
+                and self._writer.embedding.unset
+                and ours
+                and (ours.name, ours.size) == (minilm.NAME, None)
+            ):
+                vectors.switch(tx, 0)
+        if ours is None and theirs is not None:
+            log.warning("This store is for keywords only, so the export's vectors are not used. See reembed.")
+        if ours is None or theirs is None:
+            return None
+        if embedder_specs.described(ours.name, ours.spec) != embedder_specs.described(
+            theirs.name, theirs.recipe
+        ) or ours.size not in (None, theirs.size):
+            log.warning(
+                "The export's vectors are from %s, so its text is embedded again with %s.", theirs.name, ours.name
+            )
+            return None
+        vectors.amend(tx, ours._replace(size=theirs.size))
+        return ours.id
+
+    def _batches(self) -> Iterator[list[ReadSource | ReadRoot]]:
+        batch, size = [], 0
+        for item in self._export.items():
+            batch.append(item)
+            size += len(item.files) if isinstance(item, ReadRoot) else sum(len(cut) + 1 for _, cut in item.parts)
+            if size >= _BATCH:
+                yield batch
+                batch, size = [], 0
+        yield batch
+
+    def _add_source(self, write: Write, item: ReadSource) -> None:
+        tx = write.tx
+        source = parts.make_source(tx, item.source.scope, item.source.kind, item.source.name)
+        present = {part.uid: part for part in parts.of_source(tx, source)}
+        if source.kind == "document" and present and item.parts and present[None].text != item.parts[0][0].text:
+            log.warning("The store has another version of %s, which is kept.", source.name)
+            self._kept.add((source.scope, source.name))
+        new = list(_unseen(tx, source, present, item))
+        parts.insert(tx, [part for part, _ in new])
+        parts.skip_to(tx, source, item.last_position)
+        write.add_passages([(part.id, passage) for part, cut in new for passage in cut])
+        self._tally.add(part for part, _ in new)
+        if source.kind == "fact":
+            _order_versions(tx, source)
+        if source.kind == "message":
+            every = (*present.values(), *(part for part, _ in new))
+            self._answers += [part.id for part in every if part.payload.keys() & parts.CITING]
+
+    def _add_root(self, tx: Transaction, item: ReadRoot) -> None:
+        taken = next((root for _, root in files.roots(tx, item.scope) if root.name == item.root.name), None)
+        if taken is None:
+            files.save_root(tx, item.scope, item.root)
+        if taken is None or taken.path == item.root.path:
+            known = files.of_root(tx, item.scope, item.root.name)
+            for file in item.files:
+                if file.name not in known and (item.scope, file.name) not in self._kept:
+                    files.save_file(tx, item.scope, file)
+
+
+def _unseen(
+    tx: Transaction, source: Source, present: dict[str | None, Part], item: ReadSource
+) -> Iterator[tuple[Part, list[Passage]]]:
+    """The parts that the source lacks, placed after those that it has."""
+    used, seen = parts.last_position(tx, source), set(present)
+    for part, cut in item.parts:
+        # A summary's watermark is a position, which holds only in a conversation that is new here.
+        if part.uid not in seen and not (part.role == "summary" and (used or present)):
+            seen.add(part.uid)
+            used = used if part.role == "summary" else max(part.position, used + 1)
+            yield replace(part, source=source, id=tx.number(), position=used), cut
+
+
+def _order_versions(tx: Transaction, source: Source) -> None:
+    """Two stores may each have a current version of one key. The later one stays current."""
+    versions = sorted(parts.of_source(tx, source), key=lambda version: (version.time, version.position))
+    for earlier, later in pairwise(versions):
+        if earlier.superseded_at is None or earlier.superseded_at > later.time:
+            parts.update(tx, replace(earlier, superseded_at=later.time))
+            derived.leave_recall(tx, [earlier.id])

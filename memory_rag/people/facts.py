@@ -1,0 +1,183 @@
+"""Facts and their versions. Of the versions under one key, the latest by event time is current."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, checked_text, checked_time
+from memory_rag.errors import InputError, NotFoundError
+from memory_rag.records import Fact, Hit, Location, Origin, content_hash
+from memory_rag.store.ledger import derived, parts
+from memory_rag.store.ledger.parts import Part, Source
+from memory_rag.store.writer import Write, Writer
+from memory_rag.text.chunking import Passage
+from memory_rag.text.layout import Document
+
+_RESTATEMENTS_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    topics: tuple[str, ...] | None
+    """None keeps those of the version before."""
+    time: datetime
+    origin: Origin | None
+
+    @classmethod
+    def checked(cls, text: object, topics: Iterable[str] | None, time: object, origin: object) -> "Statement":
+        words = checked_text(text, "A fact", MAX_FACT_CHARS).strip()
+        if not words:
+            raise InputError("A fact must not be empty.")
+        if not isinstance(topics, Iterable | None):
+            raise InputError(f"topics must be a list of names, not {type(topics).__name__}.")
+        if not isinstance(origin, Origin | None):
+            raise InputError(f"origin must be an Origin(session=, message=), not {type(origin).__name__}.")
+        names = None if topics is None else [topics] if isinstance(topics, str) else topics
+        unique = None if names is None else tuple(dict.fromkeys(checked_name(name, "A topic") for name in names))
+        checked_metadata({"topics": unique, "origin": origin and _origin_to_json(origin)})
+        return cls(words, unique, datetime.now(UTC) if time is None else checked_time(time), origin)
+
+
+def digest(text: str) -> str:
+    return content_hash(" ".join(text.casefold().split()).rstrip(".!。"))
+
+
+def remember(writer: Writer, scope: str, statement: Statement, key: str | None) -> Fact:
+    cut = writer.cut(Document(statement.text))
+    with writer.writing(scope, cut) as write:
+        tx = write.tx
+        same = [fact for fact in parts.facts(tx, scope, digest(statement.text)) if fact.superseded_at is None]
+        loose = next((fact for fact in same if "key" not in fact.metadata), None)
+        source = parts.find_source(tx, scope, "fact", key) if key else same[0].source if same else None
+        if key and loose and source:
+            _supersede(write, loose, max(statement.time, loose.time))
+        elif key and loose:
+            source = parts.rename_source(tx, loose.source, key)
+        uid = uuid.uuid4().hex
+        return _add_version(write, source or parts.make_source(tx, scope, "fact", key or uid), uid, key, statement, cut)
+
+
+def update(writer: Writer, scope: str, fact_id: str, statement: Statement, *, dated: bool) -> Fact:
+    """Unless it is `dated`, the update supersedes the fact even if that is dated in the future."""
+    cut = writer.cut(Document(statement.text))
+    with writer.writing(scope, cut) as write:
+        found = parts.with_uids(write.tx, scope, "fact", [fact_id])
+        if not found:
+            raise NotFoundError(f"There is no fact with the id {fact_id!r}.")
+        statement = statement if dated else replace(statement, time=max(statement.time, found[0].time))
+        return _add_version(write, found[0].source, uuid.uuid4().hex, None, statement, cut)
+
+
+def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, topic: str | None) -> list[Fact]:
+    facts = [as_fact(part) for part in versions]
+    if as_of is not None:
+        facts = [fact for fact in facts if fact.time <= as_of]
+    if not history:
+        facts = [fact for fact in facts if fact.superseded_at is None or (as_of and fact.superseded_at > as_of)]
+    return [fact for fact in facts if topic is None or topic in fact.topics]
+
+
+def as_hit(fact: Fact) -> Hit:
+    place = Location(end=len(fact.text), time=fact.time)
+    return Hit(text=fact.text, source=fact.key or fact.id, location=place, kind="fact", id=fact.id)
+
+
+def origin_of(part: Part) -> Origin | None:
+    origin = part.payload.get("origin")
+    return Origin(session=origin["session"], message=origin["message"]) if origin else None
+
+
+def _origin_to_json(origin: Origin) -> dict[str, str]:
+    return {"session": origin.session, "message": origin.message}
+
+
+def as_fact(part: Part) -> Fact:
+    return Fact(
+        id=part.uid or "",
+        text=part.text,
+        key=part.metadata.get("key"),
+        time=part.time.astimezone(UTC),
+        topics=tuple(part.metadata.get("topics", ())),
+        origin=origin_of(part),
+        superseded_at=part.superseded_at,
+    )
+
+
+def _add_version(
+    write: Write, source: Source, uid: str, key: str | None, statement: Statement, cut: list[Passage]
+) -> Fact:
+    tx, time = write.tx, statement.time
+    versions = sorted(parts.of_source(tx, source), key=lambda version: (version.time, version.position))
+    key = key or next((version.metadata["key"] for version in versions if "key" in version.metadata), None)
+    before = next((version for version in reversed(versions) if version.time <= time), None)
+    after = next((version for version in versions if version.time > time), None)
+    standing = before if before and (before.superseded_at is None or before.superseded_at > time) else None
+    later = [said for said in _stated(standing) if said > time] if standing else []
+    for twin in (standing, None if later else after):
+        if twin and twin.digest == digest(statement.text):
+            if standing and twin is after:
+                _supersede(write, standing, time)
+            return _restate(write, twin, key, statement)
+    topics = statement.topics if statement.topics is not None else before.metadata.get("topics", ()) if before else ()
+    part = Part(
+        source=source,
+        id=tx.number(),
+        position=parts.last_position(tx, source) + 1,
+        uid=uid,
+        text=statement.text,
+        time=time,
+        superseded_at=standing.superseded_at if standing else after.time if after else None,
+        digest=digest(statement.text),
+        metadata=_metadata(key, topics),
+        payload={"origin": _origin_to_json(statement.origin)} if statement.origin else {},
+    )
+    if standing and later:
+        # It was said again after this newcomer's time, so the newcomer held only for a while in between.
+        part = replace(part, superseded_at=later[0])
+        earlier = replace(
+            standing, id=tx.number(), position=part.position + 1, uid=uuid.uuid4().hex, superseded_at=time
+        )
+        parts.insert(tx, [part, _stated_at(earlier, _stated(standing)[: -len(later)])])
+        _rewrite(write, _stated_at(standing, later))
+        return as_fact(part)
+    parts.insert(tx, [part])
+    if standing:
+        _supersede(write, standing, time)
+    write.index_fact(part, cut)
+    return as_fact(part)
+
+
+def _restate(write: Write, twin: Part, key: str | None, statement: Statement) -> Fact:
+    topics = dict.fromkeys([*twin.metadata.get("topics", ()), *(statement.topics or ())])
+    part = _stated_at(replace(twin, metadata=_metadata(key, topics)), sorted({*_stated(twin), statement.time}))
+    if (part.time, part.metadata) == (twin.time, twin.metadata):
+        parts.update(write.tx, part)
+    else:
+        _rewrite(write, part)
+    return as_fact(part)
+
+
+def _rewrite(write: Write, part: Part) -> None:
+    parts.update(write.tx, part)
+    write.index_fact(part, write.passages_of(part))
+
+
+def _supersede(write: Write, part: Part, time: datetime) -> None:
+    parts.update(write.tx, replace(part, superseded_at=time))
+    derived.leave_recall(write.tx, [part.id])
+
+
+def _stated(part: Part) -> list[datetime]:
+    """The times at which a version was stated, in order. They place a version that arrives late."""
+    return [part.time, *map(parts.moment, part.payload.get("restated", ()))]
+
+
+def _stated_at(part: Part, times: list[datetime]) -> Part:
+    restated = [parts.micros(time) for time in times[1:][-_RESTATEMENTS_KEPT:]]
+    return replace(part, time=times[0], payload=part.payload | {"restated": restated})
+
+
+def _metadata(key: str | None, topics: Iterable[str]) -> dict[str, object]:
+    return {name: value for name, value in {"key": key, "topics": list(topics)}.items() if value}

@@ -1,0 +1,142 @@
+"""Naming the stage of retrieval that lost an expected passage."""
+
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from memory_rag.errors import InputError
+from memory_rag.records import Explanation
+from memory_rag.retrieval import retrieve
+from memory_rag.retrieval.packing import Packer, worth_showing
+from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.ranking import Ranking
+from memory_rag.store.embedding import Embedding
+from memory_rag.store.ledger import files, parts, passages
+from memory_rag.store.ledger.parts import Part
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.store import Store
+from memory_rag.text.words import phrase_pattern
+
+_DEEP = 1_000
+
+
+def explain(
+    store: Store, embedding: Embedding, query: Query, expected: str, k: int, max_tokens: int, size: int
+) -> Explanation:
+    if not expected.strip():
+        raise InputError("Give the words that you expected to find, or the name of their source.")
+    with store.view(query.scopes, keywords=False) as view:
+        holders, ids = _holders(view.tx, query, expected)
+        if not ids:
+            return _unindexed(holders[0]) if holders else _unstored(view.tx, query, expected)
+        failed = [
+            [name for name, passing in masks.items() if not passing[row]]
+            for catalog in view.catalogs
+            for masks in [query.filters(view.tx, catalog)]
+            for row in catalog.rows_of(ids)
+        ]
+        if failed and all(failed):
+            detail = f"It is stored, but does not pass the filter: {', '.join(failed[0])}."
+            return Explanation(stage="filtered_out", detail=detail, hit=passages.hits(view.tx, ids[:1])[ids[0]])
+    with retrieve(store, embedding, query, k) as ranking:
+        if found := _placed(ranking, ids):
+            return _judged(ranking, *found, Packer(ranking, max_tokens, size), k, max_tokens)
+    with retrieve(store, embedding, query, _DEEP) as ranking:
+        if found := _placed(ranking, ids):
+            return replace(
+                found[1], detail=f"It is not among the candidates; a deeper search ranks it {found[1].rank}."
+            )
+        detail = f"It shares too little with the query to be among the best {_DEEP:,} candidates."
+        return Explanation(stage="ranked_too_low", detail=detail, hit=passages.hits(ranking.tx, ids[:1]).get(ids[0]))
+
+
+def _holders(tx: Transaction, query: Query, expected: str) -> tuple[list[Part], list[int]]:
+    """The caller's parts that hold the words, or else whose source has that name, and the passages concerned."""
+    pattern = phrase_pattern(expected)
+    holders: list[Part] = []
+    ids: list[int] = []
+    sources = [source for scope in query.scopes for source in parts.sources(tx, scope)]
+    for part in (part for source in sources for part in parts.of_source(tx, source)):
+        matches = [found.span() for found in pattern.finditer(part.text)]
+        if part.source.name == expected:
+            matches = [(0, len(part.text))]
+        if matches:
+            holders.append(part)
+            for stored in passages.with_ids(tx, passages.of_parts(tx, [part.id])):
+                place = stored.passage.location
+                if any(start < place.end and place.start < end for start, end in matches[:1_000]):
+                    ids.append(stored.id)
+    return holders, ids
+
+
+def _unindexed(part: Part) -> Explanation:
+    if part.superseded_at:
+        detail = f"That fact was superseded on {part.superseded_at.date()}. facts(history=True) still lists it."
+        return Explanation(stage="superseded", detail=detail)
+    where = f"It is in the conversation {part.source.name!r}"
+    if part.payload.keys() & parts.CITING:
+        return Explanation(stage="superseded", detail=f"{where}, in an answer whose sources have changed or gone.")
+    detail = (
+        f"{where} but kept out of recall: as tool or system text, by remember_exchange=False, or with a forgotten fact."
+    )
+    return Explanation(stage="filtered_out", detail=detail)
+
+
+def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
+    """A skipped file's text is unknown, so any file that could hold text is a suspect, the best-named first."""
+    roots = [pair for scope in query.scopes for pair in files.roots(tx, scope)]
+    skipped = [file for scope, root in roots for file in files.of_root(tx, scope, root.name).values() if file.reason]
+    named = [file for file in skipped if file.name == expected or file.name.endswith(f"/{expected}")]
+    asked = f"{query.text[:200]} {expected[:200]}".casefold()
+    skipped.sort(
+        key=lambda file: (
+            -SequenceMatcher(None, file.name.rpartition("/")[2].casefold(), asked).find_longest_match().size
+        )
+    )
+    suspects = named or [file for file in skipped if file.reason != "unsupported" and not _is_empty(file)]
+    if suspects:
+        listed = "; ".join(f"{file.name} ({file.reason}: {file.detail})" for file in suspects[:5])
+        lead = "That file was skipped" if named else "No stored text holds it. It may be in a file that was skipped"
+        return Explanation(stage="file_skipped", detail=f"{lead}: {listed}")
+    others = f" {len(skipped)} empty or unsupported files were skipped, such as {skipped[0].name}." if skipped else ""
+    return Explanation(
+        stage="never_stored", detail=f"Nothing that you can read holds those words or has that name.{others}"
+    )
+
+
+def _is_empty(file: files.FileState) -> bool:
+    return file.signature.startswith("0:")
+
+
+def _placed(ranking: Ranking, ids: list[int]) -> tuple[int, Explanation] | None:
+    """The best-ranked of the passages: its entry, and its standing."""
+    places = np.flatnonzero(np.isin(ranking.ids[ranking.order], ids))
+    if not len(places):
+        return None
+    entry, first = int(ranking.order[places[0]]), int(ranking.order[0])
+    return entry, Explanation(
+        stage="ranked_too_low",
+        detail="",
+        hit=ranking.hits(np.array([entry]))[0],
+        rank=int(places[0]) + 1,
+        signals={name: round(float(shares[entry]), 4) for name, shares in ranking.signals.items()},
+        best_signals={name: round(float(shares[first]), 4) for name, shares in ranking.signals.items()},
+    )
+
+
+def _judged(
+    ranking: Ranking, entry: int, standing: Explanation, packer: Packer, k: int, max_tokens: int
+) -> Explanation:
+    packer.pack()
+    rank, shown = standing.rank or 0, packer.holds(int(ranking.pool[entry]), int(ranking.row[entry]))
+    if rank > k:
+        also = " The context holds it all the same." if shown else ""
+        return replace(standing, detail=f"It ranks {rank}, and search returns the first {k}.{also}")
+    if shown:
+        return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.")
+    if entry not in worth_showing(ranking):
+        detail = f"It ranks {rank}, but is too far from the query in meaning and wording to go into the context."
+        return replace(standing, stage="judged_irrelevant", detail=detail)
+    detail = f"It ranks {rank} and is relevant, but does not fit into {max_tokens:,} tokens after what comes before it."
+    return replace(standing, stage="cut_by_budget", detail=detail)

@@ -1,0 +1,125 @@
+"""Chroma clients and collections. Chroma is given ids and vectors, never text."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Thread
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_rag.errors import InputError
+from memory_rag.store.indexes.index_folder import Changes
+from memory_rag.store.ledger import vectors
+
+Result = TypeVar("Result")
+
+TIMEOUT_SECONDS = 10.0
+
+# Each batch ends with a flush, so that opening replays nothing and a reader never writes.
+_HNSW = {"space": "cosine", "sync_threshold": 2}
+
+
+@dataclass(frozen=True)
+class Server:
+    """`http(s)://HOST:PORT/?tenant=…&database=…`, with the token from the URL's password or CHROMA_API_KEY."""
+
+    url: str
+    tenant: str
+    database: str
+    token: str | None = field(repr=False)
+
+    @classmethod
+    def at(cls, address: object) -> "Server":
+        problem = InputError(
+            "chroma must be a URL such as http://localhost:8000, with ?tenant= and ?database= if needed."
+        )
+        try:
+            parts = urlsplit(address if isinstance(address, str) else "")
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+        except ValueError:
+            raise problem from None
+        options = dict(parse_qsl(parts.query))
+        if parts.scheme not in ("http", "https") or not parts.hostname or options.keys() - {"tenant", "database"}:
+            raise problem
+        host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+        return cls(
+            f"{parts.scheme}://{host}:{port}{parts.path.rstrip('/')}",
+            options.get("tenant", "default_tenant"),
+            options.get("database", "default_database"),
+            parts.password or os.environ.get("CHROMA_API_KEY"),
+        )
+
+
+def embedded_client(folder: Path) -> Any:
+    chromadb = library()
+    # An open or close that was interrupted leaves its engine in Chroma's cache, blind to all later writes by others.
+    shared = chromadb.api.shared_system_client.SharedSystemClient
+    shared._identifier_to_system.pop(str(folder), None)
+    shared._identifier_to_refcount.pop(str(folder), None)
+    return chromadb.PersistentClient(folder, settings=_settings(chroma_api_impl="chromadb.api.rust.RustBindingsAPI"))
+
+
+def server_client(server: Server) -> Any:
+    chromadb = library()
+    parts = urlsplit(server.url)
+    headers = {"X-Chroma-Token": server.token, "Authorization": f"Bearer {server.token}"} if server.token else None
+    return chromadb.HttpClient(
+        host=server.url,
+        port=parts.port,
+        ssl=parts.scheme == "https",
+        headers=headers,
+        tenant=server.tenant,
+        database=server.database,
+        settings=_settings(),
+    )
+
+
+def in_time(call: Callable[[], Result]) -> Result:
+    """The result of `call`, or a TimeoutError. Chroma's HTTP client would wait for ever."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:  # noqa: BLE001  (raised again in the caller's thread)
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return outcome.result(TIMEOUT_SECONDS)
+
+
+def collection(client: Any, name: str, *, embedded: bool, create: bool = True) -> Any:
+    if not create:
+        return client.get_collection(name, embedding_function=None)
+    # On a server the same request must also suit distributed Chroma, which has no HNSW settings of this kind.
+    configuration = {"hnsw": _HNSW if embedded else {"space": "cosine"}}
+    return client.get_or_create_collection(name, embedding_function=None, configuration=configuration)
+
+
+def apply(target: Any, changes: Changes[vectors.Entry], cap: int) -> None:
+    for at in range(0, len(changes.removed), cap):
+        target.delete(ids=[str(number) for number in changes.removed[at : at + cap]])
+    for at in range(0, len(changes.added), cap):
+        batch = changes.added[at : at + cap]
+        matrix = vectors.to_matrix([entry.data for entry in batch])
+        target.upsert(ids=[str(entry.passage_id) for entry in batch], embeddings=matrix)
+
+
+def nearest(target: Any, vector: NDArray[np.float32], count: int) -> list[int]:
+    return [int(name) for name in target.query(query_embeddings=[vector], n_results=count, include=[])["ids"][0]]
+
+
+def _settings(**options: Any) -> Any:
+    # By default Chroma reads a .env file in the current folder, which could send the vectors elsewhere.
+    return library().Settings(_env_file=None, anonymized_telemetry=False, **options)
+
+
+def library() -> Any:
+    import chromadb
+
+    return chromadb

@@ -1,0 +1,147 @@
+"""The vector index in embedded Chroma.
+
+An embedded client never sees what another process wrote, and two that write in turn lose vectors. So a process
+has one client for each index, uses it only under the index's lock, and reopens it when the state has moved on.
+"""
+
+import os
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_rag.errors import StoreError
+from memory_rag.store.indexes import chroma
+from memory_rag.store.indexes.index_folder import BATCH, Changes, IndexFolder, State, is_native_failure
+from memory_rag.store.ledger import passages, vectors
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.scopes import Partition
+
+_BATCH = 2_000
+_QUERY_WAIT_SECONDS = 0.5
+
+
+class Nearest(NamedTuple):
+    ids: list[int]
+    applied: int
+    """Vectors numbered after this were not searched."""
+
+
+@dataclass
+class _Open:
+    client: Any
+    collection: Any
+    version: tuple[str, int]
+
+
+_clients: dict[Path, _Open] = {}
+_clients_lock = threading.RLock()
+_owner: list[int] = []
+"""The process that first opened a client. Chroma's threads do not survive a fork, so its children do without."""
+
+
+def next_vectors(tx: Transaction, partition: Partition, after: int, limit: int) -> tuple[list[vectors.Entry], int]:
+    added = vectors.in_partition(tx, partition, after, limit)
+    return added, added[-1].seq if len(added) == limit else tx.seq
+
+
+class VectorIndex(IndexFolder[vectors.Entry]):
+    label = "vector"
+    _last_goal = 0
+
+    def identity(self, tx: Transaction) -> str:
+        return f"{tx.epoch(self._partition)}/{tx.embedder_id}"
+
+    def is_due(self, tx: Transaction) -> bool:
+        return bool(tx.embedder_id) and super().is_due(tx)
+
+    def catch_up(self, wait: float | None = None) -> None:
+        if not _forked():
+            super().catch_up(wait)
+
+    def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
+        """None if the index cannot serve just now: the caller then scores every vector itself."""
+        if _forked() or self.state() is None:
+            return None
+        self._load_library()
+        with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+            opened, state = _clients.get(self._folder), self.state()
+            if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
+                return None  # It may only be newer than `tx`.
+            if state.dirty or not (opened and opened.version == (state.directory, state.applied)):
+                state = self.sound_state(tx)
+            if state is None:
+                self._wipe()  # So that the next write finds it due.
+                return None
+            try:
+                return Nearest(chroma.nearest(self._opened(state).collection, vector, count), state.applied)
+            except BaseException as error:
+                if not is_native_failure(error):
+                    raise
+                self._wipe()
+        return None
+
+    def release(self) -> None:
+        """Close the client, unless another Memory is using it at this moment."""
+        if self._folder in _clients:
+            with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+                self.close()
+
+    def close(self) -> None:
+        if not _forked():
+            with _clients_lock:
+                if opened := _clients.pop(self._folder, None):
+                    opened.client.close()
+
+    def _opened(self, state: State) -> _Open:
+        version = (state.directory, state.applied)
+        with _clients_lock:
+            if self._folder not in _clients or _clients[self._folder].version != version:
+                self.close()
+                _owner[:] = [os.getpid()]
+                client = chroma.embedded_client(self._path(state))
+                try:
+                    collection = chroma.collection(client, "passages", embedded=True, create=not state.applied)
+                except BaseException:
+                    client.close()
+                    raise
+                _clients[self._folder] = _Open(client, collection, version)
+            return _clients[self._folder]
+
+    def _has_batch(self, tx: Transaction, state: State | None) -> bool:
+        # Each write goes over the whole index, so a large one takes larger batches.
+        applied, size = (state.applied, max(BATCH, state.added // 100)) if state else (0, BATCH)
+        added = tx.value(
+            "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE embedder_id = ? AND shelf = ? AND seq > ? LIMIT ?) AS v",
+            tx.embedder_id,
+            self._partition,
+            applied,
+            size,
+        )
+        removed = len(passages.removed(tx, self._partition, max(applied, state.born), tx.seq)) if state else 0
+        return int(added) + removed >= size
+
+    def _turns(self, goal: int, wait: float | None) -> Iterable[int]:
+        """A write that cannot wait does work in step with its own size, so that no chat turn pays for a rebuild."""
+        written, self._last_goal = goal - max(self._last_goal, self._ledger.opened_at), goal
+        return range(1 + max(written, 0) // _BATCH) if wait == 0 else super()._turns(goal, wait)
+
+    def _load_library(self) -> None:
+        chroma.library()
+
+    def _added(self, tx: Transaction, after: int) -> tuple[list[vectors.Entry], int]:
+        return next_vectors(tx, self._partition, after, _BATCH)
+
+    def _apply(self, state: State, changes: Changes[vectors.Entry]) -> None:
+        opened = self._opened(state)
+        chroma.apply(opened.collection, changes, opened.client.get_max_batch_size())
+        opened.version = (state.directory, changes.through)
+
+
+def _forked() -> bool:
+    return bool(_owner) and _owner[0] != os.getpid()

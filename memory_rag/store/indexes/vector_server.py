@@ -1,0 +1,140 @@
+"""The vector index on a Chroma server.
+
+The collection's own metadata says which change it has reached, so a server that lost its data is filled again.
+Replicas may apply the same batch twice, which is harmless, and a stale number only means more exact scoring.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_rag.store.indexes import chroma
+from memory_rag.store.indexes.index_folder import BATCH, Changes, IndexFailedError
+from memory_rag.store.indexes.vector_index import Nearest, next_vectors
+from memory_rag.store.ledger import passages
+from memory_rag.store.ledger.transactions import Ledger, Transaction
+from memory_rag.store.scopes import Partition
+
+Result = TypeVar("Result")
+
+RETRY_SECONDS = 2.0
+_REFRESH_SECONDS = 1.0
+_CAP = 300  # Chroma Cloud's limit on the records of one write and the results of one query.
+
+
+@dataclass
+class _Handle:
+    name: str
+    collection: Any
+    applied: int
+    read_at: float
+
+
+class ServerIndex:
+    def __init__(self, ledger: Ledger, server: chroma.Server, partition: Partition) -> None:
+        self.name = f"{partition} vector index at {server.url}"
+        self._ledger, self._server, self._partition = ledger, server, partition
+        self._client: Any = None
+        self._handle: _Handle | None = None
+        self._down: tuple[float, str] = (0.0, "")
+
+    def is_due(self, tx: Transaction) -> bool:
+        applied = self._handle.applied if self._handle and self._handle.name == self._name(tx) else 0
+        if not tx.embedder_id or time.monotonic() < self._down[0]:
+            return False
+        return passages.changes_after(tx, self._partition, applied, BATCH) >= BATCH
+
+    def catch_up(self, wait: float | None = None) -> None:
+        """There is no lock to `wait` for."""
+        with self._ledger.read() as tx:
+            goal = tx.seq
+            if not tx.embedder_id:
+                return
+        while self._step() < goal:
+            pass
+
+    def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
+        """Raises IndexFailedError while the server is down."""
+        if count > _CAP:
+            return None
+        handle = self._opened(self._name(tx), _REFRESH_SECONDS)
+        if not 0 < handle.applied <= tx.seq:
+            return None
+        applied = handle.applied
+        return Nearest(self._call(lambda: chroma.nearest(handle.collection, vector, count)), applied)
+
+    def discard(self, *, unless_sound: bool = False, wait: float | None = None) -> None:
+        """Drop this partition's collections. `unless_sound` spares the current one."""
+        self._down = (0.0, "")
+        listed = self._call(lambda: [found.name for found in self._connected().list_collections()])
+        with self._ledger.read() as tx:
+            doomed = [name for name in listed if name.startswith(self._prefix(tx))]
+            doomed = [name for name in doomed if not (unless_sound and name == self._name(tx))]
+        self._handle = None
+        self._call(lambda: [self._connected().delete_collection(name) for name in doomed])
+
+    def release(self) -> None:
+        client, self._client, self._handle = self._client, None, None
+        if client is not None:
+            client.close()
+
+    def _step(self) -> int:
+        with self._ledger.read() as tx:
+            name = self._name(tx)
+        handle = self._opened(name, 0)
+        with self._ledger.read() as tx:
+            if self._name(tx) != name:
+                return 0
+            if restored := handle.applied > tx.seq:  # The ledger came back from an older backup.
+                changes: Changes[Any] = Changes([], [], 0)
+            else:
+                added, through = next_vectors(tx, self._partition, handle.applied, _CAP)
+                gone = passages.removed(tx, self._partition, handle.applied, through)
+                changes = Changes(added, [number for number in gone if number <= handle.applied], through)
+        if restored:
+            self.discard()
+        elif changes.added or changes.removed:
+            self._call(lambda: chroma.apply(handle.collection, changes, _CAP))
+            self._call(lambda: handle.collection.modify(metadata={"applied": str(changes.through)}))
+            handle.applied = changes.through
+        return changes.through
+
+    def _opened(self, name: str, max_age: float) -> _Handle:
+        handle = self._handle
+        if handle is None or handle.name != name or time.monotonic() - handle.read_at >= max_age:
+            found = self._call(lambda: chroma.collection(self._connected(), name, embedded=False))
+            handle = self._handle = _Handle(
+                name, found, int((found.metadata or {}).get("applied", 0)), time.monotonic()
+            )
+        return handle
+
+    def _connected(self) -> Any:
+        if self._client is None:
+            self._client = chroma.server_client(self._server)
+        return self._client
+
+    def _call(self, call: Callable[[], Result]) -> Result:
+        if time.monotonic() < self._down[0]:
+            raise IndexFailedError(self._down[1])
+        started = time.monotonic()
+        try:
+            return chroma.in_time(call)
+        except Exception as error:  # Chroma raises bare Exceptions and ValueErrors as well as its own.
+            cause = (str(error) or "no answer in time").splitlines()[0][:200]
+            if self._server.token:
+                cause = cause.replace(self._server.token, "***")
+            message = f"The Chroma server at {self._server.url} is unavailable ({cause})"
+            # A server that hangs is left alone for longer than one that refuses at once.
+            pause = RETRY_SECONDS + 3 * (time.monotonic() - started)
+            self._handle, self._down = None, (time.monotonic() + pause, message)
+            raise IndexFailedError(message) from error
+
+    def _prefix(self, tx: Transaction) -> str:
+        return f"memory-rag-{tx.meta['store']}-{self._partition}-"
+
+    def _name(self, tx: Transaction) -> str:
+        return f"{self._prefix(tx)}{tx.epoch(self._partition)}-{tx.embedder_id}"

@@ -1,0 +1,101 @@
+"""What the store remembers about the folders that it follows and the files in them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+from memory_rag.records import SkipReason
+from memory_rag.store.ledger.transactions import Transaction
+
+
+@dataclass(frozen=True)
+class Root:
+    name: str
+    path: str
+    whole: bool = True
+    """False while only single files of the folder have been ingested."""
+    identity: str = ""
+    """The folder's device and inode, by which an unmounted drive differs from an emptied folder."""
+    include: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class FileState:
+    name: str
+    root: str
+    signature: str = ""
+    """Size, times and inode. While they stand, the file is not read again."""
+    hash: str = ""
+    pipeline: str = ""
+    """The versions and settings that made its passages."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    encoding: str | None = None
+    reason: SkipReason | None = None
+    """Why it was skipped."""
+    detail: str = ""
+
+
+# The stored keys, in the order of the fields above. The ledger and exports hold them, so they never change.
+ROOT_KEYS = ("name", "path", "whole", "identity", "include", "exclude", "metadata", "encoding")
+FILE_KEYS = ("name", "root", "signature", "hash", "pipeline", "metadata", "encoding", "reason", "detail")
+
+
+def to_json(record: Root | FileState, *, without: int = 0) -> dict[str, Any]:
+    """The ledger goes `without` the first keys, which it has as columns."""
+    return dict(list(zip(ROOT_KEYS if isinstance(record, Root) else FILE_KEYS, astuple(record), strict=True))[without:])
+
+
+def root_from_json(data: Mapping[str, Any]) -> Root:
+    return Root(*(data[key] for key in ROOT_KEYS))
+
+
+def file_from_json(data: Mapping[str, Any]) -> FileState:
+    return FileState(*(data[key] for key in FILE_KEYS))
+
+
+def roots(tx: Transaction, scope: str | None = None) -> list[tuple[str, Root]]:
+    """Roots with their scopes."""
+    rows = sorted(tx.rows("SELECT scope, name, settings FROM roots"))
+    return [
+        (owner, root_from_json({"name": name, **json.loads(settings)}))
+        for owner, name, settings in rows
+        if scope in (None, owner)
+    ]
+
+
+def save_root(tx: Transaction, scope: str, root: Root) -> None:
+    tx.run(
+        "INSERT INTO roots VALUES (?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET settings = excluded.settings",
+        scope,
+        root.name,
+        json.dumps(to_json(root, without=1)),
+    )
+
+
+def drop_root(tx: Transaction, scope: str, name: str) -> None:
+    tx.run("DELETE FROM files WHERE scope = ? AND root = ?", scope, name)
+    tx.run("DELETE FROM roots WHERE scope = ? AND name = ?", scope, name)
+
+
+def of_root(tx: Transaction, scope: str, root: str) -> dict[str, FileState]:
+    rows = tx.rows("SELECT name, state FROM files WHERE scope = ? AND root = ?", scope, root)
+    return {name: file_from_json({"name": name, "root": root, **json.loads(state)}) for name, state in sorted(rows)}
+
+
+def save_file(tx: Transaction, scope: str, file: FileState) -> None:
+    tx.run(
+        "INSERT INTO files VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (scope, name) DO UPDATE SET root = excluded.root, state = excluded.state",
+        scope,
+        file.name,
+        file.root,
+        json.dumps(to_json(file, without=2)),
+    )
+
+
+def drop_files(tx: Transaction, scope: str, names: Iterable[str]) -> None:
+    tx.many("DELETE FROM files WHERE scope = ? AND name = ?", ((scope, name) for name in names))

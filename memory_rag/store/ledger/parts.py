@@ -1,0 +1,305 @@
+"""Sources, their parts, and what was derived from what.
+
+A document has one part, a conversation one for each message and one for its summary, a fact one for each version.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from memory_rag.records import Counts, Kind
+from memory_rag.store.ledger import passages
+from memory_rag.store.ledger.transactions import Row, Transaction
+
+CITING = frozenset({"citations", "draws_on"})
+"""The keys of a message's payload that name the passages behind it."""
+
+SUMMARY_POSITION = 0
+"""Messages count from 1."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIELDS = "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text"
+_SELECT = (
+    f"SELECT s.id, s.scope, s.kind, s.name, p.id, p.{_FIELDS.replace(', ', ', p.')} "
+    "FROM parts p JOIN sources s ON s.id = p.source_id"
+)
+
+
+class Source(NamedTuple):
+    id: int
+    scope: str
+    kind: Kind
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    source: Source
+    id: int
+    position: int
+    text: str
+    time: datetime
+    uid: str | None = None
+    role: str | None = None
+    speaker: str | None = None
+    turn: str | None = None
+    superseded_at: datetime | None = None
+    digest: str | None = None
+    """Recognises a fact that is stated again."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    payload: dict[str, Any] = field(default_factory=dict)
+    """What only this kind of part has."""
+
+
+class Link(NamedTuple):
+    """A fact drawn from a message, or an answer that cites the span from `start` to `stop`."""
+
+    part_id: int
+    from_part_id: int
+    start: int = 0
+    stop: int = 0
+
+
+class Tally:
+    """Counts parts by what they are to a user."""
+
+    def __init__(self) -> None:
+        self._kinds: Counter[str] = Counter()
+        self._sessions: set[int] = set()
+
+    def add(self, counted: Iterable[Part]) -> None:
+        for part in counted:
+            self._kinds["summary" if part.role == "summary" else part.source.kind] += 1
+            if is_message(part):
+                self._sessions.add(part.source.id)
+
+    def counts(self) -> Counts:
+        kinds = self._kinds
+        return Counts(
+            documents=kinds["document"],
+            sessions=len(self._sessions),
+            messages=kinds["message"],
+            summaries=kinds["summary"],
+            facts=kinds["fact"],
+        )
+
+
+def micros(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
+
+
+def moment(count: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=count)
+
+
+def find_source(tx: Transaction, scope: str, kind: Kind, name: str) -> Source | None:
+    found = tx.value("SELECT id FROM sources WHERE scope = ? AND kind = ? AND name = ?", scope, kind, name)
+    return None if found is None else Source(found, scope, kind, name)
+
+
+def make_source(tx: Transaction, scope: str, kind: Kind, name: str) -> Source:
+    """The source of this name, made if it is missing."""
+    source = find_source(tx, scope, kind, name)
+    if source is None:
+        source = Source(tx.number(), scope, kind, name)
+        tx.run("INSERT INTO sources (id, scope, kind, name) VALUES (?, ?, ?, ?)", *source)
+    return source
+
+
+def rename_source(tx: Transaction, source: Source, name: str) -> Source:
+    tx.run("UPDATE sources SET name = ? WHERE id = ?", name, source.id)
+    return source._replace(name=name)
+
+
+def sources(tx: Transaction, scope: str | None = None, kind: Kind | None = None) -> list[Source]:
+    """Sources in the order in which they were made."""
+    given = {column: value for column, value in {"scope": scope, "kind": kind}.items() if value}
+    condition = " AND ".join(f"{column} = ?" for column in given) or "1 = 1"
+    return [
+        Source(*row)
+        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", *given.values())
+    ]
+
+
+def sessions(tx: Transaction, scope: str) -> list[str]:
+    """The names of conversations that hold messages, the most recently spoken first."""
+    rows = tx.rows(
+        "SELECT s.name FROM sources s JOIN parts p ON p.source_id = s.id "
+        "AND p.position = (SELECT max(position) FROM parts WHERE source_id = s.id) "
+        "WHERE s.scope = ? AND s.kind = 'message' ORDER BY p.time DESC, p.id DESC",
+        scope,
+    )
+    return [name for (name,) in rows]
+
+
+def totals(tx: Transaction) -> dict[str, int]:
+    """How many documents, sessions, messages and current facts there are."""
+    queries = {
+        "documents": "SELECT count(*) FROM sources WHERE kind = 'document'",
+        "sessions": "SELECT count(*) FROM sources WHERE messages > 0",
+        "messages": "SELECT coalesce(sum(messages), 0) FROM sources",
+        "facts": "SELECT count(*) FROM parts WHERE digest IS NOT NULL AND superseded_at IS NULL",
+    }
+    return {name: int(tx.value(query)) for name, query in queries.items()}
+
+
+def message_count(tx: Transaction, source: Source) -> int:
+    return int(tx.value("SELECT messages FROM sources WHERE id = ?", source.id))
+
+
+def last_position(tx: Transaction, source: Source) -> int:
+    """The highest position ever used in the source."""
+    return int(tx.value("SELECT last_position FROM sources WHERE id = ?", source.id))
+
+
+def skip_to(tx: Transaction, source: Source, position: int) -> None:
+    tx.run("UPDATE sources SET last_position = ? WHERE id = ? AND last_position < ?", position, source.id, position)
+
+
+def insert(tx: Transaction, parts: Sequence[Part]) -> None:
+    """Add parts of one source."""
+    if parts:
+        tx.many(
+            f"INSERT INTO parts (id, source_id, {_FIELDS}) VALUES ({','.join('?' * 13)})",
+            ((part.id, part.source.id, *_values(part)) for part in parts),
+        )
+        source = parts[0].source
+        tx.run("UPDATE sources SET messages = messages + ? WHERE id = ?", sum(map(is_message, parts)), source.id)
+        skip_to(tx, source, max(part.position for part in parts))
+
+
+def update(tx: Transaction, part: Part) -> None:
+    tx.run(f"UPDATE parts SET {_FIELDS.replace(',', ' = ?,')} = ? WHERE id = ?", *_values(part), part.id)
+
+
+def delete(tx: Transaction, parts: Sequence[Part]) -> None:
+    """Remove parts with their passages and links."""
+    ids = [(part.id,) for part in parts]
+    passages.remove(tx, passages.of_parts(tx, [part.id for part in parts]))
+    tx.many("DELETE FROM derived WHERE part_id = ?", ids)
+    tx.many("DELETE FROM derived WHERE from_part_id = ?", ids)
+    tx.many("DELETE FROM parts WHERE id = ?", ids)
+    tx.many("UPDATE sources SET messages = messages - 1 WHERE id = ?", ((p.source.id,) for p in parts if is_message(p)))
+
+
+def drop_if_empty(tx: Transaction, source: Source) -> bool:
+    empty = tx.value("SELECT 1 FROM parts WHERE source_id = ? LIMIT 1", source.id) is None
+    if empty:
+        tx.run("DELETE FROM sources WHERE id = ?", source.id)
+    return empty
+
+
+def is_message(part: Part) -> bool:
+    return part.source.kind == "message" and part.position != SUMMARY_POSITION
+
+
+def of_source(
+    tx: Transaction,
+    source: Source,
+    *,
+    after: int = -1,
+    before: int | None = None,
+    limit: int | None = None,
+    newest: bool = False,
+) -> list[Part]:
+    """Parts strictly between two positions, in order: the first `limit`, or the last if `newest`."""
+    end = 2**62
+    found = _select(
+        tx,
+        f"p.source_id = ? AND p.position > ? AND p.position < ? ORDER BY p.position {'DESC' if newest else ''} LIMIT ?",
+        source.id,
+        min(after, end),
+        end if before is None else min(before, end),
+        end if limit is None else min(limit, end),
+    )
+    return found[::-1] if newest else found
+
+
+def at_position(tx: Transaction, source: Source, position: int) -> Part | None:
+    return next(iter(_select(tx, "p.source_id = ? AND p.position = ?", source.id, position)), None)
+
+
+def of_turn(tx: Transaction, source: Source, turn: str) -> list[Part]:
+    return _select(tx, "p.source_id = ? AND p.turn = ? ORDER BY p.position", source.id, turn)
+
+
+def at_times(tx: Transaction, source: Source, times: Sequence[datetime]) -> list[Part]:
+    rows = tx.among(_SELECT + " WHERE p.source_id = ? AND p.time IN ({})", [micros(time) for time in times], source.id)
+    return [_part(row) for row in rows]
+
+
+def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Part]:
+    return [_part(row) for row in tx.among(_SELECT + " WHERE p.id IN ({})", ids)]
+
+
+def with_uids(tx: Transaction, scope: str, kind: Kind, uids: Sequence[str]) -> list[Part]:
+    # The scope is checked here, so that the database has no choice but to start from the index on uid.
+    found = (_part(row) for row in tx.among(_SELECT + " WHERE p.uid IN ({})", uids))
+    return [part for part in found if (part.source.scope, part.source.kind) == (scope, kind)]
+
+
+def passages_of_uids(tx: Transaction, uids: Sequence[str]) -> list[int]:
+    rows = tx.among("SELECT g.id FROM parts p JOIN passages g ON g.part_id = p.id WHERE p.uid IN ({})", uids)
+    return [number for (number,) in rows]
+
+
+def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
+    query = "SELECT substr(text, CAST(? AS INTEGER), CAST(? AS INTEGER)) FROM parts WHERE id = ?"
+    return str(tx.value(query, start + 1, end - start, part_id))
+
+
+def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
+    """Every version of every fact, oldest first."""
+    condition, values = ("AND p.digest = ?", (digest,)) if digest else ("", ())
+    return _select(tx, f"s.scope = ? AND s.kind = 'fact' {condition} ORDER BY p.time, p.id", scope, *values)
+
+
+def superseded_origins(tx: Transaction, scope: str) -> list[str]:
+    """The ids of the messages from which facts were drawn that no longer hold."""
+    old = _select(tx, "s.scope = ? AND s.kind = 'fact' AND p.superseded_at IS NOT NULL", scope)
+    return [fact.payload["origin"]["message"] for fact in old if "origin" in fact.payload]
+
+
+def link(tx: Transaction, links: Sequence[Link]) -> None:
+    tx.many("INSERT INTO derived VALUES (?, ?, ?, ?)", links)
+
+
+def unlink(tx: Transaction, links: Sequence[Link]) -> None:
+    tx.many("DELETE FROM derived WHERE part_id = ? AND from_part_id = ? AND start = ? AND stop = ?", links)
+
+
+def links_from(tx: Transaction, part_ids: Sequence[int]) -> list[Link]:
+    """The links to what was derived from these parts."""
+    return [Link(*row) for row in tx.among("SELECT * FROM derived WHERE from_part_id IN ({})", part_ids)]
+
+
+def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
+    return [_part(row) for row in tx.rows(f"{_SELECT} WHERE {condition}", *values)]
+
+
+def _values(part: Part) -> Row:
+    superseded_at = part.superseded_at and micros(part.superseded_at)
+    described = (part.position, part.uid, part.role, part.speaker, part.turn, micros(part.time), superseded_at)
+    return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text
+
+
+def _part(row: Row) -> Part:
+    number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text = row[4:]
+    return Part(
+        source=Source(*row[:4]),
+        id=number,
+        position=position,
+        uid=uid,
+        role=role,
+        speaker=speaker,
+        turn=turn,
+        time=moment(time),
+        superseded_at=None if superseded_at is None else moment(superseded_at),
+        digest=digest,
+        metadata=json.loads(metadata),
+        payload=json.loads(payload),
+        text=text,
+    )

@@ -1,0 +1,159 @@
+"""Passages in the ledger. They never change: an edit removes the old ones and adds new ones with new ids."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
+from memory_rag.store.ledger.transactions import Row, Transaction
+from memory_rag.store.scopes import Partition, partition_of
+from memory_rag.text import questions
+from memory_rag.text.chunking import Passage
+
+_JOINED = "passages g JOIN parts p ON p.id = g.part_id JOIN sources s ON s.id = p.source_id"
+_STORED = "SELECT g.id, g.scope, g.part_id, g.start, g.stop, g.place, g.text"
+
+
+class Stored(NamedTuple):
+    id: int
+    scope: str
+    part_id: int
+    passage: Passage
+
+
+def embed_hash(passage: Passage) -> str:
+    return content_hash(passage.embedded_text)
+
+
+def place_to_json(passage: Passage) -> dict[str, Any]:
+    """Where a passage lies, apart from its offsets."""
+    fields = location_to_json(passage.location) | {"table_header": passage.table_header, "title": passage.title}
+    return {key: value for key, value in fields.items() if value is not None and key not in ("start", "end")}
+
+
+def passage_from_json(text: str, start: int, stop: int, place: dict[str, Any]) -> Passage:
+    location = location_from_json(place | {"start": start, "end": stop})
+    return Passage(text, location, place.get("table_header"), place.get("title"))
+
+
+def insert(tx: Transaction, scope: str, passages: Iterable[tuple[int, Passage]]) -> list[Stored]:
+    """Add passages, each given with its part's id. They wait for vectors."""
+    stored = [Stored(tx.number(), scope, part_id, passage) for part_id, passage in passages]
+    tx.many("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_values, stored))
+    if tx.embedder_id:
+        tx.many("INSERT INTO pending VALUES (?, ?)", ((one.id, scope) for one in stored))
+    return stored
+
+
+def remove(tx: Transaction, ids: Sequence[int]) -> None:
+    partitions = tx.among("SELECT shelf, id FROM passages WHERE id IN ({})", ids)
+    tx.many("INSERT INTO removals VALUES (?, ?, ?)", ((tx.number(), *row) for row in partitions))
+    for table, column in (("pending", "passage_id"), ("vectors", "passage_id"), ("passages", "id")):
+        tx.many(f"DELETE FROM {table} WHERE {column} = ?", ((number,) for number in ids))
+
+
+def of_parts(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
+    return sorted(number for (number,) in tx.among("SELECT id FROM passages WHERE part_id IN ({})", part_ids))
+
+
+def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
+    """The passages that still exist, in the order of their ids."""
+    return sorted(map(_stored, tx.among(_STORED + " FROM passages g WHERE g.id IN ({})", ids)))
+
+
+def in_partition(tx: Transaction, partition: Partition, after: int, limit: int) -> list[Stored]:
+    rows = tx.rows(
+        f"{_STORED} FROM passages g WHERE g.shelf = ? AND g.id > ? ORDER BY g.id LIMIT ?", partition, after, limit
+    )
+    return list(map(_stored, rows))
+
+
+def ids_in_partition(tx: Transaction, partition: Partition, through: int) -> list[int]:
+    rows = tx.rows("SELECT id FROM passages WHERE shelf = ? AND id <= ? ORDER BY id", partition, through)
+    return [number for (number,) in rows]
+
+
+def removed(tx: Transaction, partition: Partition, after: int, through: int) -> list[int]:
+    """The passages whose removal is numbered in this range."""
+    rows = tx.rows(
+        "SELECT passage_id FROM removals WHERE shelf = ? AND seq > ? AND seq <= ?", partition, after, through
+    )
+    return [number for (number,) in rows]
+
+
+def any_removed(tx: Transaction, partition: Partition) -> bool:
+    return tx.value("SELECT 1 FROM removals WHERE shelf = ? LIMIT 1", partition) is not None
+
+
+def changes_after(tx: Transaction, partition: Partition, after: int, limit: int) -> int:
+    """How many passages were added or removed since `after`, counted up to `limit` of each."""
+    return sum(
+        int(
+            tx.value(
+                f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE shelf = ? AND {column} > ? LIMIT ?) AS few",
+                partition,
+                after,
+                limit,
+            )
+        )
+        for table, column in (("passages", "id"), ("removals", "seq"))
+    )
+
+
+def count(tx: Transaction, partition: Partition) -> int:
+    return int(tx.value("SELECT count(*) FROM passages WHERE shelf = ?", partition))
+
+
+def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
+    """The passages as search returns them, before scoring."""
+    columns = f"{_STORED}, s.kind, s.name, p.uid, p.role, p.speaker, p.metadata"
+    found = {}
+    for row in tx.among(f"{columns} FROM {_JOINED} WHERE g.id IN ({{}})", ids):
+        passage, (kind, source, uid, role, speaker, metadata) = _stored(row).passage, row[7:]
+        found[row[0]] = Hit(
+            text=passage.text,
+            source=source,
+            location=passage.location,
+            kind=kind,
+            metadata=json.loads(metadata),
+            id=uid,
+            role=role,
+            name=speaker,
+            table_header=passage.table_header,
+            hash=content_hash(passage.text),
+        )
+    return found
+
+
+def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
+    """For each newer passage: its id, part, source, length, time, kind, role, speaker, and 1 if it asks something."""
+    asks = " OR ".join("g.text LIKE ?" for _ in questions.MARKS)
+    return tx.rows(
+        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, s.kind, p.role, p.speaker, "
+        f"CASE WHEN p.role IS NOT NULL AND ({asks}) THEN 1 ELSE 0 END "
+        f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
+        *(f"%{mark}%" for mark in questions.MARKS),
+        scope,
+        after,
+    )
+
+
+def metadata_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
+    """For each newer passage that has metadata: its id and the metadata as JSON."""
+    return tx.rows(
+        "SELECT g.id, p.metadata FROM passages g JOIN parts p ON p.id = g.part_id "
+        "WHERE g.scope = ? AND g.id > ? AND p.metadata <> '{}' ORDER BY g.id",
+        scope,
+        after,
+    )
+
+
+def _values(one: Stored) -> Row:
+    passage, place = one.passage, one.passage.location
+    where = (partition_of(one.scope), one.scope, one.part_id, place.start, place.end)
+    return one.id, *where, embed_hash(passage), json.dumps(place_to_json(passage)), passage.text
+
+
+def _stored(row: Row) -> Stored:
+    number, scope, part_id, start, stop, place, text = row[:7]
+    return Stored(number, scope, part_id, passage_from_json(text, start, stop, json.loads(place)))

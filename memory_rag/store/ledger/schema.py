@@ -1,0 +1,71 @@
+"""The ledger's tables, as numbered migrations. A released migration is never edited: add the next one.
+
+One counter numbers every row, vector and removal, inside the transaction that makes it. So numbers are never
+reused, their order is the order of commits, and an index catches up by reading what lies past its own number.
+Times are microseconds since 1970, UTC. The column `shelf` holds a partition, and `recipe` an embedder's spec.
+"""
+
+MIGRATIONS: list[str] = [
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    CREATE TABLE sources (
+        id {integer} PRIMARY KEY, scope TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
+        messages {integer} NOT NULL DEFAULT 0, last_position {integer} NOT NULL DEFAULT 0,
+        UNIQUE (scope, kind, name)
+    );
+
+    CREATE TABLE parts (
+        id {integer} PRIMARY KEY, source_id {integer} NOT NULL REFERENCES sources, position {integer} NOT NULL,
+        uid TEXT, role TEXT, speaker TEXT, turn TEXT, time {integer} NOT NULL, superseded_at {integer}, digest TEXT,
+        metadata TEXT NOT NULL, payload TEXT NOT NULL, text TEXT NOT NULL,
+        UNIQUE (source_id, position)
+    );
+    CREATE INDEX parts_by_uid ON parts (uid) WHERE uid IS NOT NULL;
+    CREATE INDEX parts_by_digest ON parts (digest) WHERE digest IS NOT NULL;
+    CREATE INDEX parts_by_time ON parts (source_id, time);
+
+    CREATE TABLE derived (
+        part_id {integer} NOT NULL REFERENCES parts, from_part_id {integer} NOT NULL REFERENCES parts,
+        start {integer} NOT NULL, stop {integer} NOT NULL
+    );
+    CREATE INDEX derived_by_part ON derived (part_id);
+    CREATE INDEX derived_by_origin ON derived (from_part_id);
+
+    CREATE TABLE passages (
+        id {integer} PRIMARY KEY, shelf TEXT NOT NULL, scope TEXT NOT NULL, part_id {integer} NOT NULL REFERENCES parts,
+        start {integer} NOT NULL, stop {integer} NOT NULL, embed_hash TEXT NOT NULL, place TEXT NOT NULL,
+        text TEXT NOT NULL
+    );
+    CREATE INDEX passages_by_shelf ON passages (shelf, id);
+    CREATE INDEX passages_by_scope ON passages (scope, id, part_id, start, stop);
+    CREATE INDEX passages_by_part ON passages (part_id);
+    CREATE INDEX passages_by_hash ON passages (embed_hash, scope);
+
+    CREATE TABLE embedders (id {integer} PRIMARY KEY, name TEXT NOT NULL, recipe TEXT NOT NULL, size {integer});
+
+    CREATE TABLE vectors (
+        seq {integer} PRIMARY KEY, shelf TEXT NOT NULL, embedder_id {integer} NOT NULL REFERENCES embedders,
+        passage_id {integer} NOT NULL REFERENCES passages, data {bytes} NOT NULL,
+        UNIQUE (passage_id, embedder_id)
+    );
+    CREATE INDEX vectors_by_shelf ON vectors (embedder_id, shelf, seq);
+
+    CREATE TABLE pending (passage_id {integer} PRIMARY KEY REFERENCES passages, scope TEXT NOT NULL);
+    CREATE INDEX pending_by_scope ON pending (scope, passage_id);
+
+    CREATE TABLE removals (seq {integer} PRIMARY KEY, shelf TEXT NOT NULL, passage_id {integer} NOT NULL);
+    CREATE INDEX removals_by_shelf ON removals (shelf, seq);
+
+    CREATE TABLE roots (
+        scope TEXT NOT NULL, name TEXT NOT NULL, settings TEXT NOT NULL,
+        PRIMARY KEY (scope, name)
+    );
+
+    CREATE TABLE files (
+        scope TEXT NOT NULL, name TEXT NOT NULL, root TEXT NOT NULL, state TEXT NOT NULL,
+        PRIMARY KEY (scope, name)
+    );
+    CREATE INDEX files_by_root ON files (scope, root)
+    """,
+]

@@ -1,0 +1,153 @@
+"""The ledger as one SQLite file in the store's folder."""
+
+import os
+import sqlite3
+import time
+from contextlib import AbstractContextManager, closing, suppress
+from pathlib import Path
+
+from memory_rag.errors import StoreError
+from memory_rag.store import locks
+from memory_rag.store.disk import make_private_folder, stamp, sync
+from memory_rag.store.ledger.transactions import damaged
+
+LEDGER = "ledger.sqlite3"
+INDEXES = "indexes"
+
+_APPLICATION_ID = 0x6D524147  # "mRAG"
+_CHECKPOINT_SECONDS = 0.5
+
+
+class _Connection(sqlite3.Connection):
+    frozen_at: object = None
+    """For a connection that takes the file to be immutable: the file's stamp when it was opened."""
+
+
+class SQLite:
+    errors: tuple[type[Exception], ...] = (sqlite3.Error,)
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / LEDGER
+        self._log = folder / f"{LEDGER}-wal"
+        self.name = str(self._path)
+        self.types = {"integer": "INTEGER", "bytes": "BLOB"}
+        self._lock = locks.Lock(folder / "ledger", f"the ledger in {folder}")
+        try:
+            if not self._path.exists():
+                self._create(folder)
+            self._inode = self._path.stat().st_ino
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(
+                f"Cannot open a store in {folder}: {getattr(error, 'strerror', None) or error}."
+            ) from error
+        self.read_only = not (os.access(folder, os.W_OK) and os.access(self._path, os.W_OK))
+
+    def connect(self) -> sqlite3.Connection:
+        if not self._size():  # SQLite would take it for a new database.
+            raise self._damaged("the file is empty")
+        # Without a log there is nothing to recover, and SQLite could not make the files that it needs for one.
+        frozen_at = stamp(self._path) if self.read_only and not self._log.exists() else None
+        mode = "ro&immutable=1" if frozen_at else "ro" if self.read_only else "rw"
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=locks.WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+        )
+        connection.frozen_at = frozen_at
+        try:
+            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise self._damaged("it is not a memory_rag ledger")
+            for setting in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON", "cache_size = -16000"):
+                connection.execute(f"PRAGMA {setting}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def sql(self, statement: str) -> str:
+        return statement
+
+    def writing(self) -> AbstractContextManager[object]:
+        if self.read_only:
+            raise StoreError(f"The store in {self._path.parent} is read-only. It can be searched but not changed.")
+        self._size()
+        return self._lock.held()
+
+    def begin(self, connection: _Connection, *, write: bool) -> None:
+        if connection.frozen_at and (self._log.exists() or stamp(self._path) != connection.frozen_at):
+            raise sqlite3.OperationalError("its owner is writing to it")  # The ledger then connects afresh.
+        connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def has_tables(self, connection: sqlite3.Connection) -> bool:
+        return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'meta'").fetchall())
+
+    def prepare(self, connection: sqlite3.Connection) -> None:
+        """The file is the place."""
+
+    def explain(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return self._damaged(str(error))
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return StoreError(
+                f"Cannot use {self.name}: {error}. Nothing stored earlier is lost. Check that the disk is not full."
+            )
+        if code == sqlite3.SQLITE_BUSY:
+            return StoreError(f"{self.name} is locked by a program other than memory_rag. Close it and try again.")
+        return StoreError(f"Cannot use {self.name}: {error}.")
+
+    def scrub(self, connection: sqlite3.Connection) -> None:
+        with self.writing():
+            connection.execute("VACUUM")
+        deadline = time.monotonic() + locks.WAIT_SECONDS
+        while not self._empty_log():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"A long read, such as an export, keeps deleted text in the log of {self.name}. "
+                    "Compact again later."
+                )
+            time.sleep(_CHECKPOINT_SECONDS)
+
+    def problems(self, connection: sqlite3.Connection) -> list[str]:
+        found = [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
+        if connection.execute("PRAGMA foreign_key_check").fetchone():
+            found.append("some rows refer to rows that are missing")
+        return [str(self._damaged(" ".join(line.split()))) for line in found]
+
+    def _empty_log(self) -> bool:
+        """One short try, since writers are shut out while it waits for readers."""
+        with self.writing(), closing(self.connect()) as connection:
+            connection.execute(f"PRAGMA busy_timeout = {int(_CHECKPOINT_SECONDS * 1000)}")
+            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def _size(self) -> int:
+        """Raises if the file is not the one that was opened: SQLite would go on writing to one that is deleted."""
+        found = stamp(self._path)
+        if found is None or found.inode != self._inode:
+            raise StoreError(f"{self.name} was moved, replaced or deleted while it was open. Open the store again.")
+        return found.size
+
+    def _create(self, folder: Path) -> None:
+        make_private_folder(folder)
+        with self._lock.held():
+            if self._path.exists():
+                return
+            if any(folder.glob(f"{INDEXES}/*/state.json")) or self._log.exists():
+                raise self._damaged("the file is missing, though the rest of the store is there")
+            draft = self._path.with_suffix(".new")
+            draft.unlink(missing_ok=True)
+            draft.touch(0o600)
+            with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+                connection.executescript(
+                    f"PRAGMA page_size = 8192; PRAGMA application_id = {_APPLICATION_ID}; PRAGMA journal_mode = WAL;"
+                )
+            draft.replace(self._path)
+            sync(folder)
+            with suppress(OSError):  # A folder may be writable without being readable.
+                sync(folder.parent)
+
+    def _damaged(self, cause: str) -> StoreError:
+        return damaged(self.name, cause)

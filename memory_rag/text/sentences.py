@@ -1,0 +1,28 @@
+"""Where sentences end."""
+
+import re
+from collections.abc import Iterator
+
+SENTENCE_END = re.compile(
+    r"[.!?؟।][\"'”’)\]]{0,3}(?=\s+[^\sa-z])|[。！？][”」』）]?|\n(?=[^\S\n]{0,16}(?:[-*+|•]|\d{1,3}[.)]) )"
+)
+"""A closing mark before anything but a small letter, or the line break before a list item or a table row."""
+
+_ABBREVIATION = re.compile(r"(?:\b(?:al|Fig|vs|e\.g|i\.e|Dr|Mrs?|Ms|[A-Z])|(?:^|[.:] )\d)\.\Z")
+_WORD = re.compile(r"\S")
+
+
+def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each sentence starts and ends. None crosses a line break, or ends at "et al." or a step's number."""
+    for line in re.finditer(r"\S.*", text):
+        start = line.start()
+        for end in (found.end() for found in SENTENCE_END.finditer(text, *line.span())):
+            if not _ABBREVIATION.search(text[max(line.start(), end - 8) : end]):
+                yield start, end
+                start = found.start() if (found := _WORD.search(text, end, line.end())) else line.end()
+        if start < line.end():
+            yield start, start + len(text[start : line.end()].rstrip())
+
+
+def sentences(text: str) -> list[str]:
+    return [text[start:end] for start, end in sentence_spans(text)]
