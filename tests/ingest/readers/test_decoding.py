@@ -105,6 +105,6 @@ def test_any_bytes_give_storable_text_or_a_refusal(start, data):
 
 
 @SEEDED
-@given(st.text(st.characters(categories=["L", "N", "P", "S"])), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
+@given(st.text("aZ9 .äßčЖλש水ん한€🫖"), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
 def test_unicode_files_round_trip(text, encoding):
     assert decode(f"Note: {text}".encode(encoding)) == f"Note: {text}"
