@@ -1,5 +1,6 @@
 """Limits on what callers pass in, and the checks that enforce them."""
 
+import ipaddress
 import json
 import re
 from collections.abc import Mapping
@@ -63,6 +64,14 @@ def checked_path(value: object) -> Path:
     if not isinstance(value, str | PathLike) or not str(value) or "\0" in str(value):
         raise InputError(f"{value!r} is not a path.")
     return Path(value).expanduser()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 def checked_time(value: object, what: str = "time") -> datetime:

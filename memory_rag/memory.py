@@ -28,8 +28,7 @@ from memory_rag.records import (
     Origin,
     Status,
 )
-from memory_rag.retrieval import retrieve
-from memory_rag.retrieval.packing import Packer
+from memory_rag.retrieval import context_for, retrieve
 from memory_rag.retrieval.query import Query, as_texts
 from memory_rag.retrieval.why import explain
 from memory_rag.store import scopes
@@ -186,8 +185,7 @@ class Memory:
         """
         request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now, exclude)
         budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
-        with retrieve(self._store, self._embedding, request, budget // 60) as ranking:
-            return Packer(ranking, budget, size).pack()
+        return context_for(self._store, self._embedding, request, budget, size)
 
     def why(
         self,
@@ -238,7 +236,7 @@ class Memory:
         A conversation that is resumed without `remember_exchange` goes on as it left off.
         """
         self._ledger.check_open()
-        transcript = DurableTranscript(self._writer, checked_name(session, "session"), user)
+        transcript = DurableTranscript(self._writer, checked_name(session, "session"), scopes.personal(user))
         recall = transcript.was_recalled() if remember_exchange is None else remember_exchange
         return conversation_over(MessageLog(transcript, max_messages, recall=recall, session=session, user=user))
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 MAX_MEDIA_BYTES = 50_000_000
 
+MODEL_STATE = "model_state"
+"""The metadata key under which a tool call keeps what its server wants back with it: reasoning and signatures."""
+
 Role = Literal["system", "user", "assistant", "tool"]
 
 

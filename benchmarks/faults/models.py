@@ -24,7 +24,6 @@ from memory_rag.models.minilm import model_file
 
 Vectors = NDArray[np.float32]
 
-_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _MODEL = "onnx/model.onnx"
 _ACTIVITIES: tuple[Activity, ...] = ("ingest", "chat", "reembed")
 
@@ -94,7 +93,7 @@ class _Hub(ThreadingHTTPServer):
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _HubRequest)
-        self.files = {name: model_file(_REPOSITORY, name).read_bytes() for name in ("tokenizer.json", _MODEL)}
+        self.files = {name: model_file(name).read_bytes() for name in ("tokenizer.json", _MODEL)}
         self.cutting, self.cuts = True, 0
 
 
@@ -118,7 +117,7 @@ class _HubRequest(BaseHTTPRequestHandler):
         self.send_response(200 if data else 404)
         self.send_header("Content-Length", str(len(data)))
         self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')
-        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("X-Repo-Commit", self.path.partition("/resolve/")[2][:40])
         self.end_headers()
         return data
 

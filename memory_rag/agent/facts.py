@@ -4,8 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pydantic
@@ -21,13 +20,23 @@ from memory_rag.checks import MAX_FACT_CHARS, checked_name
 from memory_rag.errors import ContextWindowError, InputError, MemoryRagError, ModelError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
+from memory_rag.people import facts as versions
 from memory_rag.people import forgetting
 from memory_rag.records import Fact, Origin
-from memory_rag.text.words import content_terms
+from memory_rag.store import scopes
+from memory_rag.text.questions import asks_to_forget, is_question
+from memory_rag.text.sentences import sentences
+from memory_rag.text.words import content_terms, seems_english
 
 _SHORTEST_EVIDENCE = 4
 _PARTICULAR = re.compile(r"(?<=[^.!?\s]\s)[A-Z]\w+|\w*\d\w*")  # Names and numbers: what a model invents.
-_ASKS_TO_FORGET = re.compile(r"\b(?:forget|delete|erase|remove|(?:not|n.t|stop) remember)", re.IGNORECASE)
+_ASKS_TO_REMOVE = re.compile(r"\b(?:forget|delete|erase|remove|(?:not|n.t|stop) remember)", re.IGNORECASE)
+_CHANGED = re.compile(
+    r"(?:n['’]t|\bnot)\b(?! forget)|\b(?:no|never|now|any ?more|instead|actually|wrong|moved|changed|switched|new|quit|left|sold|stopped"
+    r"|delete|erase|remove|gave up|used to|outgrew|outgrown)\b",
+    re.IGNORECASE,
+)
+_ADDED = re.compile(r"\b(?:also|too|as well|another|second|in addition|additionally|besides)\b", re.IGNORECASE)
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 _RELATED_FACTS = 20
@@ -69,14 +78,21 @@ class FactEditor:
         self._memory, self._user, self._session = memory, user, session
         self._known_words = f"user {user or ''} {user_name or ''}"
         self._accepted: list[_Accepted] = []
+        self._shown: set[str] = set()
+        self._writer = backend_of(memory).writer
+        self._begin()
+
+    def _begin(self) -> None:
+        with self._writer.store.ledger.read() as tx:
+            self._began = tx.seq
 
     def related(self, words: str, limit: int) -> list[Fact]:
         """The user's current facts, or the `limit` that bear most on `words`."""
         facts = {fact.id: fact for fact in sorted(self._memory.facts(user=self._user), key=lambda f: f.time)[::-1]}
-        if len(facts) <= limit or not words.strip():
-            return list(facts.values())[:limit]
-        hits = self._memory.search(words[:4000], k=limit, user=self._user, kinds=["fact"])
-        return [facts[id_] for id_ in dict.fromkeys([*(hit.id for hit in hits), *facts]) if id_ in facts][:limit]
+        hits = self._memory.search(words[:4000], k=limit, user=self._user, kinds=["fact"]) if len(facts) > limit else []
+        chosen = [id_ for id_ in dict.fromkeys([*(hit.id for hit in hits), *facts]) if id_ in facts][:limit]
+        self._shown.update(chosen)
+        return [facts[id_] for id_ in chosen]
 
     def propose(self, proposal: Proposal, said: Sequence[Message]) -> None:
         """Accept a change that one of the user's messages in `said` bears out, or raise an `InputError`."""
@@ -88,6 +104,8 @@ class FactEditor:
             old = next((fact for fact in self._memory.facts(user=self._user) if fact.id == proposal.id), None)
             if old is None:
                 raise InputError("the user has no current fact with that id.")
+            if not self._calls_for(proposal, _sentence_with(proposal.evidence, source.text), old):
+                raise InputError("its evidence does not say that this fact has changed or should be forgotten.")
         if proposal.action != "delete":
             text = (proposal.text or "").strip()
             if not 0 < len(text) <= MAX_FACT_CHARS:
@@ -102,38 +120,53 @@ class FactEditor:
         """Make the accepted changes, and return those that changed something."""
         accepted, self._accepted = self._accepted, []
         changes = []
-        for one in accepted:
+        for one in sorted(accepted, key=lambda one: one.proposal.action == "delete"):
             try:
                 changes += (
                     self._delete(one.old, one) if one.old and one.proposal.action == "delete" else self._store(one)
                 )
             except MemoryRagError as error:
                 tally.warnings.add(f"A fact could not be changed: {error}")
+        if any(change.action == "delete" for change in changes):
+            self._begin()  # Our own forgetting does not stand against what this turn may still add.
         return changes
+
+    def _calls_for(self, proposal: Proposal, sentence: str, fact: Fact) -> bool:
+        """Whether the user's sentence is a reason to update or delete the fact. The cues are English."""
+        if asks_to_forget(sentence):
+            return True
+        changed = _CHANGED.search(sentence)
+        if proposal.action == "update":  # The old version stays as history, so less is asked.
+            return bool(changed) or not is_question(sentence)
+        about = content_terms(" ".join([fact.text, fact.key or "", *fact.topics])) - content_terms(self._known_words)
+        on_the_fact = about & content_terms(sentence) or any(
+            hit.id == fact.id for hit in self._memory.context(sentence, user=self._user, kinds=["fact"]).hits
+        )
+        return bool(on_the_fact and (changed or not (seems_english(sentence) or is_question(sentence))))
 
     def _origin(self, source: Message) -> Origin | None:
         return Origin(session=self._session, message=source.id) if self._session and source.id else None
 
     def _delete(self, fact: Fact, accepted: _Accepted) -> list[FactChange]:
-        if (origin := self._origin(accepted.source)) and _ASKS_TO_FORGET.search(accepted.source.text):
-            forgetting.withhold(backend_of(self._memory).store.ledger, self._user, origin)  # It repeats the fact.
+        if (origin := self._origin(accepted.source)) and _ASKS_TO_REMOVE.search(accepted.source.text):
+            forgetting.withhold(self._writer.store.ledger, self._user, origin)  # It repeats the fact.
         return [FactChange(action="delete", fact=fact)] if self._memory.forget(user=self._user, fact=fact.id) else []
 
     def _store(self, accepted: _Accepted) -> list[FactChange]:
         proposal, source, old = accepted.proposal, accepted.source, accepted.old
         before = self._memory.facts(user=self._user)
-        write = (
-            partial(self._memory.update_fact, old.id)
-            if old
-            else partial(self._memory.remember, key=(proposal.key or "").strip() or None)
-        )
-        fact = write(
-            proposal.text or "",
-            user=self._user,
-            topics=[topic for topic in proposal.topics or () if topic.strip()] or None,
-            time=source.time,
-            origin=self._origin(source),
-        )
+        topics = [topic for topic in proposal.topics or () if topic.strip()] or None
+        statement = versions.Statement.checked(proposal.text, topics, source.time, self._origin(source))
+        statement, scope = replace(statement, since=self._began), scopes.personal(self._user)
+        if old:
+            fact = versions.update(self._writer, scope, old.id, statement, dated=source.time is not None)
+        else:
+            key, sentence = (proposal.key or "").strip(), _sentence_with(proposal.evidence, source.text)
+            holder = next((known for known in before if known.key == key), None)
+            # A model that saw the fact under this key, and chose to add and not to update, means both to hold.
+            if holder and (_ADDED.search(sentence) or (holder.id in self._shown and not _CHANGED.search(sentence))):
+                key = ""
+            fact = versions.remember(self._writer, scope, statement, checked_name(key, "key") if key else None)
         if any(known.id == fact.id for known in before):
             return []
         replaces = old or (fact.key and any(known.key == fact.key for known in before))
@@ -143,6 +176,10 @@ class FactEditor:
 def _quotes(evidence: str, message: str) -> bool:
     quoted, whole = _normal(evidence), _normal(message)
     return bool(quoted) and quoted in whole and len(quoted.encode()) >= min(_SHORTEST_EVIDENCE, len(whole))
+
+
+def _sentence_with(evidence: str, message: str) -> str:
+    return next((sentence for sentence in sentences(message) if _quotes(evidence, sentence)), evidence)
 
 
 def _normal(text: str) -> str:

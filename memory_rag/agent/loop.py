@@ -1,5 +1,6 @@
 """The agent loop, written once. It yields effects, and `run`, `stream`, `arun` and `astream` only drive it."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -16,10 +17,12 @@ from memory_rag.agent.summarising import summarise
 from memory_rag.answer.follow_up import REMEMBERED_QUESTIONS
 from memory_rag.answer.section import FRAME, NOTHING_FOUND
 from memory_rag.answer.turn import Turn
+from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.window import tool_cap
 from memory_rag.chat.wire import words_of
+from memory_rag.checks import MAX_METADATA_BYTES
 from memory_rag.errors import ContextWindowError, InputError, MemoryRagError, ModelError
-from memory_rag.messages import Message
+from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.models.chat_assembly import Completion
 from memory_rag.records import Hit
 
@@ -44,6 +47,7 @@ def run(settings: Settings, task: Message | None, *, stream: bool) -> Steps[Repl
     """Answer `task`, or continue the turn. Nothing is stored until the answer is whole, and then all at once."""
     tally = Tally()
     yield from settings.model.detect_window()
+    settings.model.warn_if_assumed(settings.model.budget(settings.window.fit), tally.warnings)
     if policy := settings.window.summary:
         model = settings.models[policy.model]
         try:
@@ -72,14 +76,17 @@ class _Run:
 
     def __init__(self, settings: Settings, task: Message | None, tally: Tally) -> None:
         self._settings, self._tally = settings, tally
+        began = log_of(settings.conversation).transcript.mark()
         self._history = History(settings, task)
         inputs = [words_of(message) for message in self._history.turn if self._history.is_input(message)]
         self._turn = Turn(
+            settings.conversation,
             "\n".join(inputs[:1] + inputs[1:][-1:]),
             [words_of(message) for message in self._history.inputs(REMEMBERED_QUESTIONS)] if settings.recall else [],
             settings.recall,
             names=(settings.user, settings.user_name),
             warnings=tally.warnings,
+            began=began,
         )
         self._composer = Composer(settings, self._history, self._turn.numbering)
         self._new = [] if task is None else [task]
@@ -135,6 +142,8 @@ class _Run:
                 return _Draft(NOTHING_FOUND, "nothing_found")
             draft = None
             completion = yield from self._call(instructions, tail, live=live, may_use_tools=rounds_left > 0)
+            if completion.tool_calls and not (rounds_left or completion.text):  # The server ignored tool_choice.
+                completion = yield from settings.model.complete(self._request.messages, self._tally, stream=live)
             if not completion.tool_calls or not rounds_left:
                 break
             if live and completion.text:
@@ -171,7 +180,7 @@ class _Run:
             raise ModelError("The stream ended in the middle of a tool call. Try again.")
         recent = yield from blocking(lambda: self._history.inputs(1))
         built_in = BuiltInTools(
-            conversation=self._settings.conversation,
+            conversation=for_model(self._settings.conversation),
             numbering=self._turn.numbering,
             find=self._search_for_tool,
             editor=self._editor,
@@ -182,6 +191,9 @@ class _Run:
             completion.text,
             name=self._settings.name,
             tool_calls=completion.tool_calls,
+            metadata={MODEL_STATE: {"model": self._settings.model.name, **completion.state}}
+            if completion.state
+            else {},
             time=datetime.now(UTC),
         )
         results = yield from self._settings.tools.run(completion.tool_calls, built_in)
@@ -237,12 +249,9 @@ class _Run:
         cited = self._turn.cite(message)
         if not answer.text.strip() and answer.stop_reason == "done":
             self._tally.warnings.add("The model's answer is empty.")
-        traffic = [
-            for_history(one) if one.role == "tool" and settings.tools.is_built_in(one.name) else one
-            for one in self._tool_traffic
-        ]
+        traffic = [self._for_history(one) for one in self._tool_traffic]
         said = [*self._new, *traffic, message]
-        stored = yield from blocking(lambda: self._turn.store(settings.conversation, said, cited))
+        stored = yield from blocking(lambda: self._turn.store(said, cited))
         changes = yield from self._change_facts()
         return Reply(
             text=answer.text,
@@ -255,8 +264,13 @@ class _Run:
             usage=self._tally.usage,
             tokens=self._request.tokens,
             warnings=list(self._tally.warnings),
-            message=stored[-1],
+            message=stored[-1] if stored else message,
         )
+
+    def _for_history(self, message: Message) -> Message:
+        if message.role == "tool":
+            return for_history(message) if self._settings.tools.is_built_in(message.name) else message
+        return message if len(json.dumps(message.metadata)) <= MAX_METADATA_BYTES else replace(message, metadata={})
 
     def _change_facts(self) -> Steps[list[FactChange]]:
         settings, editor = self._settings, self._editor

@@ -1,17 +1,18 @@
 """Calls to one chat model, and what they teach about it: its window, its tokenizer and its quirks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from memory_rag.agent.effects import END, Emit, Read, Send, Steps
+from memory_rag.agent.effects import END, Emit, Read, Send, Steps, T
 from memory_rag.agent.reply import Tally
+from memory_rag.answer.turn import Warnings
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.window import FitContextWindow, reserve
 from memory_rag.chat.wire import to_openai
 from memory_rag.errors import ContextWindowError, InputError, ModelError
-from memory_rag.messages import Message
+from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.models.chat_assembly import Assembler, Completion
 from memory_rag.models.chat_servers import (
     CAUTIOUS_WINDOW,
@@ -58,7 +59,7 @@ class ChatModel:
         self._asked = self._window is not None
         self._drift = 1.0  # The server's tokens for each of ours.
         self._doubt = 1.0 if meter.is_users or known_window(name) else _DOUBT
-        self._hidden_opening = False
+        self._hidden_opening = self._warned = False
         self._quirks = Quirks()
 
     def detect_window(self) -> Steps[None]:
@@ -93,19 +94,9 @@ class ChatModel:
             key: value for key, value in self._options.items() if fields.get("tools") or key not in _TOOL_OPTIONS
         }
         body = options | {key: value for key, value in fields.items() if value}
-        body |= {"model": self.name, "messages": [to_openai(message) for message in messages]}
+        body |= {"model": self.name, "messages": [self._for_server(message) for message in messages]}
         body |= {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
-        while True:
-            sent = self._quirks.mended(body)
-            try:
-                completion = yield from self._exchange(sent)
-                break
-            except RefusalError as error:
-                if is_overflow(error):
-                    self._window = stated_window(error) or self._window
-                    raise ServerOverflowError(f"{error} Give its true size as context_length=.") from None
-                if not self._quirks.learn(error, sent):
-                    raise
+        completion = yield from self.mended(body, self._exchange)
         self._hidden_opening |= completion.hidden_opening
         counted = self._meter.messages(list(messages)) + tool_tokens + REQUEST_OVERHEAD
         if completion.input_tokens and counted >= _CALIBRATES_FROM and not any(message.media for message in messages):
@@ -115,9 +106,38 @@ class ChatModel:
         tally.spend(completion.input_tokens or counted, completion.output_tokens or self._meter.message(written))
         return completion
 
+    def mended(self, body: Body, exchange: Callable[[Body], Steps[T]], *, strictly: bool = False) -> Steps[T]:
+        """Make an exchange, and again in another form for as long as the server's refusal tells which."""
+        while True:
+            sent = self._quirks.mended(body)
+            try:
+                return (yield from exchange(sent))
+            except RefusalError as error:
+                if is_overflow(error):
+                    self._window = stated_window(error) or self._window
+                    raise ServerOverflowError(f"{error} Give its true size as context_length=.") from None
+                if not self._quirks.learn(error, sent, strictly=strictly):
+                    raise
+
+    def warn_if_assumed(self, budget: Budget, warnings: Warnings) -> None:
+        if budget.assumed and self._asked and not self._warned:
+            self._warned = True
+            warnings.add(
+                f"The context window of {self.name} is not known, so a cautious {budget.window:,} tokens are assumed. "
+                "Give its size as context_length= (--context-length)."
+            )
+
+    def _for_server(self, message: Message) -> Body:
+        """A message with the reasoning and signatures that this model gave with its tool calls."""
+        data, state = to_openai(message), message.metadata.get(MODEL_STATE)
+        if not (message.tool_calls and isinstance(state, dict) and state.get("model") == self.name):
+            return data
+        calls = [call | state.get("calls", {}).get(call["id"], {}) for call in data["tool_calls"]]
+        return dict(state.get("fields", {})) | data | {"tool_calls": calls}
+
     def _exchange(self, body: Body) -> Steps[Completion]:
         assembler = Assembler(hidden_opening=self._hidden_opening)
-        response = yield Send(partial(_create, body), stream="stream" in body)
+        response = yield request(body)
         if "stream" not in body:
             _take(assembler, response)
         else:
@@ -131,7 +151,12 @@ class ChatModel:
         return assembler.completion()
 
 
+def request(body: Body) -> Send:
+    return Send(partial(_create, body), stream=bool(body.get("stream")))
+
+
 def _create(body: Body, client: Any) -> Any:
+    # The other options go only into the body: as arguments, a client's could set headers or a query.
     known = {key: value for key, value in body.items() if key in _SDK_ARGUMENTS}
     others = {key: value for key, value in body.items() if key not in _SDK_ARGUMENTS}
     response = client.chat.completions.create(**known, extra_body=others or None)

@@ -11,7 +11,7 @@ from memory_rag.agent.reply import TokenReport
 from memory_rag.agent.settings import Settings
 from memory_rag.answer.citations import without_marks
 from memory_rag.answer.section import FRAME, NOTHING_RELEVANT, Numbering, fenced, section
-from memory_rag.chat.conversation import log_of
+from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.meter import MESSAGE_OVERHEAD
 from memory_rag.chat.turns import position_of, steps, turns_backwards, well_formed
 from memory_rag.chat.window import Trimmer, first_task, tool_cap
@@ -33,7 +33,7 @@ class History:
 
     def __init__(self, settings: Settings, task: Message | None) -> None:
         self._name, self._user_name = settings.name, settings.user_name
-        conversation, window = settings.conversation, settings.window
+        conversation, window = for_model(settings.conversation), settings.window
         self.summary = log_of(conversation).transcript.summary() if window.summary else None
         turns = turns_backwards(log_of(conversation).backwards())
         self.turn = [task] if task is not None else next(turns, [])

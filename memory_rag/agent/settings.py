@@ -19,7 +19,7 @@ from memory_rag.chat.window import Strategies, Strategy
 from memory_rag.checks import MAX_MESSAGE_CHARS, checked_count, checked_text
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
-from memory_rag.models.openai_client import Client, connect
+from memory_rag.models.openai_client import Client, connect, loaded
 
 DONE = "<DONE>"
 
@@ -63,7 +63,7 @@ def checked_connection(client: "Client | None", base_url: str | None, api_key: s
         raise InputError("Give client=, or base_url= and api_key=, not both.")
     if not hasattr(client, "chat"):
         raise InputError(f"client must be an openai.OpenAI or openai.AsyncOpenAI, not {type(client).__name__}.")
-    return Connection(client, ours=False)
+    return Connection(loaded(client), ours=False)
 
 
 def checked_model_options(options: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Having a model fold messages into a conversation's summary: which are due, and in what pieces."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from memory_rag.chat.window import FitContextWindow, RollingSummary
 from memory_rag.chat.wire import as_line
 from memory_rag.errors import ContextWindowError, ModelError
 from memory_rag.messages import Message, Summary, rests_on
+from memory_rag.text.words import content_terms
 
 _PROMPT = (
     "You keep a running summary of a conversation. Merge the new messages into the summary so far. Keep names, "
@@ -26,6 +28,12 @@ _PROMPT = (
 _MESSAGES_A_TURN = 1000
 _CALLS_A_TURN = 8
 _SMALLEST_PIECE = 32
+_SUBSTANTIAL = 4  # A summary of this many words is not replaced by one that has nothing in common with its sources.
+_NO_SUMMARY = re.compile(
+    r"\W*(?:(?:n/?a|none|null|ok(?:ay)?|sure|done|summary|no summary\b.*)\W*\Z|(?:i'm |i am )?sorry\b|i apologi[sz]e"
+    r"|i(?: can ?not| can't|'m unable| am unable)\b|as an ai\b|write the new summary|you keep a running summary)",
+    re.IGNORECASE,
+)
 
 
 def summarise(
@@ -39,7 +47,8 @@ def summarise(
     everything: bool,
 ) -> Steps[None]:
     """Fold what is due, or `everything`. Each piece moves the watermark, so a failure loses nothing."""
-    transcript = log_of(conversation).transcript
+    transcript = log_of(conversation).transcript.for_model()
+    since = yield from blocking(transcript.mark)
     stored = yield from blocking(transcript.summary)
     limit = None if everything else policy.after + _MESSAGES_A_TURN
     waiting = yield from blocking(lambda: transcript.page(after=stored.through if stored else None, limit=limit))
@@ -59,15 +68,26 @@ def summarise(
         if piece.text:
             request = _request(policy, longest, meter.head(text, longest), piece.text)
             completion = yield from model.complete(request, tally)
-            if not completion.text or completion.finish_reason in (None, "content_filter"):
+            if completion.finish_reason in (None, "content_filter") or _is_junk(completion.text, text, piece.text):
                 raise ModelError("The model gave no summary.")
             text = meter.head(completion.text, longest)
         if piece.through is not None:
             new = Summary(text=text, through=piece.through)
-            save = partial(transcript.save_summary, new, previous=stored, recall=log_of(conversation).recall)
+            save = partial(
+                transcript.save_summary, new, previous=stored, since=since, recall=log_of(conversation).recall
+            )
             if not (yield from blocking(save)):
                 return  # Another writer got there first, or the messages have gone.
             stored = new
+
+
+def _is_junk(new: str, old: str, messages: str) -> bool:
+    """Whether the model refused, stuttered, echoed its instructions, or wrote of something else."""
+    said, known = content_terms(new), content_terms(old)
+    if not said or _NO_SUMMARY.match(new):
+        return True
+    stutters = len(new.split()) > 4 * len(set(new.split())) + 8
+    return len(known) >= _SUBSTANTIAL and (stutters or len(said & (known | content_terms(messages))) < 2)
 
 
 def _request(policy: RollingSummary, longest: int, summary: str, messages: str) -> list[Message]:

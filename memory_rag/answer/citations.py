@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from memory_rag.records import Citation
+from memory_rag.text.repeats import Claims
 from memory_rag.text.sentences import sentences
 from memory_rag.text.words import content_terms, query_terms
 
@@ -105,16 +106,14 @@ def _copied(claim: set[str], named: Citation, holders: list[Citation]) -> bool:
 def uncited_sources(
     answer: str, passages: Sequence[Citation], cited: Sequence[Citation], *, known: str
 ) -> list[Citation]:
-    """The passages that gave a sentence a number, a code, or most of its words. `known` is the question and the names.
+    """The passages that gave a sentence a rare code or most of its words. `known` is the question and the names.
 
     A false match costs the answer when the passage is forgotten, so an assistant's stock phrases do not count.
     """
-    asked = content_terms(known)
-    claims = [new for part in sentences(without_marks(answer)) if (new := content_terms(part) - asked)]
-    codes = {term for claim in claims for term in claim if len(term) > 1 and any(map(str.isdigit, term))}
+    claims = Claims.of(without_marks(answer), known)
 
     def is_repeated(passage: Citation) -> bool:
-        own = content_terms(_ASSISTANTS_WORDS.sub("", passage.text) if passage.kind == "message" else passage.text)
-        return bool(codes & content_terms(passage.text)) or any(2 * len(claim & own) > len(claim) for claim in claims)
+        own = _ASSISTANTS_WORDS.sub("", passage.text) if passage.kind == "message" else passage.text
+        return claims.repeat(content_terms(own) | (claims.codes & content_terms(passage.text)))
 
     return [passage for passage in passages if passage not in cited and is_repeated(passage)]

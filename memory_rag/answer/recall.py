@@ -8,9 +8,11 @@ from memory_rag.answer.section import packed
 from memory_rag.chat.meter import Meter
 from memory_rag.checks import When, checked_time
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory
+from memory_rag.memory import Memory, backend_of
 from memory_rag.people.facts import as_hit
 from memory_rag.records import Hit, Kind, Mode
+from memory_rag.retrieval import context_for
+from memory_rag.retrieval.query import Query
 from memory_rag.text.questions import is_personal
 from memory_rag.text.render import numbered
 
@@ -87,14 +89,9 @@ class Recall:
         if not isinstance(self._memory, Memory):
             found = self._memory.search(query, k=_CANDIDATES, user=self._user)
             return packed((self._shortened(hit, room) for hit in found), room, self._meter.text)
-        context = self._memory.context(
-            query,
-            max_tokens=room,
-            memory_chunk_size=self._chunk_size,
-            user=self._user,
-            exclude=exclude,
-            **self._filters,
-        )
+        store, embedding, _ = backend_of(self._memory)
+        request = Query.checked(query, self._user, exclude=exclude, **self._filters)
+        context = context_for(store, embedding, request, room, self._chunk_size, self._meter.text)
         if context.degraded:
             warn(context.degraded)
         return packed(context.hits, room, self._meter.text)

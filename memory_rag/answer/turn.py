@@ -11,11 +11,16 @@ from memory_rag.answer.quotations import quote
 from memory_rag.answer.recall import Recall
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
 from memory_rag.chat.conversation import Conversation, log_of
+from memory_rag.chat.meter import Meter
 from memory_rag.chat.wire import checked_messages, words_of
 from memory_rag.memory import Memory
-from memory_rag.messages import Message
+from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.records import Citation, Hit
+from memory_rag.store.ledger.derived import REDACTED
 from memory_rag.text.questions import MARKS
+
+ROUGH = Meter(lambda text: len(text.encode()) // 4)
+"""For quoting: no model reads the passages, so no tokenizer is needed to measure them."""
 
 _DRAFT_IN_QUERY = 1000
 
@@ -52,17 +57,22 @@ class Turn:
 
     With a model: `recall`, `numbering.show`, the model's answer, `cite`, `store`. With none: `quote`, `store`.
     `earlier` is what was asked before, oldest first. `names` are those of the people in the conversation.
+    `began` is the transcript's mark, if the history was read before now.
     """
 
     def __init__(
         self,
+        conversation: Conversation,
         question: str,
         earlier: Sequence[str],
         source: Recall | None,
         *,
         names: Collection[str | None] = (),
         warnings: Warnings | None = None,
+        began: int | None = None,
     ) -> None:
+        self._log = log_of(conversation)
+        self._began = self._log.transcript.mark() if began is None else began
         self.question, self._earlier, self._source, self._names = question, earlier, source, names
         self.numbering = Numbering()
         self.warnings = Warnings() if warnings is None else warnings
@@ -115,7 +125,6 @@ class Turn:
 
     def store(
         self,
-        conversation: Conversation,
         messages: Sequence[Message],
         answer: Answer | None = None,
         *,
@@ -125,7 +134,13 @@ class Turn:
         if answer:
             last = replace(messages[-1], citations=tuple(answer.citations), draws_on=tuple(answer.draws_on))
             messages = [*messages[:-1], last]
-        return log_of(conversation).append(checked_messages(messages), imported=once)
+        # Reasoning may put any passage in other words, so it rests on all of them.
+        shown = tuple(self.numbering.shown)
+        messages = [replace(one, draws_on=shown) if MODEL_STATE in one.metadata else one for one in messages]
+        stored = self._log.append(checked_messages(messages), imported=once, since=self._began)
+        if any(one.text == REDACTED for one in stored) or not (stored or once):
+            self.warnings.add("The answer is not stored: something that it drew on was forgotten meanwhile.")
+        return stored
 
     def _relevant(self, room: int, held: Collection[str], draft: str = "") -> list[Hit]:
         def find(query: str) -> list[Hit]:
@@ -138,7 +153,7 @@ def quoted_turn(memory: Memory, conversation: Conversation, question: str, user:
     """A whole turn with no model, in a conversation that we keep."""
     recent = conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
     earlier = [message.text for message in recent if message.role == "user"]
-    turn = Turn(question, earlier, Recall(memory, user, max_tokens=max_tokens))
+    turn = Turn(conversation, question, earlier, Recall(memory, user, max_tokens=max_tokens, meter=ROUGH))
     answer = turn.quote(memory, max_tokens)
-    turn.store(conversation, [Message("user", question)])
+    turn.store([Message("user", question)])
     return answer

@@ -1,5 +1,6 @@
 """The short-term memory: an ordered list of messages, in RAM or written through to a store."""
 
+import copy
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -178,7 +179,7 @@ class Conversation:
 
     def to_openai(self) -> list[dict[str, Any]]:
         """The buffer as valid chat-completion messages: a call with no result, or the reverse, is left out."""
-        return [to_openai(message) for message in well_formed(self.messages)]
+        return [to_openai(message) for message in well_formed(for_model(self).messages)]
 
     def copy(self) -> "Conversation":
         """An independent branch in RAM."""
@@ -208,6 +209,13 @@ class Conversation:
 def log_of(conversation: Conversation) -> MessageLog:
     """What the layers above use of a conversation beyond its public API."""
     return conversation._log
+
+
+def for_model(conversation: Conversation) -> Conversation:
+    """A view for reading, without the turns that hold something forgotten."""
+    log = copy.copy(conversation._log)
+    log.transcript = log.transcript.for_model()
+    return conversation_over(log)
 
 
 def conversation_over(log: MessageLog) -> Conversation:

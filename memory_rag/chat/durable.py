@@ -7,29 +7,43 @@ from datetime import UTC, datetime
 
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
 from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, parts
-from memory_rag.store.ledger.parts import SUMMARY_POSITION, Part, Source
+from memory_rag.store.ledger import derived, erasures, parts
+from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
 
 _IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
-_UNRECALLED = "unrecalled"
 
 
 class DurableTranscript:
-    def __init__(self, writer: Writer, session: str, user: str | None) -> None:
+    def __init__(self, writer: Writer, session: str, scope: str, *, for_model: bool = False) -> None:
         self._writer, self._ledger, self._session = writer, writer.store.ledger, session
-        self._scope = scopes.personal(user)
+        self._scope, self._for_model = scope, for_model
 
-    def append(self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True) -> list[Message]:
+    def for_model(self) -> "DurableTranscript":
+        return DurableTranscript(self._writer, self._session, self._scope, for_model=True)
+
+    def mark(self) -> int:
+        with self._ledger.read() as tx:
+            return tx.seq
+
+    def append(
+        self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True, since: int | None = None
+    ) -> list[Message]:
         cuts = self._cuts(messages, recall)
         with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
             source = self._source(write.tx)
             if skip_known:
                 messages = unseen(messages, self._lookalikes(write.tx, source, messages) if source else [])
-            return self._insert(write, messages, cuts, recall)
+            if since is None or not erasures.any_since(write.tx, since):
+                return self._insert(write, messages, cuts, recall)
+            forgotten = erasures.since(write.tx, since, self._scope, self._session)
+            scopes_read = (self._scope, scopes.SHARED)
+            sources = (citation for message in messages for citation in rests_on(message))
+            spoilt = any(derived.cited(write.tx, scopes_read, one, for_user=False)[0] == "gone" for one in sources)
+            return self._insert(write, [] if forgotten == "all" else messages, cuts, recall, bool(forgotten or spoilt))
 
     def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:
         cuts = self._cuts(messages, recall)
@@ -38,8 +52,9 @@ class DurableTranscript:
         with self._writer.writing(self._scope, coming) as write:
             if source := self._source(write.tx):
                 old = parts.of_source(write.tx, source)
-                derived.leave_recall(write.tx, [part.id for part in old])
-                parts.delete(write.tx, old)  # The source stays, so that positions are not used again.
+                derived.remove(write.tx, [*old, *derived.withdraw(write.tx, old)], keep=source)  # Positions go on.
+                parts.set_recalled(write.tx, source, recall)
+            erasures.note(write.tx, "all", self._scope, self._session)
             stored = self._insert(write, messages, cuts, recall)
             if summary and 0 < summary.through <= len(stored):
                 covered = replace(summary, through=stored[summary.through - 1].position or 0)
@@ -51,14 +66,21 @@ class DurableTranscript:
             return parts.message_count(tx, source) if source else 0
 
     def page(
-        self, *, after: int | None = None, before: int | None = None, limit: int | None = None, newest: bool = False
+        self,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+        newest: bool = False,
     ) -> list[Message]:
         with self._ledger.read() as tx:
             source = self._source(tx)
             if source is None:
                 return []
             start = max(after or 0, SUMMARY_POSITION)
-            found = parts.of_source(tx, source, after=start, before=before, limit=limit, newest=newest)
+            found = parts.of_source(
+                tx, source, after=start, before=before, limit=limit, newest=newest, withheld=not self._for_model
+            )
         return [as_message(part) for part in found]
 
     def delete_turn(self, turn: str) -> int:
@@ -69,28 +91,31 @@ class DurableTranscript:
         with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
             said, stated = self._turn_with_facts(write.tx, turn)
             earlier = [fact for fact in derived.displaced_by(write.tx, stated) if fact.id in cuts]
-            removed = derived.remove(write.tx, [*said, *stated], keep=self._source(write.tx))
+            doomed = [*said, *stated]
+            removed = derived.remove(
+                write.tx, [*doomed, *derived.withdraw(write.tx, doomed)], keep=self._source(write.tx)
+            )
             for fact in earlier:
                 parts.update(write.tx, fact)
                 write.index_fact(fact, cuts[fact.id])
             return removed.messages
 
     def was_recalled(self) -> bool:
-        """False if the newest message was stored with `recall=False`."""
+        """False if the conversation was last written with `recall=False`."""
         with self._ledger.read() as tx:
             source = self._source(tx)
-            last = parts.of_source(tx, source, limit=1, newest=True) if source else []
-        return not any(part.payload.get(_UNRECALLED) for part in last)
+            return source is None or parts.is_recalled(tx, source)
 
     def summary(self) -> Summary | None:
         with self._ledger.read() as tx:
             return _as_summary(self._summary_part(tx))
 
-    def save_summary(self, summary: Summary, *, previous: Summary | None, recall: bool = True) -> bool:
+    def save_summary(self, summary: Summary, *, previous: Summary | None, since: int, recall: bool = True) -> bool:
         cut = self._writer.cut(Document(summary.text)) if recall else []
         with self._writer.writing(self._scope, cut) as write:
             old = self._summary_part(write.tx)
-            return _as_summary(old) == previous and self._put_summary(write, summary, old, cut)
+            current = _as_summary(old) == previous and not erasures.since(write.tx, since, self._scope, self._session)
+            return current and self._put_summary(write, summary, old, cut)
 
     def _source(self, tx: Transaction) -> Source | None:
         return parts.find_source(tx, self._scope, "message", self._session)
@@ -116,21 +141,31 @@ class DurableTranscript:
         return [as_message(part) for part in found.values()]
 
     def _insert(
-        self, write: Write, messages: Sequence[Message], cuts: dict[str | None, list[Passage]], recall: bool
+        self,
+        write: Write,
+        messages: Sequence[Message],
+        cuts: dict[str | None, list[Passage]],
+        recall: bool,
+        redact: bool = False,
     ) -> list[Message]:
+        """With `redact`, only the user's words are kept."""
         if not messages:
             return []
         tx = write.tx
         source = parts.make_source(tx, self._scope, "message", self._session)
         first = parts.last_position(tx, source) + 1
         new = [as_part(source, tx.number(), position, message) for position, message in enumerate(messages, first)]
-        new = new if recall else [replace(part, payload=part.payload | {_UNRECALLED: True}) for part in new]
+        new = new if recall else [replace(part, payload=part.payload | {UNRECALLED: True}) for part in new]
+        new = [derived.redacted(part) if redact and part.role != "user" else part for part in new]
         parts.insert(tx, new)
-        recalled = [
-            part for part, message in zip(new, messages, strict=True) if derived.tie(tx, part, rests_on(message))
+        parts.set_recalled(tx, source, recall)
+        stored = [as_message(part) for part in new]
+        intact = [
+            part for part, message in zip(new, stored, strict=True) if not derived.tie(tx, part, rests_on(message))
         ]
+        recalled = [part for part in intact if not redact or part.role == "user"]
         write.add_passages([(part.id, passage) for part in recalled for passage in cuts.get(part.uid, ())])
-        return [as_message(part) for part in new]
+        return stored
 
     def _put_summary(self, write: Write, summary: Summary, old: Part | None, cut: list[Passage]) -> bool:
         source = self._source(write.tx)
@@ -152,9 +187,9 @@ class DurableTranscript:
             derived.follow_edit(write.tx, old, part.text)
         else:
             parts.insert(write.tx, [part])
-        write.set_passages(
-            part, [replace(passage, location=replace(passage.location, time=last.time)) for passage in cut]
-        )
+        covered = parts.of_source(write.tx, last.source, before=summary.through + 1) if cut else []
+        cut = [] if any(UNRECALLED in one.payload for one in covered) else cut
+        write.set_passages(part, [replace(one, location=replace(one.location, time=last.time)) for one in cut])
         return True
 
 

@@ -5,7 +5,7 @@ import re
 
 from memory_rag.chat.wire import readable
 from memory_rag.errors import InputError
-from memory_rag.messages import Media, Message
+from memory_rag.messages import MODEL_STATE, Media, Message
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
 MESSAGE_OVERHEAD = 5  # The role and the marks that a chat template puts around a message.
@@ -50,7 +50,7 @@ class Meter:
             tokens += sum(_media_tokens(media) for media in message.media)
         for call in message.tool_calls:
             tokens += _CALL_OVERHEAD + self.text(call.id) + self.text(call.name) + self.text(call.arguments)
-        return tokens + self.text(message.name or "")
+        return tokens + self.text(message.name or "") + self.text(str(message.metadata.get(MODEL_STATE, "")))
 
     def messages(self, messages: list[Message]) -> int:
         return sum(self.message(message) for message in messages)

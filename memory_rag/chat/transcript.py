@@ -17,11 +17,20 @@ _LARGEST_PAGE = 1024
 class Transcript(Protocol):
     """An ordered log of messages with a summary. Each method is atomic and safe between threads."""
 
-    def append(self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True) -> list[Message]:
+    def append(
+        self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True, since: int | None = None
+    ) -> list[Message]:
         """Store messages that have their id, turn and time, and return those stored, with their positions.
 
-        `skip_known` leaves out what `unseen` does. `recall=False` keeps these messages out of search.
+        `skip_known` leaves out what `unseen` does. `recall=False` keeps these messages out of search. `since` is the
+        `mark` at which their turn began: what has been forgotten after it is not stored again.
         """
+
+    def mark(self) -> int:
+        """The present moment, for `since`."""
+
+    def for_model(self) -> "Transcript":
+        """The same log without the messages that are withheld from models."""
 
     def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:
         """Swap the whole log for `messages`. Here `summary.through` counts how many of them it covers."""
@@ -38,8 +47,8 @@ class Transcript(Protocol):
 
     def summary(self) -> Summary | None: ...
 
-    def save_summary(self, summary: Summary, *, previous: Summary | None, recall: bool = True) -> bool:
-        """Store `summary`, unless the stored one is no longer `previous` or its last message has gone."""
+    def save_summary(self, summary: Summary, *, previous: Summary | None, since: int, recall: bool = True) -> bool:
+        """Store `summary`, unless the stored one is no longer `previous`, or a message has gone `since` a mark."""
 
 
 class RamTranscript:
@@ -49,10 +58,18 @@ class RamTranscript:
         self._max_messages = max_messages
         self._messages: list[Message] = []
         self._summary: Summary | None = None
-        self._last_position = 0
+        self._last_position = self._removals = 0
         self._lock = threading.RLock()
 
-    def append(self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True) -> list[Message]:
+    def mark(self) -> int:
+        return self._removals
+
+    def for_model(self) -> "RamTranscript":
+        return self
+
+    def append(
+        self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True, since: int | None = None
+    ) -> list[Message]:
         with self._lock:
             fresh = unseen(messages, self._messages) if skip_known else messages
             stored = [replace(message, position=at) for at, message in enumerate(fresh, self._last_position + 1)]
@@ -66,6 +83,7 @@ class RamTranscript:
         with self._lock:
             self._summary = summary and replace(summary, through=self._last_position + summary.through)
             self._messages = []
+            self._removals += 1
             self.append(messages)
 
     def count(self) -> int:
@@ -85,6 +103,7 @@ class RamTranscript:
         with self._lock:
             gone = [message for message in self._messages if message.turn == turn]
             self._messages = [message for message in self._messages if message.turn != turn]
+            self._removals += 1
             if gone and self._summary and position_of(gone[0]) <= self._summary.through:
                 self._summary = None
             return len(gone)
@@ -92,9 +111,11 @@ class RamTranscript:
     def summary(self) -> Summary | None:
         return self._summary
 
-    def save_summary(self, summary: Summary, *, previous: Summary | None, recall: bool = True) -> bool:
+    def save_summary(self, summary: Summary, *, previous: Summary | None, since: int, recall: bool = True) -> bool:
         with self._lock:
-            if self._summary != previous or not self.page(after=summary.through - 1, before=summary.through + 1):
+            if (self._summary, self._removals) != (previous, since) or not self.page(
+                after=summary.through - 1, before=summary.through + 1
+            ):
                 return False
             self._summary = summary
             return True
@@ -122,7 +143,7 @@ class MessageLog:
             self.started_turn = new_id()
             return self.started_turn
 
-    def append(self, checked: Sequence[Message], *, imported: bool = False) -> list[Message]:
+    def append(self, checked: Sequence[Message], *, imported: bool = False, since: int | None = None) -> list[Message]:
         """Store messages, and return them as stored. Those that are `imported` are stored only once."""
         if not checked:
             return []
@@ -130,7 +151,7 @@ class MessageLog:
             joins = checked[0].role != "user" and checked[0].turn is None
             turn = self.turn() if joins else self.started_turn
             complete = stamped(checked, turn=turn, started=self.started_turn is not None, imported=imported)
-            stored = self.transcript.append(complete, skip_known=imported, recall=self.recall)
+            stored = self.transcript.append(complete, skip_known=imported, recall=self.recall, since=since)
             self.started_turn = None
         return stored
 

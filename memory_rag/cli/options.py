@@ -70,6 +70,8 @@ def pairs(arguments: argparse.Namespace, given: list[str] | None) -> dict[str, l
     for key, equals, text in (pair.partition("=") for pair in given or ()):
         if not (key and equals):
             arguments.usage_error(f"{key + equals + text!r} is not KEY=VALUE")
+        if key[-1] in "<>!":
+            arguments.usage_error(f"{key + equals + text!r} is a comparison, and only KEY=VALUE is understood")
         is_json = re.fullmatch(
             r'true|false|null|0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]|"[^"\\\x00-\x1f]*"', text
         )

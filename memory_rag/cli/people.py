@@ -102,13 +102,14 @@ def forget(arguments: argparse.Namespace) -> None:
 
 def why(arguments: argparse.Namespace) -> None:
     """Explain why a query does not bring up a passage."""
+    from memory_rag.retrieval.why import is_name_of
+
     with open_memory(arguments) as memory:
         explanation = memory.why(
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
-        is_source = arguments.expect in (
-            *memory.sources(user=arguments.user),
-            *memory.conversations(user=arguments.user),
+        is_source = arguments.expect in memory.conversations(user=arguments.user) or any(
+            is_name_of(arguments.expect, name) for name in memory.sources(user=arguments.user)
         )
     if arguments.json:
         show_json(explanation)

@@ -48,6 +48,13 @@ def register(commands: Commands) -> None:
         metavar="TOKENS",
         help="for an answer's passages (default: 2000)",
     )
+    parser.add_argument(
+        "--pass-option",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a vendor's own option that a chat completion may pass on",
+    )
     parser.add_argument("--show-sources", action="store_true", help="end each chat completion with its sources")
     add_embedder(parser)
 
@@ -103,7 +110,12 @@ def _answering(arguments: argparse.Namespace) -> "Answering":
         with connect(None, None) as client:
             name = checked_name(arguments.model, "--model")
             upstream = Upstream(name, async_twin(client), context_length=arguments.context_length)
-    return Answering(upstream=upstream, memory_tokens=arguments.memory_tokens, show_sources=arguments.show_sources)
+    return Answering(
+        upstream=upstream,
+        memory_tokens=arguments.memory_tokens,
+        show_sources=arguments.show_sources,
+        pass_options=arguments.pass_option,
+    )
 
 
 def _require(extra: str, *modules: str) -> None:

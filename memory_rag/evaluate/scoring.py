@@ -162,7 +162,7 @@ class Scorer:
         return (
             len(self._ranking(hits)) >= deepest(*metrics.RANKS)
             and len(hits) >= deepest("passage_recall")
-            and len(_within(hits, deepest("span_recall"))) < len(hits)
+            and (not deepest("span_recall") or len(_within(hits, deepest("span_recall"))) < len(hits))
         )
 
 

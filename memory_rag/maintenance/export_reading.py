@@ -20,7 +20,7 @@ from memory_rag.records import Kind, SkipReason
 from memory_rag.store import scopes
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.files import FileState, Root, file_from_json, root_from_json
-from memory_rag.store.ledger.parts import SUMMARY_POSITION, Part, Source
+from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.text.chunking import Passage
 
 _MAX_LINE_BYTES = 12 * checks.MAX_DOCUMENT_CHARS + 1_000_000  # JSON may spell a character in 12 bytes.
@@ -67,6 +67,7 @@ class _SourceLine(_Strict):
     kind: Kind
     name: Name
     last_position: Number
+    recalled: bool = True
 
 
 class _PartLine(_Strict):
@@ -82,6 +83,7 @@ class _PartLine(_Strict):
     digest: str | None = None
     metadata: Annotated[dict[str, Any], AfterValidator(checks.checked_metadata)]
     payload: dict[str, Any]
+    withheld: bool = False
 
 
 class _PassageLine(_Strict):
@@ -150,6 +152,7 @@ class _Origin(_Strict):
 
 class _FactPayload(_Strict):
     origin: _Origin | None = None
+    also_from: list[_Origin] = []
     restated: list[Annotated[int, Field(gt=-6.2e16, lt=2.5e17, strict=True)]] = []
 
 
@@ -165,6 +168,7 @@ _LINE: TypeAdapter[_Line] = TypeAdapter(Annotated[_Line, Field(discriminator="ty
 class ReadSource:
     source: Source
     last_position: int
+    recalled: bool
     parts: list[tuple[Part, list[Passage]]] = field(default_factory=list)
     vectors: dict[str, bytes] = field(default_factory=dict)
 
@@ -225,11 +229,13 @@ class Export:
             case _SourceLine(), _:
                 if line.scope == (scopes.LOCAL if line.kind == "document" else scopes.SHARED):
                     raise ValueError(f"a {line.kind} cannot be {line.scope}")
-                return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position)
+                return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position, line.recalled)
             case _RootLine(), _:
                 return ReadRoot(line.scope, root_from_json(line.root.model_dump()))
             case _PartLine(), ReadSource():
                 item.parts.append((_part(line, item), []))
+                if self.header.version == 1:  # There, the last message says whether its session is recalled.
+                    item.recalled = not line.payload.get(UNRECALLED)
             case _PassageLine(), ReadSource(parts=[*_, _]):
                 self._add_passage(line, item)
             case _FileLine(), ReadRoot() if line.file.root == item.root.name:
@@ -282,6 +288,7 @@ def _part(line: _PartLine, item: ReadSource) -> Part:
         turn=line.turn,
         metadata=line.metadata,
         payload=line.payload,
+        withheld=line.withheld,
     )
     if item.parts and part.position <= item.parts[-1][0].position:
         raise ValueError("the parts are out of order")

@@ -16,7 +16,7 @@ from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Writer
 
 FORMAT = "memory-rag-export"
-VERSION = 1
+VERSION = 2
 
 Record = dict[str, Any]
 
@@ -57,7 +57,8 @@ def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally
     yield {"type": FORMAT, "version": VERSION, "embedder": embedder, "passage_size": passage_size}
     for source in parts.sources(tx, scope):
         described = {"scope": source.scope, "kind": source.kind, "name": source.name}
-        yield {"type": "source", **described, "last_position": parts.last_position(tx, source)}
+        state = {"last_position": parts.last_position(tx, source), "recalled": parts.is_recalled(tx, source)}
+        yield {"type": "source", **described, **state}
         for page in _pages(tx, source):
             tally.add(page)
             yield from _part_records(tx, page)
@@ -88,6 +89,7 @@ def _part_record(part: Part) -> Record:
         "digest": part.digest,
         "metadata": part.metadata,
         "payload": part.payload,
+        "withheld": part.withheld or None,
     }
     return {key: value for key, value in record.items() if value is not None}
 

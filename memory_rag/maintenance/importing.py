@@ -63,9 +63,7 @@ class _Import:
         for at in range(0, len(self._answers), 100):
             with self._ledger.write() as tx:
                 answers = parts.with_ids(tx, self._answers[at : at + 100])
-                derived.leave_recall(
-                    tx, [one.id for one in answers if not derived.tie(tx, one, rests_on(as_message(one)))]
-                )
+                derived.leave_recall(tx, [one.id for one in answers if derived.tie(tx, one, rests_on(as_message(one)))])
         return self._tally.counts()
 
     def _settle(self, tx: Transaction, header: Header) -> int | None:
@@ -116,6 +114,8 @@ class _Import:
         new = list(_unseen(tx, source, present, item))
         parts.insert(tx, [part for part, _ in new])
         parts.skip_to(tx, source, item.last_position)
+        if not present and not item.recalled:
+            parts.set_recalled(tx, source, False)
         write.add_passages([(part.id, passage) for part, cut in new for passage in cut])
         self._tally.add(part for part, _ in new)
         if source.kind == "fact":

@@ -23,6 +23,8 @@ class Completion:
     output_tokens: int | None
     hidden_opening: bool
     """Whether reasoning came first with only its closing tag, as it does when the chat template holds the other."""
+    state: dict[str, Any]
+    """What the server wants back with the tool calls: `fields` of the message, and of each call by its id."""
 
 
 @dataclass
@@ -31,6 +33,8 @@ class _PartialCall:
     index: object
     name: str = ""
     arguments: str = ""
+    extra_content: object = None
+    """Gemini's thought signature."""
 
 
 class Assembler:
@@ -49,6 +53,7 @@ class Assembler:
         self._latest: dict[object, _PartialCall] = {}
         self._finish_reason: str | None = None
         self._refused = False
+        self._reasoning: dict[str, Any] = {}
         self._usage: Mapping[str, Any] = {}
 
     def add(self, chunk: Mapping[str, Any]) -> str:
@@ -62,6 +67,9 @@ class Assembler:
         delta = choice["message"] if whole else choice.get("delta") or {}
         self._finish_reason = choice.get("finish_reason") or self._finish_reason or ("stop" if whole else None)
         self._refused |= bool(delta.get("refusal"))
+        for key, kind in (("reasoning_content", str), ("reasoning_details", list)):  # DeepSeek's, OpenRouter's.
+            if isinstance(delta.get(key), kind):
+                self._reasoning[key] = self._reasoning.get(key, kind()) + delta[key]
         for number, call in enumerate(delta.get("tool_calls") or ()):
             self._add_call(call, number if whole else call.get("index"))
         text = storable(_text_of(delta.get("content") or delta.get("refusal")))
@@ -81,7 +89,13 @@ class Assembler:
             id_ = storable(call.id) if usable else f"call_{uuid.uuid4().hex[:12]}"
             name = storable(call.name).strip()[:200] or "unnamed"
             calls[id_] = ToolCall(id=id_, name=name, arguments=storable(call.arguments) or "{}")
+        signed = {
+            id_: {"extra_content": one.extra_content}
+            for id_, one in zip(calls, self._calls, strict=True)
+            if one.extra_content
+        }
         return Completion(
+            state={"fields": self._reasoning, "calls": signed} if calls and (self._reasoning or signed) else {},
             text=text,
             tool_calls=tuple(calls.values()),
             finish_reason="content_filter" if self._refused else self._finish_reason,
@@ -103,6 +117,7 @@ class Assembler:
         function = delta.get("function") or {}
         name, arguments = function.get("name") or "", function.get("arguments") or ""
         call.id = call.id or id_
+        call.extra_content = delta.get("extra_content") or call.extra_content
         call.name += "" if name == call.name else name
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
 

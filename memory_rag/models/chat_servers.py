@@ -12,22 +12,36 @@ CAUTIOUS_WINDOW = 4096  # Ollama's default. It drops what does not fit, and says
 
 # Hosted models only, first match wins: an open model's window depends on how its server was started.
 _KNOWN = (
-    (r"gpt-5(\.\d+)?-chat", 128_000),
-    (r"gpt-5", 272_000),
+    (r"gpt-[5-9](\.\d+)?-chat", 128_000),
+    (r"gpt-[5-9]", 272_000),
     (r"gpt-4\.1", 1_000_000),
     (r"(chat)?gpt-4o|gpt-4-turbo|gpt-4\.5|gpt-4-(1106|0125)|o1-(mini|preview)", 128_000),
     (r"gpt-4\b", 8192),
     (r"gpt-3\.5-turbo", 16_385),
     (r"o[134]\b|claude-", 200_000),
+    (r"deepseek-(chat|reasoner)$|grok-[3-9]", 128_000),
     (r"gemini-.*(pro|flash)", 1_000_000),
 )
 _SIZE_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
-    r"|exceeds? (the )?[\w' ]{0,30}context (size|length|window)|context (size|length|window) [\w ]{0,20}exceeded",
+    "|".join(
+        (
+            r"context_length_exceeded|exceed_context_size|ContextWindowExceeded",  # OpenAI, llama.cpp, LiteLLM
+            r"maximum (context|prompt|input|allowed) length",  # vLLM, DeepSeek, Mistral, OpenRouter, xAI, SGLang
+            r"(prompt|input) (is )?too long",  # Anthropic, Bedrock, Ollama
+            r"(input|prompt) token count.{0,30}exceeds",  # Gemini, GitHub Copilot
+            r"(exceeds?|(longer|greater) than) (the )?[\w' ]{0,30}context (size|length|window|limit)",  # Together
+            r"context (size|length|window) [\w ]{0,20}exceeded|reduce the length of the messages",  # Groq
+            r"exceeded model token limit|range of input length",  # Kimi, Qwen
+            r"tokens.{0,30}max_new_tokens.{0,10}must be",  # Text Generation Inference
+        )
+    ),
     re.IGNORECASE,
 )
-_STATED_SIZE = re.compile(r"(?:'n_ctx': |maximum context length is |tokens > )(\d{3,})")
+_STATED_SIZE = re.compile(
+    r"""(?:n_ctx\\*['"]: ?|maximum (?:context|prompt) length is |tokens > |tokens allowed \(?"""
+    r"|context (?:size|length) \(|token limit: |should be \[1, )(\d{3,})"
+)
 
 Body = dict[str, Any]
 
@@ -92,6 +106,12 @@ def _no_tools_in_place_of_none(body: Body) -> Body:
     return _without(_without(body, "tool_choice"), "tools") if body.get("tool_choice") == "none" else body
 
 
+def _with_reasoning(body: Body) -> Body:
+    """DeepSeek wants the field on each of the assistant's messages. It is kept only with tool calls."""
+    blank = {"reasoning_content": ""}
+    return body | {"messages": [blank | one if one["role"] == "assistant" else one for one in body["messages"]]}
+
+
 def _alternating(body: Body) -> Body:
     merged: list[Body] = []
     for message in body["messages"]:
@@ -121,7 +141,9 @@ _MENDS = (
     _dropping("response_format"),
     _Mend(("tool_choice",), _no_tools_in_place_of_none),
     _Mend(("must alternate",), _alternating),
+    _Mend(("must be passed back", "reasoning_content is missing", "missing `reasoning_content`"), _with_reasoning),
 )
+_UNSUPPORTED = re.compile(r"support|unknown|unrecogni[sz]ed|not (permitted|allowed)|must alternate|passed back|instead")
 _OUT_OF_RANGE = ("above_max", "below_min", "must be between", "less than or equal", "greater than or equal")
 
 
@@ -137,10 +159,15 @@ class Quirks:
                 body = mend.apply(body)
         return body
 
-    def learn(self, refusal: RefusalError, sent: Body) -> bool:
-        """Whether the refusal of `sent` points to a mend that changes it. A bad value is the caller's to mend."""
+    def learn(self, refusal: RefusalError, sent: Body, *, strictly: bool = False) -> bool:
+        """Whether the refusal of `sent` points to a mend that changes it. A bad value is the caller's to mend.
+
+        `strictly` is for requests of many clients: one client's mistake must not change what the others get.
+        """
         said = str(refusal.error).lower()
         if refusal.status not in (400, 422, 500) or any(sign in said for sign in _OUT_OF_RANGE):
+            return False
+        if strictly and not _UNSUPPORTED.search(said):
             return False
         if refusal.error.get("param") == "max_tokens":
             said += " max_completion_tokens"

@@ -1,6 +1,7 @@
 """What an embedder is, and the wrapper that checks what one returns."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -10,6 +11,17 @@ from numpy.typing import NDArray
 from memory_rag.errors import EmbedderError, InputError, MemoryRagError
 
 Vectors = NDArray[np.float32]
+
+_REPRESENT = "Represent this sentence for searching relevant passages: "
+_INSTRUCT = "Instruct: Given a question, retrieve passages that answer it\nQuery: "
+_CARD_PREFIXES = (
+    (r"e5.*instruct|qwen3-embedding|gte-qwen", (_INSTRUCT, "")),
+    (r"\be5\b", ("query: ", "passage: ")),
+    (r"arctic-embed(2|.*v2)", ("query: ", "")),
+    (r"\bbge\b.*\ben\b|^bge-large(:|$)|mxbai-embed-large|arctic-embed", (_REPRESENT, "")),
+    (r"nomic-embed-text|modernbert-embed", ("search_query: ", "search_document: ")),
+    (r"embeddinggemma", ("task: search result | query: ", "title: none | text: ")),
+)
 
 _RELATED = 0.40
 _QUESTIONS = ("Who painted the ceiling of the chapel?", "How do I renew a driving licence?")
@@ -91,6 +103,20 @@ class CheckedEmbedder:
             raise EmbedderError(f"The embedder {self.name} returned NaN or infinity.")
         unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return unit
+
+
+def card_prefixes(model: str) -> tuple[str, str] | None:
+    """The prefixes for queries and for passages that a model's card asks for. Few models declare them."""
+    name = model.lower().removeprefix("openai:").rpartition("/")[2]
+    return next((prefixes for pattern, prefixes in _CARD_PREFIXES if re.search(pattern, name)), None)
+
+
+@functools.cache
+def cores() -> int:
+    """How many this process may use. A container's limit is often far below the machine's count."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 def wrong_size(name: str, returned: int, stored: int) -> WrongEmbedderError:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from memory_rag.errors import EmbedderError
-from memory_rag.models.embedder import Vectors
+from memory_rag.models.embedder import Vectors, cores
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # A later upload must not change the vectors of a store.
 _WINDOW = 256
 _BATCH_TOKENS = 384  # Larger batches fall out of the processor's cache.
 _BULK = 32
@@ -54,9 +55,9 @@ class MiniLM:
         tokens = [_within_window(_tokenize(text)) for text in texts]
         batches = list(_batches(tokens))
         # One batch on each core beats all cores on one batch, but a lone query wants them all.
-        workers = min(_cores(), len(batches)) if len(texts) >= _BULK else 1
+        workers = min(cores(), len(batches)) if len(texts) >= _BULK else 1
         with _loading:
-            session = _session(os.getpid(), 1 if workers > 1 else min(_cores(), 4))
+            session = _session(os.getpid(), 1 if workers > 1 else min(cores(), 4))
         vectors = np.empty((len(texts), _SIZE), dtype=np.float32)
 
         def embed(batch: list[int]) -> None:
@@ -103,10 +104,6 @@ def _mean_pooled(session: Any, rows: list[list[int]]) -> Vectors:
     return unit
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @functools.cache
 def _tokenizer() -> Any:
     from tokenizers import Tokenizer
@@ -134,7 +131,7 @@ def _session(process: int, threads: int) -> Any:
 
 
 def _loaded(name: str, load: Callable[[str], Any], *, again: bool = False) -> Any:
-    path = model_file(_REPOSITORY, name, again=again)
+    path = model_file(name, again=again)
     try:
         return load(str(path))
     except Exception as error:  # Neither library has an error class for a damaged file.
@@ -143,30 +140,26 @@ def _loaded(name: str, load: Callable[[str], Any], *, again: bool = False) -> An
     return _loaded(name, load, again=True)
 
 
-def model_file(repository: str, name: str, *, again: bool = False) -> Path:
+def model_file(name: str, *, again: bool = False) -> Path:
     """The file's place in the hub's cache. It is downloaded if it is missing, or `again` because it is damaged."""
-    cached = None if again else _cached(repository, name)
+    cached = None if again else _cached(name)
     if cached:
         return cached
     from huggingface_hub import hf_hub_download
 
-    log.info("Downloading %s of %s", name, repository)
+    log.info("Downloading %s of %s", name, _REPOSITORY)
     try:
-        return Path(hf_hub_download(repository, name, force_download=again))
+        return Path(hf_hub_download(_REPOSITORY, name, revision=_REVISION, force_download=again))
     except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
         raise EmbedderError(
-            f"Could not download {name} of {repository} from the Hugging Face hub ({type(error).__name__}). "
+            f"Could not download {name} of {_REPOSITORY} from the Hugging Face hub ({type(error).__name__}). "
             "Check the network and try again, or search by keyword only: embedder=None, --embedder none."
         ) from error
 
 
-def _cached(repository: str, name: str) -> Path | None:
+def _cached(name: str) -> Path | None:
     # Reads the documented cache layout: importing the hub client would add a third of a second to each start.
     home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
-    folder = cache / f"models--{repository.replace('/', '--')}"
-    try:
-        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / name
-    except OSError:
-        return None
+    path = cache / f"models--{_REPOSITORY.replace('/', '--')}" / "snapshots" / _REVISION / name
     return path if path.is_file() else None

@@ -2,11 +2,13 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
+from memory_rag.checks import is_loopback
 from memory_rag.errors import ModelError
 
 if TYPE_CHECKING:
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 
 Client: TypeAlias = "openai.OpenAI | openai.AsyncOpenAI"
 
+AnyClient = TypeVar("AnyClient", bound=Client)
+
+_loading = threading.Lock()
 _OPENAI_URL = "https://api.openai.com/v1"
 _NO_KEY = "no-key"  # The SDK insists on one, and local servers ignore it.
 _LONGEST_DETAIL = 300
@@ -37,6 +42,7 @@ class RefusalError(ModelError):
 
 def connect(base_url: str | None, api_key: str | None) -> "openai.OpenAI":
     """A client for the server that the arguments name, else OPENAI_BASE_URL and OPENAI_API_KEY, else OpenAI."""
+    import httpx2
     import openai
 
     url = base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL
@@ -45,14 +51,38 @@ def connect(base_url: str | None, api_key: str | None) -> "openai.OpenAI":
         raise ModelError("No API key for OpenAI. Set OPENAI_API_KEY, or name your own server in OPENAI_BASE_URL.")
     if not (key.isascii() and key.isprintable()):
         raise ModelError("The API key holds characters that no key has. Check OPENAI_API_KEY or api_key=.")
-    return openai.OpenAI(base_url=url, api_key=key or _NO_KEY)
+    http = openai.DefaultHttpxClient(transport=httpx2.HTTPTransport(proxy=_proxy_for(url)))
+    return loaded(openai.OpenAI(base_url=url, api_key=key or _NO_KEY, http_client=http))
 
 
 def async_twin(client: "openai.OpenAI") -> "openai.AsyncOpenAI":
     """An asynchronous client for the server of one that `connect` made. It belongs to one event loop."""
+    import httpx2
     import openai
 
-    return openai.AsyncOpenAI(base_url=client.base_url, api_key=client.api_key)
+    http = openai.DefaultAsyncHttpxClient(transport=httpx2.AsyncHTTPTransport(proxy=_proxy_for(str(client.base_url))))
+    return loaded(openai.AsyncOpenAI(base_url=client.base_url, api_key=client.api_key, http_client=http))
+
+
+def loaded(client: AnyClient) -> AnyClient:
+    """The SDK imports its parts on first use, and two threads that do so at once can deadlock."""
+    with _loading:
+        _ = client.chat.completions, getattr(client, "embeddings", None)
+    return client
+
+
+def _proxy_for(url: str) -> str | None:
+    """The environment's proxy. Text for a server on this machine never goes through one."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies, parts = getproxies(), urlsplit(url)
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    scheme, _, address = proxy.rpartition("://")
+    if scheme not in ("", "http", "https", "socks", "socks5", "socks5h"):
+        raise ModelError(f"A {scheme} proxy cannot be used. Name an http or socks5 one in ALL_PROXY and HTTPS_PROXY.")
+    return f"{'socks5' if scheme == 'socks' else scheme or 'http'}://{address}"
 
 
 def in_process(handle: "Callable[[httpx2.Request], httpx2.Response]") -> "tuple[openai.OpenAI, openai.AsyncOpenAI]":
@@ -97,6 +127,8 @@ def explained(client: Client) -> Iterator[None]:
 
 def refusal(client: Client, body: object, status: int | None = None) -> RefusalError:
     """The error for what a server said, with a status or in the body of a 200."""
+    if isinstance(body, list) and body and isinstance(body[0], Mapping):  # Gemini wraps its error in a list.
+        body = body[0].get("error", body[0])
     error = body if isinstance(body, Mapping) else {"message": str(body)}
     detail = " ".join(str(error.get("message") or error.get("detail") or error).split())
     if status == 401:  # Servers quote the key, whole or in part.

@@ -5,7 +5,8 @@ import os
 from typing import TYPE_CHECKING
 
 from memory_rag.errors import EmbedderError
-from memory_rag.models.openai_client import connect, explained
+from memory_rag.models.embedder import card_prefixes
+from memory_rag.models.openai_client import RefusalError, connect, explained
 
 if TYPE_CHECKING:
     import openai
@@ -32,17 +33,34 @@ class OpenAIEmbedder:
         self.base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         self._api_key = api_key
         self.min_similarity = min_similarity
+        card = card_prefixes(model)
+        self.query_prefix, self.passage_prefix = card and card[0], card and card[1]
+        self._batch = 2_048
 
     def fits(self, text: str) -> bool:
-        return len(text.encode()) <= _INPUT_BYTES
+        return len(f"{self.passage_prefix or ''}{text}".encode()) <= _INPUT_BYTES
 
     def embed_query(self, text: str) -> list[float]:
-        return self.embed_documents([text])[0]
+        return self._embed([text], self.query_prefix)[0]
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        inputs = [text.encode()[:_INPUT_BYTES].decode(errors="ignore") or " " for text in texts]
-        step = min(2_048, _REQUEST_BYTES // max((len(text.encode()) for text in inputs), default=1))
-        return [vector for at in range(0, len(inputs), step) for vector in self._request(inputs[at : at + step])]
+        return self._embed(texts, self.passage_prefix)
+
+    def _embed(self, texts: list[str], prefix: str | None) -> list[list[float]]:
+        inputs = [f"{prefix or ''}{text}".encode()[:_INPUT_BYTES].decode(errors="ignore") or " " for text in texts]
+        step = min(self._batch, _REQUEST_BYTES // max((len(text.encode()) for text in inputs), default=1))
+        vectors: list[list[float]] = []
+        while batch := inputs[len(vectors) : len(vectors) + step]:
+            try:
+                vectors += self._request(batch)
+            except (
+                RefusalError
+            ) as error:  # Servers take from 10 to 2,048 inputs at once, and word the refusal as they like.
+                if len(batch) == 1 or error.status not in (400, 413, 422):
+                    raise
+                step = len(batch) // 2
+        self._batch = step if step < len(inputs) else self._batch
+        return vectors
 
     def _request(self, inputs: list[str]) -> list[list[float]]:
         with explained(self._client):

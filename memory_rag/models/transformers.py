@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 import threading
 from os import PathLike
 from pathlib import Path
@@ -10,11 +11,20 @@ from typing import Any
 import numpy as np
 
 from memory_rag.errors import EmbedderError, ModelError, missing_extra
-from memory_rag.models.embedder import Vectors
+from memory_rag.models.embedder import Vectors, card_prefixes, cores
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
-_ENGLISH_VOCABULARIES = (30_522, 30_527)  # Those of English BERT and MPNet.
+_IMPLICIT = re.compile(r"\be5\b(?!.*instruct)|\bbge\b.*\ben\b")  # Stores do not record the prefixes of these models.
+_TRANSLATIONS = (
+    ("The dog sleeps in the garden.", "Tomorrow it will rain heavily.", "My sister bought a red car."),
+    ("A puppy is napping on the lawn.", "A downpour is forecast.", "She purchased a crimson vehicle."),
+    ("Собака спит в саду.", "Завтра будет сильный дождь.", "Моя сестра купила красную машину."),
+    ("狗在花园里睡觉。", "明天会下大雨。", "我姐姐买了一辆红色的汽车。"),
+    ("Der Hund schläft draußen.", "Morgen regnet es kräftig.", "Meine Schwester hat einen roten Wagen gekauft."),
+    ("Le chien dort dans le jardin.", "Demain il pleuvra beaucoup.", "Ma sœur a acheté une voiture rouge."),
+)
+"""Three sentences, the same in other English words, and the same in other languages."""
 
 _lock = threading.RLock()  # Their tokenizers change their own settings on each call.
 
@@ -22,8 +32,7 @@ _lock = threading.RLock()  # Their tokenizers change their own settings on each 
 class SentenceTransformerEmbedder:
     """Any sentence-transformers model, by hub name or folder. It runs on a GPU where there is one.
 
-    The prefixes default to the prompts in the model's configuration, or to those that E5 and English BGE
-    models are trained with but do not declare.
+    The prefixes default to those that the model's card asks for, or to the prompts in its configuration.
     """
 
     def __init__(
@@ -41,15 +50,25 @@ class SentenceTransformerEmbedder:
             str(folder.resolve()) if folder.is_dir() else f"sentence-transformers/{model}" if short else str(model)
         )
         self.device = device
-        self.query_prefix, self.passage_prefix = query_prefix, passage_prefix
+        self._english_only: bool | None = None
+        card = None if _IMPLICIT.search(self.name.lower().rpartition("/")[2]) else card_prefixes(self.name)
+        self.query_prefix = card[0] if card and query_prefix is None else query_prefix
+        self.passage_prefix = card[1] if card and passage_prefix is None else passage_prefix
         self.min_similarity = min_similarity
 
     @property
     def english_only(self) -> bool:
-        return getattr(self._model.tokenizer, "vocab_size", None) in _ENGLISH_VOCABULARIES
+        """Whether it matches English sentences to their paraphrases far better than to any of their translations."""
+        if self._english_only is None:
+            english, *others = (self.embed_documents(list(sentences)) for sentences in _TRANSLATIONS)
+            paraphrases, *translations = (_margin(english, other) for other in others)
+            self._english_only = max(translations) < 0.8 * paraphrases
+        return self._english_only
 
     def fits(self, text: str) -> bool:
         with _lock:
+            if not callable(self._model.tokenizer):  # A static model reads any length.
+                return True
             ids = self._model.tokenizer(self._prefixes[1] + text, verbose=False)["input_ids"]
             return len(ids) <= (self._model.max_seq_length or len(ids))
 
@@ -69,20 +88,22 @@ class SentenceTransformerEmbedder:
         with _lock:
             return _load("SentenceTransformer", self.name, self.device, EmbedderError)
 
-    @functools.cached_property
+    @property
     def _prefixes(self) -> tuple[str, str]:
-        declared, words = self._model.prompts, self.name.lower().rsplit("/", 1)[-1].split("-")
-        query, passage = "", ""
-        if "e5" in words and "instruct" not in words:
-            query, passage = "query: ", "passage: "
-        elif "bge" in words and "en" in words:
-            query = "Represent this sentence for searching relevant passages: "
+        declared, implicit = self._model.prompts, _IMPLICIT.search(self.name.lower().rpartition("/")[2])
+        query, passage = (implicit and card_prefixes(self.name)) or ("", "")
         query = declared.get("query") or query
         passage = declared.get("document") or declared.get("passage") or passage
         return (
             query if self.query_prefix is None else self.query_prefix,
             passage if self.passage_prefix is None else self.passage_prefix,
         )
+
+
+def _margin(these: Vectors, those: Vectors) -> float:
+    """How much closer each vector is to its own counterpart than to the others."""
+    cosines = these @ those.T / np.outer(np.linalg.norm(these, axis=1), np.linalg.norm(those, axis=1))
+    return float(np.diag(cosines).mean() - cosines.mean())
 
 
 def cross_encode(query: str, texts: list[str]) -> Vectors:
@@ -99,10 +120,15 @@ def _load(kind: str, name: str, device: str | None, failure: type[Exception]) ->
     if importlib.util.find_spec("sentence_transformers") is None:
         raise failure(str(missing_extra(f"The model {name}", "sentence-transformers")))
     import sentence_transformers
+    import torch
     import transformers
 
     transformers.logging.disable_progress_bar()
-    build = getattr(sentence_transformers, kind)
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))
+    on_cpu = (device or sentence_transformers.util.get_device_name()) == "cpu"  # Most only emulate 16-bit numbers.
+    build = functools.partial(
+        getattr(sentence_transformers, kind), model_kwargs={"dtype": torch.float32} if on_cpu else None
+    )
     try:
         try:
             return build(name, device=device, local_files_only=True)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, checked_text, checked_time
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.records import Fact, Hit, Location, Origin, content_hash
-from memory_rag.store.ledger import derived, parts
+from memory_rag.store.ledger import derived, erasures, parts
 from memory_rag.store.ledger.parts import Part, Source
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
@@ -24,6 +24,8 @@ class Statement:
     """None keeps those of the version before."""
     time: datetime
     origin: Origin | None
+    since: int | None = None
+    """The change number at which a model began to draw it from the user's words."""
 
     @classmethod
     def checked(cls, text: object, topics: Iterable[str] | None, time: object, origin: object) -> "Statement":
@@ -84,9 +86,10 @@ def as_hit(fact: Fact) -> Hit:
     return Hit(text=fact.text, source=fact.key or fact.id, location=place, kind="fact", id=fact.id)
 
 
-def origin_of(part: Part) -> Origin | None:
-    origin = part.payload.get("origin")
-    return Origin(session=origin["session"], message=origin["message"]) if origin else None
+def origins_of(part: Part) -> list[Origin]:
+    """Every message that stated this version."""
+    stored = filter(None, [part.payload.get("origin"), *part.payload.get("also_from", ())])
+    return [Origin(session=origin["session"], message=origin["message"]) for origin in stored]
 
 
 def _origin_to_json(origin: Origin) -> dict[str, str]:
@@ -100,7 +103,7 @@ def as_fact(part: Part) -> Fact:
         key=part.metadata.get("key"),
         time=part.time.astimezone(UTC),
         topics=tuple(part.metadata.get("topics", ())),
-        origin=origin_of(part),
+        origin=origins_of(part)[0] if "origin" in part.payload else None,
         superseded_at=part.superseded_at,
     )
 
@@ -109,6 +112,8 @@ def _add_version(
     write: Write, source: Source, uid: str, key: str | None, statement: Statement, cut: list[Passage]
 ) -> Fact:
     tx, time = write.tx, statement.time
+    if erasures.since(tx, statement.since, source.scope, statement.origin.session if statement.origin else None):
+        raise InputError("What the fact was drawn from has been forgotten meanwhile.")
     versions = sorted(parts.of_source(tx, source), key=lambda version: (version.time, version.position))
     key = key or next((version.metadata["key"] for version in versions if "key" in version.metadata), None)
     before = next((version for version in reversed(versions) if version.time <= time), None)
@@ -152,6 +157,9 @@ def _add_version(
 def _restate(write: Write, twin: Part, key: str | None, statement: Statement) -> Fact:
     topics = dict.fromkeys([*twin.metadata.get("topics", ()), *(statement.topics or ())])
     part = _stated_at(replace(twin, metadata=_metadata(key, topics)), sorted({*_stated(twin), statement.time}))
+    if statement.origin and statement.origin not in origins_of(twin):
+        also = [*part.payload.get("also_from", ()), _origin_to_json(statement.origin)]
+        part = replace(part, payload=part.payload | {"also_from": also})
     if (part.time, part.metadata) == (twin.time, twin.metadata):
         parts.update(write.tx, part)
     else:

@@ -1,10 +1,10 @@
 """Forgetting by user, document, session or fact."""
 
 from memory_rag.errors import InputError
-from memory_rag.people.facts import origin_of
+from memory_rag.people.facts import origins_of
 from memory_rag.records import Counts, Origin
 from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, files, parts
+from memory_rag.store.ledger import derived, erasures, files, parts
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Ledger, Transaction
 
@@ -15,6 +15,7 @@ def forget(ledger: Ledger, user: str | None, source: str | None, session: str | 
         raise InputError("Say what to forget: user=, source=, session= or fact=.")
     scope = scopes.personal(user)
     with ledger.write() as tx:
+        stated: list[Part] = []
         if source is not None:
             doomed = _documents(tx, scopes.for_documents(user), source) if session is None and fact is None else []
         elif fact is not None:
@@ -23,12 +24,18 @@ def forget(ledger: Ledger, user: str | None, source: str | None, session: str | 
             doomed = _session(tx, scope, session)
         else:
             doomed = _everything(tx, scope)
-        return derived.remove(tx, doomed, redact_in=scopes.writable(user))
+        if fact is not None:
+            stated = [one for part in doomed for origin in origins_of(part) for one in _turn_of(tx, scope, origin)]
+        whole = source is None and fact is None
+        erasures.note(tx, "all" if whole else "some", scope, session if whole else None)
+        summaries = derived.withdraw(tx, doomed, stated=stated, redact_in=scopes.writable(user))
+        return derived.remove(tx, [*doomed, *summaries])
 
 
 def withhold(ledger: Ledger, user: str | None, origin: Origin) -> None:
+    """Keep a turn from every model. A request to forget repeats what is to be forgotten."""
     with ledger.write() as tx:
-        derived.leave_recall(tx, [message.id for message in _turn_of(tx, scopes.personal(user), origin)])
+        derived.remove(tx, derived.withdraw(tx, [], stated=_turn_of(tx, scopes.personal(user), origin)))
 
 
 def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
@@ -46,24 +53,18 @@ def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
 
 def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
     source = parts.find_source(tx, scope, "message", session)
-    said = parts.of_source(tx, source) if source and not parts.drop_if_empty(tx, source) else []
-    return [*said, *derived.facts_from(tx, scope, session)]
+    return [*(_emptied(tx, source) if source else []), *derived.facts_from(tx, scope, session)]
 
 
 def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Part]:
-    """A current fact goes with its history. The turns that stated it stay in their transcripts but leave recall."""
+    """A current fact goes with its history, and an old version alone."""
     doomed = parts.with_uids(tx, scope, "fact", [uid])
     if not doomed and (keyed := parts.find_source(tx, scope, "fact", uid)):
         versions = [fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata]
         doomed = sorted(versions, key=lambda fact: fact.superseded_at is not None)
     if session is not None:
         doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
-    if doomed and doomed[0].superseded_at is None:
-        doomed = parts.of_source(tx, doomed[0].source)
-    origins = filter(None, map(origin_of, doomed))
-    said = [message for origin in origins for message in _turn_of(tx, scope, origin)]
-    derived.leave_recall(tx, [message.id for message in said])
-    return [*doomed, *derived.summaries_of(tx, said)]
+    return parts.of_source(tx, doomed[0].source) if doomed and doomed[0].superseded_at is None else doomed
 
 
 def _turn_of(tx: Transaction, scope: str, origin: Origin) -> list[Part]:
@@ -76,5 +77,10 @@ def _turn_of(tx: Transaction, scope: str, origin: Origin) -> list[Part]:
 def _everything(tx: Transaction, scope: str) -> list[Part]:
     for _, root in files.roots(tx, scope):
         files.drop_root(tx, scope, root.name)
-    sources = [source for source in parts.sources(tx, scope) if not parts.drop_if_empty(tx, source)]
-    return [part for source in sources for part in parts.of_source(tx, source)]
+    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
+
+
+def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:
+    """The parts of a source that is to go whole, name and all."""
+    parts.set_recalled(tx, source, True)
+    return [] if parts.drop_if_empty(tx, source) else parts.of_source(tx, source)

@@ -1,7 +1,7 @@
 """BM25 for passages and for their whole sources, with statistics from the caller's scopes alone."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,20 +26,22 @@ class Matches:
     """By source number."""
     coverage: Floats
     """The share of the query's terms that a row holds, weighted by their rarity."""
+    on_subject: Mask
+    """The rows that hold a word of the query's subject."""
     exact: Ints
     """The rows that hold a rare code from the query, or a rare word in another script."""
     postings: list[tuple[float, Ints, Ints]] = field(default_factory=list)
     """For each term: its weight in messages, the rows that hold it, and how often each does."""
 
 
-def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Matches]:
+def match(catalogs: Sequence[Catalog], terms: Mapping[str, float], subject: Set[str]) -> list[Matches]:
     """Score the catalogs as one collection. `terms` gives each query term's weight in messages."""
     passages = sum(map(len, catalogs))
     sources = sum(int(np.count_nonzero(catalog.source_length)) for catalog in catalogs)
     characters = sum(float(catalog.source_length.sum()) for catalog in catalogs)
     results = [
-        Matches(_zeros(len(catalog)), _zeros(len(catalog.source_length)), _zeros(len(catalog)), catalog.ids[:0])
-        for catalog in catalogs
+        Matches(_zeros(size), _zeros(len(catalog.source_length)), _zeros(size), _zeros(size) > 0, catalog.ids[:0])
+        for catalog, size in zip(catalogs, map(len, catalogs), strict=True)
     ]
     total = 0.0
     for family, weight in {forms(term): weight for term, weight in terms.items()}.items():
@@ -51,10 +53,12 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float]) -> list[Match
             continue
         by_source = [np.bincount(c.source[rows], counts) for c, (rows, counts) in zip(catalogs, postings, strict=True)]
         source_idf = _idf(sum(map(np.count_nonzero, by_source)), sources)
-        rare = is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
+        on_subject = not subject.isdisjoint(family)
+        rare = on_subject and is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
         for catalog, result, (rows, counts), summed in zip(catalogs, results, postings, by_source, strict=True):
             saturated = _saturated(counts, catalog.length[rows], characters / passages, K1, B)
             result.coverage[rows] += idf
+            result.on_subject[rows] |= on_subject
             result.postings.append((weight * idf, rows, counts))
             holders = np.flatnonzero(summed)
             lengths = catalog.source_length[holders]

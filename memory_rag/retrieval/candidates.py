@@ -54,7 +54,7 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
     terms, vectors, depth = intent.terms, intent.meaning.vectors if intent.meaning else {}, max(depth, DEPTH)
 
     def by_words() -> list[tuple[bm25.Matches, Ints]]:
-        matches = zip(searched, bm25.match(view.catalogs, terms), strict=True)
+        matches = zip(searched, bm25.match(view.catalogs, terms, intent.subject), strict=True)
         return [(words, _best_worded(catalog, mask, words, depth)) for (catalog, mask), words in matches]
 
     # Chroma answers without Python's lock, so the words are matched meanwhile.

@@ -38,6 +38,8 @@ class Intent:
     query: Query
     terms: dict[str, float]
     """Each term with its weight in messages."""
+    subject: set[str]
+    """The terms that say what it is about: not those of a date, nor another language's "the" and "in"."""
     meaning: Meaning | None
     degraded: str | None
     """Why there is no `meaning`, where there should be one."""
@@ -70,8 +72,12 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
         first_terms = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
         period = _period(view.tx, query, view.catalogs[0]) if view.catalogs and by_words else None
     speakers = tuple(name for term in found for name, first in first_terms.items() if first == [term])
-    dated = {*found} & {*words.terms(dates.phrase(query.text, query.now))} if period else set()
-    subject = {*found} - dated - {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))}
+    dated = (
+        {*found} & {*words.terms(dates.phrase(query.text, query.now) or questions.last_talk(query.text))}
+        if period
+        else set()
+    )
+    subject = {*found} - dated - words.function_terms(query.text)
     meaning, degraded = None, None
     try:
         meaning = _meaning(embedding, query, speakers)
@@ -82,13 +88,16 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
     return Intent(
         query=query,
         terms={term: _DATE_WORDS if term in dated else 1.0 for term in found if by_words},
+        subject=subject,
         meaning=meaning,
         degraded=degraded,
         speakers=speakers,
         period=period,
         personal=bool(view.catalogs) and questions.is_personal(query.text),
         asks_when=by_words and questions.asks_when(query.text),
-        no_subject=by_words and bool(speakers or period) and not subject,
+        no_subject=by_words
+        and bool(speakers or period)
+        and subject <= {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))},
     )
 
 
@@ -96,7 +105,7 @@ def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] 
     """The time that the query names. "Last time" is the last sitting of the latest session but the one in hand."""
     if named := dates.period(query.text, query.now):
         return parts.micros(named[0]), parts.micros(named[1])
-    if not questions.means_last_talk(query.text):
+    if not questions.last_talk(query.text):
         return None
     in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
     rows = np.flatnonzero((catalog.kind == KINDS.index("message")) & ~np.isin(catalog.source, in_hand))

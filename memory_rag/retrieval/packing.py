@@ -15,7 +15,7 @@ from memory_rag.store.ledger import parts, passages
 from memory_rag.text import words
 from memory_rag.text.chunking import spans
 from memory_rag.text.render import numbered
-from memory_rag.text.tokens import count_tokens
+from memory_rag.text.tokens import TokenCounter, count_tokens
 
 _NEAR_BEST = 0.8
 _WORTH_SHOWING = 0.25
@@ -48,8 +48,9 @@ def worth_showing(ranking: Ranking) -> Ints:
 
 
 class Packer:
-    def __init__(self, ranking: Ranking, max_tokens: int, block_size: int) -> None:
+    def __init__(self, ranking: Ranking, max_tokens: int, block_size: int, count: TokenCounter = count_tokens) -> None:
         self._ranking, self._budget, self._size = ranking, max_tokens, block_size
+        self._count = count
         self._blocks: list[_Block] = []
         self._hits: dict[int, Hit] = {}
 
@@ -66,7 +67,9 @@ class Packer:
         for block in [block for block in self._blocks if block.anchor.kind == "document"]:
             self._widen(block, self._budget)
         hits = [block.hit for block in sorted(self._blocks, key=self._place)]
-        while count_tokens(text := "\n\n".join(numbered(n, hit) for n, hit in enumerate(hits, 1))) > self._budget:
+        while (text := "\n\n".join(numbered(n, hit) for n, hit in enumerate(hits, 1))) and self._count(
+            text
+        ) > self._budget:
             hits.pop()
         return Context(text=text, hits=hits, degraded=ranking.degraded)
 
@@ -112,7 +115,7 @@ class Packer:
         while True:
             piece = _best_piece(hit, max(size, 1), self._ranking.intent.query.text)
             shown = replace(piece, text=self._dialogue([piece])) if hit.kind == "message" and size > 0 else piece
-            block = _Block(pool, (row,), piece, shown, _cost(shown))
+            block = _Block(pool, (row,), piece, shown, self._cost(shown))
             if self._swap([], block, budget):
                 return block
             size = len(piece.text) * 2 // 3
@@ -149,7 +152,7 @@ class Packer:
         shown = replace(next(hit for hit in whole if hit.id == anchor.id), score=anchor.score)
         if anchor.kind == "message":
             shown = replace(shown, text=self._dialogue(whole))
-        return _Block(pool, rows, anchor, shown, _cost(shown)) if len(shown.text) <= self._size else None
+        return _Block(pool, rows, anchor, shown, self._cost(shown)) if len(shown.text) <= self._size else None
 
     def _span(self, part: int, hits: list[Hit]) -> Hit:
         first, last = hits[0].location, hits[-1].location
@@ -169,15 +172,14 @@ class Packer:
     def _block_with(self, pool: int, row: int) -> _Block | None:
         return next((block for block in self._blocks if block.pool == pool and row in block.rows), None)
 
+    def _cost(self, hit: Hit) -> int:
+        return self._count(numbered(1, hit)) + 1
+
     def _hit(self, pool: Pool, row: int) -> Hit:
         number = int(pool.catalog.ids[row])
         if number not in self._hits:
             self._hits |= passages.hits(self._ranking.tx, [number])
         return self._hits[number]
-
-
-def _cost(hit: Hit) -> int:
-    return count_tokens(numbered(1, hit)) + 1
 
 
 def _together(one: Hit, other: Hit) -> bool:

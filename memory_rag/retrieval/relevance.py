@@ -22,17 +22,26 @@ _LEEWAY = {"document": 1.0, "message": 0.75, "fact": 0.55}
 _LEEWAY_BY_KIND = np.array([_LEEWAY[kind] for kind in KINDS], dtype=np.float32)
 _ABOUT_ONESELF = 0.75
 """A further leeway for the user's words and facts, when the user asks about themself."""
+_IN_PERIOD = 0.7  # And for what was said in the period that the query names.
 _LARGE, _LEAST_BY_SIZE = 5_000, 0.75  # Below this many passages the bar for meaning falls, down to this share of it.
 # A fact that shares one word with the query counts as covering this much of it, however common the word.
 _ONE_WORD_OF_A_FACT = 0.4
+_FROM_A_PERIOD = 3
 _FACT_RANK, _FACTS_LIFTED = 2, 2
 
 
 def judge(ranking: Ranking) -> Ranking:
     """The ranking with its verdicts. An earlier asking of the query is never relevant."""
-    if len(ranking.ids):
-        ranking.relevant = np.concatenate([_relevant(pool, ranking.intent) for pool in ranking.pools]) & ~ranking.echo
-        _lift_facts(ranking)
+    if not len(ranking.ids):
+        return ranking
+    intent, pools, order = ranking.intent, ranking.pools, ranking.order[~ranking.echo[ranking.order]]
+    ranking.relevant = np.concatenate([_relevant(pool, intent) for pool in pools]) & ~ranking.echo
+    if intent.meaning is None:  # With no vector to judge by, the best match on any of the subject is all there is.
+        ranking.relevant[order[:1]] |= np.concatenate([pool.words.on_subject[pool.rows] for pool in pools])[order[:1]]
+    if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
+        pointed_at = np.concatenate([intent.points_at(pool.catalog, pool.rows) for pool in pools])
+        ranking.relevant[order[pointed_at[order]][:_FROM_A_PERIOD]] = True
+    _lift_facts(ranking)
     return ranking
 
 
@@ -40,9 +49,12 @@ def _relevant(pool: Pool, intent: Intent) -> Mask:
     rows = pool.rows
     leeway, coverage = _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
     is_fact = pool.catalog.kind[rows] == KINDS.index("fact")
+    coverage = coverage * (pool.words.on_subject[rows] | (not intent.subject))
     coverage = np.maximum(coverage, (is_fact & (coverage > 0)) * np.float32(_ONE_WORD_OF_A_FACT))
     if intent.personal:
         leeway = np.where(is_fact | (pool.catalog.role[rows] == ROLES.index("user")), leeway * _ABOUT_ONESELF, leeway)
+    pointed_at = intent.points_at(pool.catalog, rows)
+    leeway = np.where(pointed_at, leeway * _IN_PERIOD, leeway)
     verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
     if intent.meaning and intent.meaning.similarity:
         unrelated, related = intent.meaning.similarity
@@ -57,7 +69,7 @@ def _relevant(pool: Pool, intent: Intent) -> Mask:
         verdict = np.where(np.isnan(closeness), verdict, together)
     exact = np.zeros(len(pool.catalog), dtype=np.bool_)
     exact[pool.words.exact] = True
-    return verdict | exact[rows] | intent.points_at(pool.catalog, rows)
+    return verdict | exact[rows] | (pointed_at & intent.no_subject)
 
 
 def _lift_facts(ranking: Ranking) -> None:

@@ -59,7 +59,7 @@ def _holders(tx: Transaction, query: Query, expected: str) -> tuple[list[Part], 
     sources = [source for scope in query.scopes for source in parts.sources(tx, scope)]
     for part in (part for source in sources for part in parts.of_source(tx, source)):
         matches = [found.span() for found in pattern.finditer(part.text)]
-        if part.source.name == expected:
+        if part.source.name == expected or (part.source.kind == "document" and is_name_of(expected, part.source.name)):
             matches = [(0, len(part.text))]
         if matches:
             holders.append(part)
@@ -68,6 +68,11 @@ def _holders(tx: Transaction, query: Query, expected: str) -> tuple[list[Part], 
                 if any(start < place.end and place.start < end for start, end in matches[:1_000]):
                     ids.append(stored.id)
     return holders, ids
+
+
+def is_name_of(typed: str, source: str) -> bool:
+    """Whether `typed` is the source's name or the end of its path, in any letter case and with either slash."""
+    return f"/{source}".casefold().endswith("/" + typed.strip().replace("\\", "/").removeprefix("./").casefold())
 
 
 def _unindexed(part: Part) -> Explanation:
@@ -87,7 +92,7 @@ def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
     """A skipped file's text is unknown, so any file that could hold text is a suspect, the best-named first."""
     roots = [pair for scope in query.scopes for pair in files.roots(tx, scope)]
     skipped = [file for scope, root in roots for file in files.of_root(tx, scope, root.name).values() if file.reason]
-    named = [file for file in skipped if file.name == expected or file.name.endswith(f"/{expected}")]
+    named = [file for file in skipped if is_name_of(expected, file.name)]
     asked = f"{query.text[:200]} {expected[:200]}".casefold()
     skipped.sort(
         key=lambda file: (

@@ -13,15 +13,15 @@ from typing import Any
 from memory_rag.agent.model import Budget
 from memory_rag.answer.citations import without_marks
 from memory_rag.answer.recall import Recall
-from memory_rag.answer.section import FRAME, section
-from memory_rag.answer.turn import Answer, Turn
+from memory_rag.answer.section import FRAME, Numbering, section
+from memory_rag.answer.turn import ROUGH, Answer, Turn
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
 from memory_rag.messages import Media, Message
 from memory_rag.models.chat_assembly import Completion
 from memory_rag.records import content_hash
-from memory_rag.serve.answering import Answering
+from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
 from memory_rag.text.render import label
 
@@ -29,11 +29,13 @@ _SOURCES = "\n\nSources:"
 _LISTED_SOURCES = re.compile(rf"{_SOURCES}(?:\n\[\d+\] [^\n]*)+\s*\Z")
 _INTERLEAVED = 50  # Messages of other chats that may share the session.
 _LEAST_ROOM = 500  # Where the window's size is only assumed, a long history must not switch the memory off.
+_CHORE = "### Task:"  # How Open WebUI asks for a title, tags or follow-ups. They are not the user's words.
 _ATTACHMENT = Message("user", Media(media_type="image/png", data=b"."))
 
 
 class Exchange:
     def __init__(self, request: CompletionRequest, memory: Memory, how: Answering, *, user: str | None, session: str):
+        request.check_options(how.pass_options)
         self._request, self._memory, self._how = request, memory, how
         self._chat = memory.conversation(session, user=user)
         self._ids = _ids(request.messages, session)
@@ -46,11 +48,14 @@ class Exchange:
         self._recent = self._chat.page(limit=2 * len(self._ids) + _INTERLEAVED, newest=True)
         resent = set(self._ids)
         self._held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
-        self._turn = Turn(text, earlier, Recall(memory, user, max_tokens=how.memory_tokens), names=[user])
+        self._is_chore = text.lstrip().startswith(_CHORE)
+        recall = Recall(memory, user, max_tokens=how.memory_tokens, meter=how.upstream.meter if how.upstream else ROUGH)
+        self._turn = Turn(self._chat, text, earlier, None if self._is_chore else recall, names=[user])
 
-    def prepare(self, budget: Budget, meter: Meter) -> dict[str, Any]:
+    def prepare(self, upstream: Upstream, budget: Budget) -> dict[str, Any]:
         """The client's body, with the passages that fit beside it in its system prompt."""
-        body = self._request.passed_on()
+        body, meter = self._request.passed_on(), upstream.meter
+        upstream.model.warn_if_assumed(budget, self._turn.warnings)
         room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
         hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._held)
         self._turn.numbering.show(passages := self._turn.numbering.proposed(hits or ()))
@@ -58,6 +63,14 @@ class Exchange:
         if passages:
             _add_to_system_prompt(body["messages"], section(passages))
         return body
+
+    def without_passages(self) -> dict[str, Any] | None:
+        """The body to try again with when the server found the request too large, if the passages may be why."""
+        if not self._turn.numbering.shown:
+            return None
+        self._turn.numbering = Numbering()
+        self._turn.warnings.add("The request did not fit the model with its passages. Give --context-length.")
+        return self._request.passed_on()
 
     def finish(self, completion: Completion) -> tuple[str, dict[str, Any]]:
         """Store the exchange. Returns the text to add to the answer, and the fields to add to the response."""
@@ -77,7 +90,7 @@ class Exchange:
         return answer.text + sources, fields
 
     def _store(self, answer: Answer | None) -> None:
-        if self._request.store is False:
+        if self._request.store is False or self._is_chore:
             return
         last, start = self._chat.last, f"{self._said}.{self._after}."
         if last and last.turn and last.turn.startswith(start):
@@ -90,7 +103,7 @@ class Exchange:
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
             new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
-        self._turn.store(self._chat, new, answer, once=True)
+        self._turn.store(new, answer, once=True)
 
     def _additions(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         sources = ""

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, Field
 
-from memory_rag.chat.conversation import Conversation
+from memory_rag.chat.conversation import Conversation, for_model
 from memory_rag.chat.wire import readable
 from memory_rag.checks import MAX_USER_CHARS, checked_name
 from memory_rag.errors import InputError, MemoryRagError, NotFoundError
@@ -110,7 +110,7 @@ class _Tools:
         around: Annotated[int, Field(ge=1, le=25, description="Messages to read on each side.")] = 4,
     ) -> Exchange:
         """Read an earlier conversation around a search hit, oldest message first."""
-        chat = self._memory.conversation(session, user=self._user)
+        chat = for_model(self._memory.conversation(session, user=self._user))
         position = _position(chat, id)
         found = [
             *chat.page(before=position + 1, limit=around + 1, newest=True),
@@ -164,9 +164,27 @@ class _Tools:
         raise NotFoundError(f"There is no conversation named {session!r}.")
 
 
+class _StrictServer(MCPServer):
+    """The SDK drops an argument that it does not know. A misspelt filter would then widen a search in silence."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        return [
+            one.model_copy(update={"input_schema": one.input_schema | {"additionalProperties": False}}) for one in tools
+        ]
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any) -> Any:
+        for known in (tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name):
+            if unknown := arguments.keys() - known.keys():
+                raise ToolError(
+                    f"There is no argument {min(unknown)!r:.80}. {name} takes: {', '.join(known) or 'none'}."
+                )
+        return await super().call_tool(name, arguments, *rest, **options)
+
+
 def create_server(memory: Memory, user: str | None, *, read_only: bool) -> MCPServer:
     tools = _Tools(memory, None if user is None else checked_name(user, "user", MAX_USER_CHARS))
-    server = MCPServer("memory-rag", instructions=_INSTRUCTIONS, version=version("memory-rag"), log_level=None)
+    server = _StrictServer("memory-rag", instructions=_INSTRUCTIONS, version=version("memory-rag"), log_level=None)
 
     def offer(tool: Callable[..., Any], *, writes: bool = False, removes: bool = False) -> None:
         hints = ToolAnnotations(

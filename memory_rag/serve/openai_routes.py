@@ -7,19 +7,29 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic_core import to_jsonable_python
 from starlette.concurrency import run_in_threadpool
 
-from memory_rag.agent.effects import END, Done, Emit, Read, Send, Steps, adrive, aresult_of, blocking
+from memory_rag.agent.effects import END, Done, Emit, Read, Steps, adrive, aresult_of, blocking
+from memory_rag.agent.model import ServerOverflowError
+from memory_rag.agent.model import request as completion_request
 from memory_rag.errors import InputError, ModelError
 from memory_rag.models.chat_assembly import Assembler
-from memory_rag.models.openai_client import refusal
 from memory_rag.serve.answering import Upstream
 from memory_rag.serve.dependencies import How, Store, Who
 from memory_rag.serve.exchange import Exchange
 from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList
-from memory_rag.serve.responses import DOCUMENTED, EventStream, event
+from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
+from memory_rag.serve.tokens import ADMIN
+
+Json = dict[str, Any]
+
+QUOTING = "memory-rag"
+"""The model's name when there is none."""
+DONE = "data: [DONE]\n\n"
+
+_NOT_A_COMPLETION = "The model's server did not send a chat completion. Check OPENAI_BASE_URL, which ends in /v1."
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -39,6 +49,7 @@ async def get_model(model: str, _: Who) -> ListedModel:
 @router.post("/chat/completions", responses=DOCUMENTED)
 async def create_completion(
     body: CompletionRequest,
+    request: Request,
     memory: Store,
     how: How,
     caller: Who,
@@ -48,26 +59,20 @@ async def create_completion(
     """A chat completion that draws on the memory and adds to it. The response also has `citations`."""
     if None not in (user, body.user) and user != body.user:
         raise InputError("The query and the body name different users. Name one.")
-    user = caller.acting_for(body.user if user is None else user)
+    named = body.user if user is None else user
+    # Under a user's token, a client's safety_identifier is its own name for that user.
+    user = caller.acting_for(body.safety_identifier if named is None and caller == ADMIN else named)
     exchange = await run_in_threadpool(Exchange, body, memory, how, user=user, session=x_memory_session)
     if (upstream := how.upstream) is None:
         response = await run_in_threadpool(quoted, exchange, stream=bool(body.stream))
         return Response(event(response) + DONE, media_type="text/event-stream") if body.stream else _json(response)
     longest_reply = body.max_completion_tokens or body.max_tokens or 0
     budget = await upstream.budget(longest_reply if longest_reply > 0 else None)
-    sent = await run_in_threadpool(exchange.prepare, budget, upstream.meter)
+    sent = await run_in_threadpool(exchange.prepare, upstream, budget)
     if body.stream:
-        return await EventStream.of(_emitted(adrive(streamed(exchange, upstream, sent), upstream.connection)))
-    return _json(await aresult_of(whole(exchange, upstream, sent), upstream.connection))
-
-
-Json = dict[str, Any]
-
-QUOTING = "memory-rag"
-"""The model's name when there is none."""
-DONE = "data: [DONE]\n\n"
-
-_NOT_A_COMPLETION = "The model's server did not send a chat completion. Check OPENAI_BASE_URL, which ends in /v1."
+        events = _emitted(adrive(streamed(exchange, upstream, sent), upstream.connection))
+        return await while_connected(request, EventStream.of(events))
+    return _json(await while_connected(request, aresult_of(whole(exchange, upstream, sent), upstream.connection)))
 
 
 def _json(response: Json) -> Response:
@@ -83,7 +88,7 @@ async def _emitted(items: AsyncGenerator[str | Done[None], None]) -> AsyncGenera
 
 def whole(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[Json]:
     assembler = Assembler()
-    response = _taken(assembler, (yield _send(upstream, body, stream=False)), upstream)
+    response = _taken(assembler, (yield from _send(exchange, upstream, body, stream=False)))
     yield from _finish(exchange, assembler, response, "message")
     return response
 
@@ -93,9 +98,9 @@ def streamed(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[None]:
     assembler = Assembler()
     ending: list[Json] = []
     chunk: Json = {}
-    yield _send(upstream, body, stream=True)
+    yield from _send(exchange, upstream, body, stream=True)
     while (received := (yield Read())) is not END:
-        chunk = _taken(assembler, received, upstream)
+        chunk = _taken(assembler, received)
         if ending or _first_choice(chunk).get("finish_reason"):
             ending.append(chunk)
         else:
@@ -120,18 +125,22 @@ def quoted(exchange: Exchange, *, stream: bool) -> Json:
     }
 
 
-def _send(upstream: Upstream, body: Json, *, stream: bool) -> Send:
-    # The client's options go only into the body: as arguments, they could set headers or a query.
-    options = {key: value for key, value in body.items() if key != "messages"}
-    known = {"model": upstream.name, "messages": body["messages"], "stream": stream}
-    return Send(lambda client: client.chat.completions.create(**known, extra_body=options), stream=stream)
+def _send(exchange: Exchange, upstream: Upstream, body: Json, *, stream: bool) -> Steps[Any]:
+    def send(mended: Json) -> Steps[Any]:
+        return (yield completion_request(mended))
+
+    ours = {"model": upstream.name, "stream": stream}
+    try:
+        return (yield from upstream.model.mended(body | ours, send, strictly=True))
+    except ServerOverflowError:
+        if (plain := exchange.without_passages()) is None:
+            raise
+        return (yield from upstream.model.mended(plain | ours, send, strictly=True))
 
 
-def _taken(assembler: Assembler, received: Any, upstream: Upstream) -> Json:
+def _taken(assembler: Assembler, received: Any) -> Json:
     try:
         data: Json = received.to_dict(warnings=False)
-        if data.get("error") and not data.get("choices"):
-            raise refusal(upstream.connection.client, data["error"])
         assembler.add(data)
     except (AttributeError, TypeError):
         raise ModelError(_NOT_A_COMPLETION) from None

@@ -1,27 +1,30 @@
 """A client's chat-completion request. What passes through is listed, so that none of it can name a URL to fetch."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from openai.types.chat.completion_create_params import CompletionCreateParamsBase
+from pydantic import BaseModel, ConfigDict, Field
 
 from memory_rag.checks import storable
 from memory_rag.errors import InputError
 
 # Gateways take options such as api_base from the body, which would let a client choose the server behind us.
-_PASSED_ON = frozenset(
-    """
-    audio frequency_penalty function_call functions logit_bias logprobs metadata modalities n parallel_tool_calls
-    prediction presence_penalty prompt_cache_key prompt_cache_retention reasoning_effort response_format
-    safety_identifier seed service_tier stop stream_options temperature tool_choice top_logprobs top_p verbosity
-    chat_template_kwargs min_p reasoning repeat_penalty repetition_penalty top_k typical_p
-    """.split()  # noqa: SIM905
-)
+_PASSED_ON = frozenset(CompletionCreateParamsBase.__annotations__) | {
+    "chat_template_kwargs",
+    "min_p",
+    "reasoning",
+    "repeat_penalty",
+    "repetition_penalty",
+    "top_k",
+    "typical_p",
+}
 # Clients send back whole responses as history, with fields that are no input.
 _MESSAGE_FIELDS = frozenset(
     """
     role content name refusal tool_calls tool_call_id function_call cache_control reasoning reasoning_content
-    reasoning_details
+    reasoning_details extra_content
     """.split()  # noqa: SIM905
 )
 
@@ -59,6 +62,7 @@ class Part(_Closed):
     input_audio: Audio | None = None
     file: File | None = None
     cache_control: dict[str, Any] | None = None
+    prompt_cache_breakpoint: dict[str, Any] | None = None
 
 
 class ClientMessage(_Open):
@@ -85,13 +89,15 @@ class CompletionRequest(_Open):
     max_completion_tokens: int | None = None
     stream: bool | None = None
     user: str | None = Field(None, description="Whom an admin acts for.")
+    safety_identifier: str | None = Field(None, description="The same, where `user` is left out.")
     store: bool | None = Field(None, description="false reads the memory and adds nothing to it.")
 
-    @model_validator(mode="after")
-    def _only_known_options(self) -> Self:
-        if unknown := (self.model_extra or {}).keys() - _PASSED_ON:
-            raise ValueError(f"The option {min(unknown)!r:.80} is not passed on to the model. Leave it out")
-        return self
+    def check_options(self, also: Collection[str]) -> None:
+        if unknown := (self.model_extra or {}).keys() - _PASSED_ON - {*also}:
+            raise InputError(
+                f"The option {min(unknown)!r:.80} is not passed on to the model. "
+                "Leave it out, or start the server with --pass-option."
+            )
 
     def passed_on(self) -> dict[str, Any]:
         """The body for the model's server, without what is meant for us."""

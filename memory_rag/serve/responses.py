@@ -1,9 +1,10 @@
 """Responses that are not a plain body: errors, in the form that OpenAI clients read, and server-sent events."""
 
+import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Coroutine
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -15,9 +16,10 @@ from starlette.types import Receive, Scope, Send
 
 from memory_rag import errors
 from memory_rag.errors import MemoryRagError
-from memory_rag.models.chat_servers import is_overflow
 from memory_rag.models.openai_client import RefusalError
 from memory_rag.serve.tokens import ForbiddenError
+
+Result = TypeVar("Result")
 
 _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (ForbiddenError, 403, "forbidden"),
@@ -54,7 +56,7 @@ def described(error: Exception) -> tuple[int, dict[str, Any]]:
         status, code, message = 400, "invalid_request", " ".join(map(_problem, error.errors()[:_SHOWN_PROBLEMS]))
     elif isinstance(error, RefusalError) and error.status in (400, 413, 422, 429):  # The client can act on these.
         status, message = 429 if error.status == 429 else 400, str(error)
-        code = "context_length_exceeded" if is_overflow(error) else "model_refused"
+        code = "model_refused"
     elif kind := next((kind for kind in _KINDS if isinstance(error, kind[0])), None):
         status, code, message = kind[1], kind[2], str(error)
     return status, {"error": {"message": message, "code": code}}
@@ -79,6 +81,20 @@ def _problem(problem: dict[str, Any]) -> str:
 def event(data: object, name: str | None = None) -> str:
     line = f"data: {json.dumps(data, default=to_jsonable_python)}\n\n"
     return f"event: {name}\n{line}" if name else line
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+    """Wait for `work`, and cancel it if the caller hangs up: a model would go on writing, and charging, for nobody."""
+    task = asyncio.create_task(work)
+    hung_up = asyncio.ensure_future(request.receive())  # The body has been read, so only a disconnect can come.
+    try:
+        await asyncio.wait([task, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise HTTPException(408, "The caller hung up.")
+        return task.result()
+    finally:
+        task.cancel()
+        hung_up.cancel()
 
 
 class EventStream(StreamingResponse):

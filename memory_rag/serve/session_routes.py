@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.agent import Agent
@@ -14,7 +14,7 @@ from memory_rag.memory import Memory
 from memory_rag.messages import Message
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import How, Store, User
-from memory_rag.serve.responses import DOCUMENTED, EventStream, event
+from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
 
 router = APIRouter(tags=["sessions"])
 
@@ -53,7 +53,7 @@ def add_messages(session: str, body: shapes.NewMessages, memory: Store, user: Us
 
 @router.post("/sessions/{session:path}/chat", response_model=shapes.Answer, responses=DOCUMENTED)
 async def chat(
-    session: str, body: shapes.ChatRequest, memory: Store, user: User, how: How
+    session: str, body: shapes.ChatRequest, request: Request, memory: Store, user: User, how: How
 ) -> shapes.Answer | EventStream:
     """Answer a message from the newest history and the memory. A stream has `text` events, then `answer` or `error`."""
     if not body.message.strip():
@@ -72,8 +72,8 @@ async def chat(
         session=session,
     )
     if body.stream:
-        return await EventStream.of(_as_written(agent.astream(body.message)))
-    return shapes.Answer.model_validate(await agent.arun(body.message))
+        return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message))))
+    return shapes.Answer.model_validate(await while_connected(request, agent.arun(body.message)))
 
 
 def _quoted(memory: Memory, user: str | None, session: str, text: str, room: int) -> shapes.Answer:

@@ -33,6 +33,8 @@ class Embedding:
         self._active: Active | None = None
         self._coming: CheckedEmbedder | None = None
         with store.ledger.read() as tx:
+            if self._model and (recorded := vectors.active(tx)) and recorded.size:
+                self._model = embedder_specs.as_recorded(self._model, recorded.name, recorded.spec)
             settled = self._is_settled(tx)
         if not settled and not store.read_only:
             with store.ledger.write() as tx:

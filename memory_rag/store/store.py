@@ -21,7 +21,7 @@ from memory_rag.store.indexes.chroma import Server
 from memory_rag.store.indexes.keyword_index import EMPTY, KeywordIndex, Snapshot
 from memory_rag.store.indexes.vector_index import VectorIndex
 from memory_rag.store.indexes.vector_server import ServerIndex
-from memory_rag.store.ledger import passages, postgres
+from memory_rag.store.ledger import erasures, passages, postgres
 from memory_rag.store.ledger.sqlite import INDEXES, SQLite
 from memory_rag.store.ledger.transactions import Ledger, Transaction
 from memory_rag.store.locks import BusyError, interruptible
@@ -136,6 +136,7 @@ class Store:
     def compact(self) -> None:
         """Leave no byte of what was removed. Indexes keep deleted entries in their files, so they are rebuilt."""
         with self.ledger.write() as tx:
+            erasures.prune(tx)
             for partition in PARTITIONS:
                 if passages.any_removed(tx, partition):
                     tx.start_epoch(partition)

@@ -15,6 +15,11 @@ _WHEN = re.compile(
     r"|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date)\b"
 )
 
+_FORGET = re.compile(
+    r"(?<!n't )(?<!not )(?<!never )(?<!\bi )(?<!always )\bforget\b|(?:not|n't|stop) remember"
+    r"|\b(?:delete|erase|remove|wipe)\b.*\b(?:memory|records?|facts?|said|told|wrote|mentioned|know|stored|saved)\b"
+)
+
 TIME_WORDS = """yesterday today tonight tomorrow morning night week weekend month year ago last next since recently
     monday tuesday wednesday thursday friday saturday sunday"""
 """How people say when something happened."""
@@ -37,5 +42,11 @@ def asks_when(query: str) -> bool:
     return bool(_WHEN.search(query[:2_000].lower()))
 
 
-def means_last_talk(query: str) -> bool:
-    return bool(_LAST_TALK.search(query[:2_000].lower()))
+def last_talk(query: str) -> str:
+    """The words by which a query means the conversation before this one, or none."""
+    return found[0] if (found := _LAST_TALK.search(query[:2_000].lower())) else ""
+
+
+def asks_to_forget(text: str) -> bool:
+    """True of "Please forget my address", and not of "Don't forget my allergy" or "How do I remove a stain?"."""
+    return bool(_FORGET.search(text.lower().replace("’", "'")))

@@ -38,6 +38,7 @@ STOP_WORDS = frozenset(
     yours""".split()  # noqa: SIM905
 )
 _STOP = "~"
+_PARTICLES = re.compile("[的了是在和吗呢有不这那什么]|में|यह|और|على|إلى|και|της|του|στο")
 _ALSO_FOREIGN = frozenset(
     {"a", "also", "am", "an", "as", "d", "do", "in", "me", "no", "on", "s", "so", "t", "was", "will"}
 )
@@ -82,6 +83,16 @@ def content_terms(text: str) -> set[str]:
     return {term for term in terms(text) if not term.startswith(_STOP)}
 
 
+def function_terms(text: str) -> set[str]:
+    """The terms of a query's words that only hold it together: "the" in English, "der" in German, "в" in Russian."""
+    found = _WORD.findall(text[:2_000].casefold())
+    foreign = [] if seems_english(text) else [word for word in found if not _foreign_stop_words().analyze(word)]
+    short = [
+        word for word in found if len(word) <= 2 and word.isalpha() and word > "\u036f" and not _IS_UNSPACED.match(word)
+    ]
+    return {*terms(" ".join([*foreign, *short, *_PARTICLES.findall(text)]))} | ({*terms(text)} - content_terms(text))
+
+
 def is_distinctive(term: str) -> bool:
     """Whether a term is a code or is in a script other than Latin: what an English embedder cannot judge."""
     if term.startswith(_STOP):
@@ -112,7 +123,18 @@ def _foreign_stop_words() -> "tantivy.TextAnalyzer":
     import tantivy
 
     builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw())
-    for language in ("german", "french", "spanish", "italian", "portuguese", "dutch", "swedish", "danish", "finnish"):
+    for language in (
+        "german",
+        "french",
+        "spanish",
+        "italian",
+        "portuguese",
+        "dutch",
+        "swedish",
+        "danish",
+        "finnish",
+        "russian",
+    ):
         builder = builder.filter(tantivy.Filter.stopword(language))
     return builder.build()
 

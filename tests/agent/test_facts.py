@@ -194,3 +194,33 @@ def test_a_request_to_forget_does_not_keep_what_it_names_in_recall(notes):
     agent, _ = extracting(notes, "Done.", {"changes": [change]})
     agent.run("Forget that I keep bees.")
     assert known(notes) == notes.search("bees", user="u1") == []
+
+
+@pytest.mark.parametrize(
+    ("said", "evidence", "left"),
+    [
+        ("How is the weather?", "the weather", 1),
+        ("How do I remove a wine stain?", "remove a wine stain", 1),
+        ("Don't forget that I am allergic to peanuts.", "allergic to peanuts", 1),
+        ("I am no longer allergic to peanuts.", "no longer allergic", 0),
+        ("Please forget my medical details.", "forget my medical details", 0),
+    ],
+)
+def test_a_fact_is_deleted_only_on_words_that_call_for_it(notes, said, evidence, left):
+    fact = notes.remember("Is allergic to peanuts.", user="u1")
+    agent, _ = extracting(notes, "OK.", {"changes": [{"action": "delete", "id": fact.id, "evidence": evidence}]})
+    agent.run(said)
+    assert len(known(notes)) == left
+
+
+@pytest.mark.parametrize("said", ["I am also allergic to shellfish.", "I am allergic to shellfish."])
+def test_a_fact_that_is_added_under_a_key_that_the_model_saw_stands_beside_it(notes, said):
+    notes.remember("Is allergic to peanuts.", user="u1", key="allergy")
+    change = {
+        "action": "add",
+        "key": "allergy",
+        "text": "Is allergic to shellfish.",
+        "evidence": "allergic to shellfish",
+    }
+    extracting(notes, "OK.", {"changes": [change]})[0].run(said)
+    assert sorted(known(notes)) == ["Is allergic to peanuts.", "Is allergic to shellfish."]

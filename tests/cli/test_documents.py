@@ -102,3 +102,9 @@ def test_help_imports_no_model_chroma_or_openai():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "ingest" in done.stdout
     assert not imported & {"chromadb", "openai", "onnxruntime", "torch", "tokenizers", "numpy"}
+
+
+@pytest.mark.parametrize("comparison", ["year>=2020", "year<=2020", "year!=2020"])
+def test_a_comparison_is_not_taken_for_a_key(cli, stocked, comparison):
+    with pytest.raises(SystemExit, match="2"):
+        cli("search", "refund", "--where", comparison)

@@ -1,5 +1,6 @@
 import codecs
 import csv
+import re
 
 import pytest
 
@@ -142,3 +143,12 @@ def test_a_fault_in_a_sheet_is_named_with_its_line(shop, write, by_keyword, cont
     write("docs/b/notes.md", "Two.")
     with pytest.raises(InputError, match=message):
         by_keyword(load(shop, questions=write("q.csv", content)))
+
+
+@pytest.mark.parametrize("question", ["=1+1", " @SUM(A1)", "sum;=1+1", "a\t-2", "a\n+cmd", "'=quoted", "＝1"])
+def test_a_saved_question_holds_nothing_that_a_spreadsheet_would_run(tmp_path, folder, question):
+    append_question(tmp_path / "saved.csv", question, phrase="=2+2")
+    cells = re.split(r"[,;\t\n]", (tmp_path / "saved.csv").read_text("utf-8-sig"))
+    assert [cell for cell in cells if cell.strip('" ').startswith(tuple("=+-@＝"))] == []
+    (saved,) = load(folder, questions=tmp_path / "saved.csv").questions
+    assert (saved.text, saved.expectation.phrases) == (question.strip(), ("=2+2",))

@@ -3,6 +3,9 @@
 import asyncio
 import json
 import socket
+import subprocess
+import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,7 +15,7 @@ import pytest
 from pydantic import BaseModel
 
 from memory_rag import Agent, ContextWindowError, Conversation, FitContextWindow, Message, ModelError
-from memory_rag.testing import ScriptedModel, failure
+from memory_rag.testing import ScriptedModel, failure, tool_call
 
 
 def streamed(*deltas, finish="stop", after=()):
@@ -256,3 +259,86 @@ def test_with_a_small_reserve_an_unknown_tokenizer_gets_a_margin_that_the_task_m
     assert 700 < sent("Hi") <= 800
     assert sent("Hi", token_counter=lambda text: len(text.split())) > 950
     assert sent("the " * 850) > 850
+
+
+def test_a_window_that_is_only_assumed_is_warned_of_once():
+    agent = Agent("new-hosted-model", client=ScriptedModel(default="Hi", context_length=0).client)
+    assert "context_length=" in agent.run("Hi").warnings[0]
+    assert agent.run("Hi").warnings == []
+
+
+def weather() -> str:
+    return "Sunny."
+
+
+CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+SIGNED = CALL | {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_reasoning_and_signatures_go_back_with_their_calls_to_the_model_that_gave_them(stream):
+    deltas = [{"reasoning_content": "Look "}, {"reasoning_content": "outside."}, {"tool_calls": [SIGNED]}]
+    message = {"reasoning_content": "Look outside.", "tool_calls": [SIGNED]}
+    model = ScriptedModel(streamed(*deltas, finish="tool_calls") if stream else whole(message), default="Sunny.")
+    agent = Agent("thinker", client=model.client, tools=[weather])
+    read(agent) if stream else agent.run("Hi")
+    agent.run("And now?")
+    Agent("other", client=model.client, conversation=agent.conversation).run("And now?")
+    calls = [next(one for one in request["messages"] if "tool_calls" in one) for request in model.requests[1:]]
+    assert [(one.get("reasoning_content"), one["tool_calls"]) for one in calls] == [
+        *[("Look outside.", [SIGNED])] * 2,
+        (None, [CALL]),
+    ]
+
+
+def test_a_server_that_wants_reasoning_on_every_answer_gets_the_field():
+    def strict(request):
+        lacking = [one for one in request["messages"] if one["role"] == "assistant" and "reasoning_content" not in one]
+        refusal = failure("The `reasoning_content` in the thinking mode must be passed back to the API.", status=400)
+        return refusal if lacking else "Fine."
+
+    agent = Agent("m", client=ScriptedModel(default=strict).client)
+    assert [agent.run("Hi").text for _ in range(2)] == ["Fine.", "Fine."]
+
+
+@pytest.mark.parametrize(
+    ("said", "size"),
+    [
+        ("The input token count (9000) exceeds the maximum number of tokens allowed (2048).", 2048),
+        ("This model's maximum prompt length is 2048 but the request contains 9000 tokens.", 2048),
+        ("The input (9000 tokens) is longer than the model's context length (2048 tokens).", 2048),
+        ("Your request exceeded model token limit: 2048", 2048),
+        ("Range of input length should be [1, 2048]", 2048),
+        ("prompt token count of 9000 exceeds the limit of 2048", 128_000),
+        ("Please reduce the length of the messages or completion.", 128_000),
+        ("litellm.ContextWindowExceededError: too much", 128_000),
+    ],
+)
+def test_the_overflow_errors_of_common_servers_are_recognised(said, size):
+    model = ScriptedModel(httpx2.Response(400, json=[{"error": {"message": said}}]), "Fine.")
+    chat = Conversation([Message("user", "the " * 20)] * 20)
+    reply = Agent("m", client=model.client, conversation=chat).run("Hi")
+    assert (reply.text, reply.tokens.window) == ("Fine.", size)
+
+
+def test_a_server_that_ignores_tool_choice_still_gives_an_answer():
+    model = ScriptedModel(default=lambda request: tool_call("weather") if "tools" in request else "Sunny.")
+    reply = Agent("m", client=model.client, tools=[weather], max_tool_rounds=1).run("Hi")
+    assert (reply.text, reply.stop_reason) == ("Sunny.", "max_tool_rounds")
+
+
+def test_an_agent_with_its_own_counter_does_not_load_tiktoken():
+    code = """
+import sys
+from memory_rag import Agent, Memory
+from memory_rag.cli import main
+from memory_rag.testing import ScriptedModel
+with Memory("store", embedder=None) as memory:
+    assert not memory.context("owls")
+    memory.add("Owls hoot.", source="owls")
+    assert Agent("m", client=ScriptedModel("Hi").client, memory=memory, token_counter=len).run("Owls?").passages
+main(["ask", "Do owls hoot?", "--store", "store"])
+sys.exit("tiktoken" in sys.modules)
+"""
+    with tempfile.TemporaryDirectory() as folder:
+        assert subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True).returncode == 0

@@ -1,5 +1,7 @@
 import importlib.util
 import json
+import os
+import socket
 import subprocess
 import sys
 import threading
@@ -9,7 +11,8 @@ import numpy as np
 import pytest
 
 from memory_rag import EmbedderError, InputError, Memory, OpenAIEmbedder, SentenceTransformerEmbedder
-from memory_rag.models.minilm import NAME, MiniLM
+from memory_rag.models.minilm import NAME, MiniLM, model_file
+from memory_rag.models.openai_client import connect
 from tests.embedders import Counting
 
 needs_extra = pytest.mark.skipif(
@@ -111,7 +114,7 @@ def endpoint():
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
             server.requests.append((self.headers["authorization"], body))
             data = [{"index": n, "embedding": Counting().embed_query(t).tolist()} for n, t in enumerate(body["input"])]
-            self.send_response(200)
+            self.send_response(200 if len(data) <= server.limit else 400)
             self.send_header("content-type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps({"data": data[::-1]}).encode())
@@ -120,6 +123,7 @@ def endpoint():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.limit = 2_048
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
@@ -141,3 +145,96 @@ def test_requests_stay_within_an_endpoints_limits(endpoint):
     assert len(OpenAIEmbedder("tiny", base_url=endpoint.url).embed_documents(texts)) == len(texts)
     sent = [text for _, body in endpoint.requests for text in body["input"]]
     assert all(0 < len(text.encode()) <= 8_192 for text in sent)
+
+
+def test_a_servers_smaller_batch_limit_is_met(endpoint):
+    endpoint.limit, texts = 10, [f"note {n}" for n in range(70)]
+    vectors = OpenAIEmbedder("tiny", base_url=endpoint.url).embed_documents(texts)
+    assert np.allclose(vectors, Counting().embed_documents(texts))
+
+
+def test_a_cards_prefixes_are_applied_except_in_a_store_that_was_built_without(tmp_path, endpoint):
+    def sent(place, **options):
+        with Memory(place, **options) as memory:
+            memory.add(f"Owls hoot {len(endpoint.requests)} times.", source="owls")
+            endpoint.requests.clear()
+            memory.search("owls")
+        return endpoint.requests[0][1]["input"]
+
+    def nomic():
+        return OpenAIEmbedder("nomic-embed-text:v1.5", base_url=endpoint.url)
+
+    assert sent(tmp_path / "new", embedder=nomic()) == sent(tmp_path / "new") == ["search_query: owls"]
+    released = nomic()
+    released.query_prefix = released.passage_prefix = None
+    assert sent(tmp_path / "old", embedder=released) == sent(tmp_path / "old") == ["owls"]
+    assert sent(tmp_path / "old", embedder=nomic()) == ["owls"]
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks", "http"])
+def test_a_server_on_this_machine_is_not_reached_through_a_proxy(endpoint, monkeypatch, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        proxy = f"{scheme}://127.0.0.1:{closed.getsockname()[1]}"
+    for name in ("all_proxy", "http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, proxy)
+    monkeypatch.setenv("no_proxy", "")
+    assert OpenAIEmbedder("tiny", base_url=endpoint.url).embed_query("owl")
+    assert connect("https://models.invalid/v1", "key").api_key == "key"
+
+
+def test_the_default_model_does_not_follow_a_new_upload(tmp_path):
+    snapshot = model_file("tokenizer.json").parent
+    cache = tmp_path / snapshot.parents[1].name
+    (cache / "snapshots").mkdir(parents=True)
+    (cache / "snapshots" / snapshot.name).symlink_to(snapshot)
+    (cache / "refs").mkdir()
+    (cache / "refs" / "main").write_text("0" * 40)
+    MiniLM().embed_query("The model is downloaded by now.")
+    code = f"import os; os.environ['HF_HUB_CACHE'] = {str(tmp_path)!r}; m = Memory(); m.add('Owls.', source='a')"
+    assert run(f"{code}; print(m.status().waiting)") == "0\n"
+
+
+def test_threads_follow_the_containers_limit():
+    code = "from memory_rag.models.embedder import cores; print(cores())"
+    limited = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}  # Read beside the cgroup's quota, which a test cannot set.
+    assert subprocess.run([sys.executable, "-c", code], env=limited, capture_output=True).stdout == b"1\n"
+
+
+def test_a_users_env_file_is_never_read(tmp_path):
+    (tmp_path / ".env").write_bytes("CAFÉ=1".encode("utf-16"))
+    code = """
+import os
+os.chdir(sys.argv[1])
+sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".env") and print("READ"))
+with Memory("store") as memory:
+    memory.add("Owls hoot.", source="owls")
+    print(memory.doctor(repair=True).problems)
+"""
+    MiniLM().embed_query("The model is downloaded by now.")
+    assert run(code, tmp_path) == "[]\n"
+
+
+@needs_extra
+def test_static_and_bfloat16_models_work(tmp_path):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from tokenizers import Tokenizer
+
+    static = StaticEmbedding(Tokenizer.from_file(str(model_file("tokenizer.json"))), embedding_dim=64)
+    SentenceTransformer(modules=[static]).save(str(tmp_path / "static"))
+    with Memory(embedder=tmp_path / "static") as memory:
+        memory.add("Owls hoot at night. " * 60, source="owls")
+        assert (memory.search("owls hoot", mode="vector")[0].source, memory.search("owls").degraded) == ("owls", None)
+    SentenceTransformer(NAME).to(torch.bfloat16).save(str(tmp_path / "half"))
+    vector = SentenceTransformerEmbedder(tmp_path / "half", device="cpu").embed_query("owl")
+    assert (vector.view(np.uint32) & 0xFFFF).any()  # In bfloat16 the lower half of each number is zero.
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("ibm-granite/granite-embedding-small-english-r2", True), ("paraphrase-multilingual-MiniLM-L12-v2", False)],
+)
+def test_whether_a_model_reads_only_english_is_measured(name, expected):
+    assert SentenceTransformerEmbedder(name).english_only == expected

@@ -67,3 +67,38 @@ def test_a_citation_is_intact_then_changed_then_gone(memory):
     assert memory.check(citation) == "changed"
     memory.forget(source="hours")
     assert memory.check(citation) == "gone"
+
+
+@pytest.mark.parametrize("store", ["memory", "notes"])
+def test_a_period_alone_makes_nothing_relevant_to_another_subject(request, store):
+    memory = request.getfixturevalue(store)
+    memory.conversation("s").add("user", "My basil wilted yesterday.", time="2024-05-02T10:00")
+    assert not memory.context("Who won the Mongolian election yesterday?", now="2024-05-03")
+    assert memory.context("What was I sad about yesterday?", now="2024-05-03")
+
+
+@pytest.mark.parametrize("store", ["memory", "notes"])
+@pytest.mark.parametrize(
+    ("note", "unrelated", "related"),
+    [
+        ("Ключи лежат в верхнем ящике.", "Кто победил в выборах?", "Где лежат ключи?"),
+        (
+            "Der Schlüssel liegt in der Schublade.",
+            "Wer hat die Wahl in der Mongolei gewonnen?",
+            "Wo ist der Schlüssel?",
+        ),
+        ("我的钥匙放抽屉里。", "蒙古的总统是谁？", "钥匙呢？"),
+    ],
+)
+def test_a_shared_function_word_makes_nothing_relevant(request, store, note, unrelated, related):
+    memory = request.getfixturevalue(store)
+    memory.add(note, source="note")
+    memory.remember(note)
+    assert (bool(memory.context(unrelated)), bool(memory.context(related))) == (False, True)
+
+
+def test_with_no_embedder_the_context_holds_the_first_hit(notes):
+    notes.add("The refund window is 30 days.", source="returns")
+    notes.add("The kettle holds one litre.", source="size")
+    question = "How long do I have to ask for a refund after delivery?"
+    assert notes.context(question).hits[0].source == notes.search(question)[0].source == "returns"

@@ -55,3 +55,9 @@ def test_another_users_text_looks_as_if_it_was_never_stored(shop):
     before = shop.why("pin", "pin is 8841", user="eli")
     shop.remember("My pin is 8841.", user="dana")
     assert shop.why("pin", "pin is 8841", user="eli") == before
+
+
+@pytest.mark.parametrize("typed", ["hours.md", "Hours.MD", "shop\\hours.md", "./docs/shop/hours.md"])
+def test_a_file_may_be_named_without_its_folder(notes, typed):
+    notes.add("The shop closes at 17.", source="docs/shop/hours.md")
+    assert notes.why("When does the shop close?", typed).stage == "found"

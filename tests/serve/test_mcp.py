@@ -93,3 +93,9 @@ def test_read_only_has_no_tool_that_writes(call, memory):
     assert all(tool.annotations.read_only_hint and tool.description for tool in offered)
     assert "Unknown tool" in call("remember", read_only=True, text="Keeps bees.")
     assert memory.status().facts == 0
+
+
+def test_an_unknown_argument_is_refused(call, memory):
+    memory.remember("Likes tea.", user="dana")
+    assert "no argument 'kind'" in call("search", query="tea", kind="document")
+    assert "no argument 'usr'" in call("list_facts", usr="omar")

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import uuid
 
 import pytest
 
@@ -10,7 +11,7 @@ from benchmarks.faults.audit import MODES, ask, asking_chroma
 from benchmarks.faults.entries import PASSAGE_SIZE, HashEmbedder, new_words, text_of
 from benchmarks.faults.tally import Tally
 from memory_rag import Memory, StoreError
-from memory_rag.store.indexes import vector_server
+from memory_rag.store.indexes import chroma, vector_server
 
 BEFORE, DURING, AFTER = (new_words(random.Random(seed), 400) for seed in range(3))
 
@@ -92,3 +93,14 @@ def test_compacting_during_an_outage_says_that_the_vectors_remain(memory, server
     server.start()
     memory.compact()
     assert on_server(server) == 0
+
+
+def test_collections_are_listed_page_by_page(chroma_url, monkeypatch):
+    monkeypatch.setattr(chroma, "_PAGE", 2)
+    monkeypatch.setenv("http_proxy", "socks5://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "")
+    client = chroma.server_client(chroma.Server.at(chroma_url))
+    names = {f"paged-{uuid.uuid4().hex}" for _ in range(5)}
+    for name in names:
+        chroma.collection(client, name, embedded=False)
+    assert names <= set(chroma.collection_names(client))

@@ -21,7 +21,8 @@ from memory_rag.ingest.readers.delimited import delimiter_of
 from memory_rag.ingest.readers.plain import encoding_of
 from memory_rag.store.disk import replacing
 
-_FORMULA = re.compile(r"'*[=+\-@]")
+# Where a spreadsheet could see a cell start: it may split at another delimiter than ours, or at a line break.
+_FORMULA = re.compile(r"""(?:\A|(?<=[,;\t|\r\n]))(')?(?=['"\s]*[=+\-@＝＋－＠])""")
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _SHEETS = (".csv", ".tsv", ".txt")
@@ -110,11 +111,11 @@ def encoded_like(original: bytes, text: str) -> bytes:
 
 def _guarded(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    return _FORMULA.sub(r"'\1", cell)
 
 
 def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return _FORMULA.sub("", cell)
 
 
 def read_questions(path: Path) -> list[Question]:

@@ -1,17 +1,19 @@
 """Chroma clients and collections. Chroma is given ids and vectors, never text."""
 
+import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_rag.checks import is_loopback
 from memory_rag.errors import InputError
 from memory_rag.store.indexes.index_folder import Changes
 from memory_rag.store.ledger import vectors
@@ -19,6 +21,8 @@ from memory_rag.store.ledger import vectors
 Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 10.0
+_PAGE = 100  # The most collections that Chroma Cloud lists at once.
+_importing = Lock()
 
 # Each batch ends with a flush, so that opening replays nothing and a reader never writes.
 _HNSW = {"space": "cosine", "sync_threshold": 2}
@@ -68,6 +72,7 @@ def server_client(server: Server) -> Any:
     chromadb = library()
     parts = urlsplit(server.url)
     headers = {"X-Chroma-Token": server.token, "Authorization": f"Bearer {server.token}"} if server.token else None
+    _bypass_proxy(parts.hostname or "")
     return chromadb.HttpClient(
         host=server.url,
         port=parts.port,
@@ -77,6 +82,13 @@ def server_client(server: Server) -> Any:
         database=server.database,
         settings=_settings(),
     )
+
+
+def _bypass_proxy(host: str) -> None:
+    """Chroma's client takes its proxy from the environment alone, and a server on this machine needs none."""
+    before = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if is_loopback(host) and host not in before.split(","):
+        os.environ["no_proxy"] = f"{before},{host}".lstrip(",")
 
 
 def in_time(call: Callable[[], Result]) -> Result:
@@ -101,6 +113,13 @@ def collection(client: Any, name: str, *, embedded: bool, create: bool = True) -
     return client.get_or_create_collection(name, embedding_function=None, configuration=configuration)
 
 
+def collection_names(client: Any) -> list[str]:
+    names: list[str] = []
+    while page := client.list_collections(limit=_PAGE, offset=len(names)):
+        names += [found.name for found in page]
+    return names
+
+
 def apply(target: Any, changes: Changes[vectors.Entry], cap: int) -> None:
     for at in range(0, len(changes.removed), cap):
         target.delete(ids=[str(number) for number in changes.removed[at : at + cap]])
@@ -119,7 +138,20 @@ def _settings(**options: Any) -> Any:
     return library().Settings(_env_file=None, anonymized_telemetry=False, **options)
 
 
+@functools.cache
 def library() -> Any:
-    import chromadb
+    """Chroma, imported so that it does not read the user's .env: it would, and fail on one that is not UTF-8."""
+    with _importing:
+        from pydantic_settings import DotEnvSettingsSource as Source
 
+        read = Source._read_env_files
+
+        def unless_for_chroma(source: Source) -> Any:
+            return {} if source.settings_cls.__module__.startswith("chromadb") else read(source)
+
+        Source._read_env_files = unless_for_chroma  # type: ignore[method-assign,assignment]
+        try:
+            import chromadb
+        finally:
+            Source._read_env_files = read  # type: ignore[method-assign]
     return chromadb

@@ -70,7 +70,7 @@ class ServerIndex:
     def discard(self, *, unless_sound: bool = False, wait: float | None = None) -> None:
         """Drop this partition's collections. `unless_sound` spares the current one."""
         self._down = (0.0, "")
-        listed = self._call(lambda: [found.name for found in self._connected().list_collections()])
+        listed = self._call(lambda: chroma.collection_names(self._connected()))
         with self._ledger.read() as tx:
             doomed = [name for name in listed if name.startswith(self._prefix(tx))]
             doomed = [name for name in doomed if not (unless_sound and name == self._name(tx))]

@@ -1,15 +1,19 @@
 """What follows when something changes or goes: for answers that cited it, and facts and summaries drawn from it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from memory_rag.messages import MODEL_STATE
 from memory_rag.records import Citation, Counts, content_hash
-from memory_rag.store.ledger import parts, passages
+from memory_rag.store.ledger import erasures, parts, passages
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED
+from memory_rag.text.repeats import Claims
+from memory_rag.text.words import content_terms
 
 Standing = Literal["intact", "changed", "gone"]
 
@@ -18,10 +22,15 @@ REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
 _WORD_START = re.compile(r"(?<![^\s。！？，；、])\S")
 
 
-def cited(tx: Transaction, scopes: Sequence[str], citation: Citation) -> tuple[Standing, Link | None]:
-    """Whether the cited text still stands and, if its part does, a link to it that lacks only the answer's id."""
+def cited(
+    tx: Transaction, scopes: Sequence[str], citation: Citation, *, for_user: bool = True
+) -> tuple[Standing, Link | None]:
+    """Whether the cited text still stands and, if its part does, a link to it that lacks only the answer's id.
+
+    A withheld message is there `for_user` to read, and gone for an answer to rest on.
+    """
     found: tuple[Standing, Link | None] = ("gone", None)
-    for part in _named(tx, scopes, citation):
+    for part in (part for part in _named(tx, scopes, citation) if for_user or not part.withheld):
         start = None if part.superseded_at else _find(part.text, citation)
         if start is not None:
             return "intact", Link(0, part.id, start, start + citation.location.end - citation.location.start)
@@ -29,13 +38,13 @@ def cited(tx: Transaction, scopes: Sequence[str], citation: Citation) -> tuple[S
     return found
 
 
-def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> bool:
-    """Link an answer to what it cites. Returns whether all of that still stands."""
-    found = [cited(tx, (answer.source.scope, SHARED), citation) for citation in citations]
+def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> set[Standing]:
+    """Link an answer to what it cites. Returns what has become of that, if any of it is not intact."""
+    found = [cited(tx, (answer.source.scope, SHARED), citation, for_user=False) for citation in citations]
     links = [link._replace(part_id=answer.id) for _, link in found if link]
     parts.unlink(tx, links)
     parts.link(tx, list(dict.fromkeys(links)))
-    return all(standing == "intact" for standing, _ in found)
+    return {standing for standing, _ in found if standing != "intact"}
 
 
 def follow_edit(tx: Transaction, old: Part, text: str) -> None:
@@ -58,29 +67,89 @@ def leave_recall(tx: Transaction, part_ids: Sequence[int]) -> None:
     passages.remove(tx, passages.of_parts(tx, [*part_ids, *_answers(tx, part_ids)]))
 
 
-def remove(
-    tx: Transaction, doomed: Sequence[Part], *, redact_in: Sequence[str] = (), keep: parts.Source | None = None
-) -> Counts:
+def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None = None) -> Counts:
     """Delete parts, the summaries that cover them, and the sources that this empties, except `keep`.
 
-    Answers that cite them leave recall. Those in the scopes `redact_in` also lose their words, which may quote them.
+    Answers that cite them leave recall. To forget the parts as well, `withdraw` them first.
     """
-    everything = {part.id: part for part in doomed}
-    answers = parts.with_ids(tx, [number for number in _answers(tx, list(everything)) if number not in everything])
-    redacted = [answer for answer in answers if answer.source.scope in redact_in]
-    leave_recall(tx, [answer.id for answer in answers])
-    for answer in redacted:
-        payload = {key: value for key, value in answer.payload.items() if key not in {"content", *parts.CITING}}
-        parts.update(tx, replace(answer, text=REDACTED, payload=payload))
-    summaries = [summary for summary in summaries_of(tx, [*doomed, *redacted]) if summary.id not in everything]
-    leave_recall(tx, [summary.id for summary in summaries])
-    gone = [*everything.values(), *summaries]
+    gone = list({part.id: part for part in (*doomed, *summaries_of(tx, doomed))}.values())
+    leave_recall(tx, [part.id for part in gone])
     parts.delete(tx, gone)
     for source in {part.source for part in gone} - {keep}:
-        parts.drop_if_empty(tx, source)
+        if parts.is_recalled(tx, source):  # An emptied conversation that is out of recall stays so.
+            parts.drop_if_empty(tx, source)
     tally = parts.Tally()
     tally.add(gone)
     return tally.counts()
+
+
+def withdraw(
+    tx: Transaction, doomed: Sequence[Part], *, stated: Sequence[Part] = (), redact_in: Sequence[str] = ()
+) -> list[Part]:
+    """Keep from every model all that repeats the `doomed` parts, and return the summaries that must go with them.
+
+    `stated` are messages that stay in their transcripts but hold the same secret. They are withheld, and so is each
+    answer that cites or repeats any of it, in turn. An answer in the scopes `redact_in` also loses its words.
+    """
+    settled = {part.id for part in (*doomed, *stated)}
+    secrets = [(part, part.text) for part in (*doomed, *stated) if parts.is_message(part) and part.role != "tool"]
+    frontier, affected = [*doomed, *stated], list(stated)
+    while frontier:
+        by_id = {part.id: part for part in (*frontier, *summaries_of(tx, frontier))}
+        links = [link for link in parts.links_from(tx, list(by_id)) if link.part_id not in settled]
+        citing = {part.id: part for part in parts.with_ids(tx, list({link.part_id for link in links}))}
+        secrets += [(citing[link.part_id], by_id[link.from_part_id].text[link.start : link.stop]) for link in links]
+        frontier = list((citing | _repeating(tx, secrets, settled)).values())
+        settled |= {part.id for part in frontier}
+        affected += frontier
+        secrets = []
+    for part in stated:
+        parts.update(tx, replace(part, withheld=True))
+    for part in affected[len(stated) :]:
+        parts.update(tx, redacted(part) if part.source.scope in redact_in else replace(part, withheld=True))
+    leave_recall(tx, [part.id for part in affected])
+    for source in {part.source for part in (*doomed, *affected) if part.source.kind == "message"}:
+        erasures.note(tx, "some", source.scope, source.name)
+    return summaries_of(tx, affected)
+
+
+def redacted(part: Part) -> Part:
+    """An answer, a tool call or a tool's result, with nothing left of what it said."""
+    payload = {key: value for key, value in part.payload.items() if key not in {"content", *parts.CITING}}
+    if "tool_calls" in payload:
+        payload["tool_calls"] = [call | {"arguments": "{}"} for call in payload["tool_calls"]]
+    metadata = {key: value for key, value in part.metadata.items() if key != MODEL_STATE}
+    return replace(part, text=REDACTED, payload=payload, metadata=metadata)
+
+
+def _repeating(tx: Transaction, secrets: Sequence[tuple[Part, str]], settled: set[int]) -> dict[int, Part]:
+    """The model's messages that repeat a secret, from the turn on in which it entered their conversation.
+
+    A model reads the history too, and no link records what it took from there.
+    """
+    by_session: dict[parts.Source, list[tuple[Part, str]]] = defaultdict(list)
+    for part, text in secrets:
+        by_session[part.source].append((part, text))
+    found = {}
+    for source, entered in by_session.items():
+        first = min((part for part, _ in entered), key=lambda part: part.position)
+        start = parts.of_turn(tx, source, first.turn or "")[0].position
+        later = parts.of_source(tx, source, after=start - 1)
+        if suspects := [part for part in later if part.id not in settled and part.role in ("assistant", "tool")]:
+            asked = {part.turn: part.text for part in later if part.role == "user" and part.id not in settled}
+            # Of an assistant's own words only codes count: its stock phrases recur in any answer.
+            terms = [(content_terms(text), part.role == "assistant" and text is part.text) for part, text in entered]
+            for part in suspects:
+                claims = Claims.of(_words_of(part), asked.get(part.turn, ""))
+                if any(claims.repeat(held & claims.codes if stock else held) for held, stock in terms):
+                    found[part.id] = part
+    return found
+
+
+def _words_of(part: Part) -> str:
+    calls = [call["arguments"] for call in part.payload.get("tool_calls", ())]
+    reasoning = part.metadata.get(MODEL_STATE, "")
+    return "" if part.text == REDACTED else "\n".join([part.text, *calls, str(reasoning)])
 
 
 def summaries_of(tx: Transaction, covered: Sequence[Part]) -> list[Part]:

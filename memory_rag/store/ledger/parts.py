@@ -17,11 +17,14 @@ from memory_rag.store.ledger.transactions import Row, Transaction
 CITING = frozenset({"citations", "draws_on"})
 """The keys of a message's payload that name the passages behind it."""
 
+UNRECALLED = "unrecalled"
+"""The key in the payload of a message that was stored with `remember_exchange=False`."""
+
 SUMMARY_POSITION = 0
 """Messages count from 1."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIELDS = "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text"
+_FIELDS = "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, withheld"
 _SELECT = (
     f"SELECT s.id, s.scope, s.kind, s.name, p.id, p.{_FIELDS.replace(', ', ', p.')} "
     "FROM parts p JOIN sources s ON s.id = p.source_id"
@@ -52,6 +55,8 @@ class Part:
     metadata: dict[str, Any] = field(default_factory=dict)
     payload: dict[str, Any] = field(default_factory=dict)
     """What only this kind of part has."""
+    withheld: bool = False
+    """A message that holds something forgotten. It stays in its transcript, and no model is shown it."""
 
 
 class Link(NamedTuple):
@@ -155,6 +160,15 @@ def last_position(tx: Transaction, source: Source) -> int:
     return int(tx.value("SELECT last_position FROM sources WHERE id = ?", source.id))
 
 
+def is_recalled(tx: Transaction, source: Source) -> bool:
+    """False for a conversation that was last written with `remember_exchange=False`."""
+    return bool(tx.value("SELECT recalled FROM sources WHERE id = ?", source.id))
+
+
+def set_recalled(tx: Transaction, source: Source, recalled: bool) -> None:
+    tx.run("UPDATE sources SET recalled = ? WHERE id = ? AND recalled <> ?", int(recalled), source.id, int(recalled))
+
+
 def skip_to(tx: Transaction, source: Source, position: int) -> None:
     tx.run("UPDATE sources SET last_position = ? WHERE id = ? AND last_position < ?", position, source.id, position)
 
@@ -163,7 +177,7 @@ def insert(tx: Transaction, parts: Sequence[Part]) -> None:
     """Add parts of one source."""
     if parts:
         tx.many(
-            f"INSERT INTO parts (id, source_id, {_FIELDS}) VALUES ({','.join('?' * 13)})",
+            f"INSERT INTO parts (id, source_id, {_FIELDS}) VALUES ({','.join('?' * 14)})",
             ((part.id, part.source.id, *_values(part)) for part in parts),
         )
         source = parts[0].source
@@ -204,13 +218,16 @@ def of_source(
     before: int | None = None,
     limit: int | None = None,
     newest: bool = False,
+    withheld: bool = True,
 ) -> list[Part]:
     """Parts strictly between two positions, in order: the first `limit`, or the last if `newest`."""
     end = 2**62
     found = _select(
         tx,
-        f"p.source_id = ? AND p.position > ? AND p.position < ? ORDER BY p.position {'DESC' if newest else ''} LIMIT ?",
+        "p.source_id = ? AND p.withheld <= ? AND p.position > ? AND p.position < ? "
+        f"ORDER BY p.position {'DESC' if newest else ''} LIMIT ?",
         source.id,
+        int(withheld),
         min(after, end),
         end if before is None else min(before, end),
         end if limit is None else min(limit, end),
@@ -283,11 +300,11 @@ def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
 def _values(part: Part) -> Row:
     superseded_at = part.superseded_at and micros(part.superseded_at)
     described = (part.position, part.uid, part.role, part.speaker, part.turn, micros(part.time), superseded_at)
-    return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text
+    return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text, int(part.withheld)
 
 
 def _part(row: Row) -> Part:
-    number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text = row[4:]
+    number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, withheld = row[4:]
     return Part(
         source=Source(*row[:4]),
         id=number,
@@ -302,4 +319,5 @@ def _part(row: Row) -> Part:
         metadata=json.loads(metadata),
         payload=json.loads(payload),
         text=text,
+        withheld=bool(withheld),
     )

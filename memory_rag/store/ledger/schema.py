@@ -68,4 +68,19 @@ MIGRATIONS: list[str] = [
     );
     CREATE INDEX files_by_root ON files (scope, root)
     """,
+    # In format 1, a turn whose fact was forgotten shows only as a user's message that has lost its passages.
+    """
+    ALTER TABLE sources ADD COLUMN recalled {integer} NOT NULL DEFAULT 1;
+    ALTER TABLE parts ADD COLUMN withheld {integer} NOT NULL DEFAULT 0;
+    CREATE TABLE erasures (seq {integer} PRIMARY KEY, digest TEXT NOT NULL, time {integer} NOT NULL);
+    UPDATE sources SET recalled = 0 WHERE id IN (
+        SELECT p.source_id FROM parts p WHERE replace(p.payload, '"unrecalled": true', '') <> p.payload
+        AND p.position = (SELECT max(position) FROM parts WHERE source_id = p.source_id)
+    );
+    UPDATE parts SET withheld = 1 WHERE (source_id, turn) IN (
+        SELECT p.source_id, p.turn FROM parts p
+        WHERE p.role = 'user' AND trim(p.text) <> '' AND replace(p.payload, '"unrecalled": true', '') = p.payload
+        AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = p.id)
+    )
+    """,
 ]
