@@ -176,6 +176,14 @@ class Skipped:
     detail: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Omission:
+    """What was left out of a folder or a file, and why."""
+
+    source: str
+    detail: str
+
+
 @dataclass(kw_only=True)
 class IngestReport:
     """What an ingest did, by source name. A renamed file is under both `added` and `removed`."""
@@ -187,6 +195,8 @@ class IngestReport:
     skipped: list[Skipped] = field(default_factory=list)
     embedded: int = 0
     """How many passages went through the embedder."""
+    ignored: list[Omission] = field(default_factory=list)
+    """Files that a rule left out. A folder of over 100 files stands for them all, and ends with a slash."""
 
 
 @dataclass(frozen=True, kw_only=True)

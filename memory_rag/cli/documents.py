@@ -171,6 +171,8 @@ def _print(report: IngestReport, arguments: argparse.Namespace, *, each: bool = 
     for change in ("added", "updated", "removed") if each or arguments.dry_run else ():
         for name in getattr(report, change):
             show(f"{change:<8} {_one_line(name)}")
+    for file in report.ignored if arguments.dry_run else ():
+        show(f"ignored  {_one_line(file.source)}: {_one_line(file.detail)}")
     for line in _skipped_lines(report):
         show(line)
     show(_summary(report) + (" This was a dry run: nothing has changed." if arguments.dry_run else ""))

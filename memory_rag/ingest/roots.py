@@ -53,8 +53,9 @@ def roots_inside(tx: Transaction, scope: str, root: Root) -> list[tuple[str, Roo
 
 
 def identity(folder: Path) -> str:
+    """Empty where the file system has no inode numbers, as on some Windows and network drives."""
     status = folder.stat()
-    return f"{status.st_dev}:{status.st_ino}"
+    return f"{status.st_dev}:{status.st_ino}" if status.st_ino else ""
 
 
 def file_hash(data: bytes) -> str:

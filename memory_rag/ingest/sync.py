@@ -1,6 +1,7 @@
 """Bringing the store in line with a folder: text first, so that it can be searched at once, then vectors."""
 
 import codecs
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +11,14 @@ from typing import Any
 
 from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
-from memory_rag.ingest import readers, roots
-from memory_rag.ingest.walk import File, Found, Selection, display, load, signature, walk
+from memory_rag.ingest import exposure, options, readers, roots
+from memory_rag.ingest.walk import File, Found, display, load, signature, walk
 from memory_rag.progress import progress_bar
-from memory_rag.records import IngestReport, Skipped
+from memory_rag.records import IngestReport, Omission, Skipped
 from memory_rag.store.ledger import derived, files, parts, vectors
 from memory_rag.store.ledger.files import FileState
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import partition_of
+from memory_rag.store.scopes import SHARED, partition_of
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text import chunking
 from memory_rag.text.layout import UnreadableError
@@ -72,11 +73,29 @@ class _Sync:
             self._saved = self._root in (root for _, root in files.roots(tx, scope))
             self._known = files.of_root(tx, scope, self._root.name)
             self._stored = {source.name for source in parts.sources(tx, scope, "document")}
+            self._inner = [
+                (below, root, files.of_root(tx, scope, root.name))
+                for below, root in roots.roots_inside(tx, scope, self._root)
+            ]
         self._below = request.target.relative_to(self._root.path).as_posix()
+        self._folder = "" if self._below == "." else f"{display(self._below)}/"
+        self._given = {key: value for key in options.REMEMBERED if (value := getattr(request, key)) is not None}
+        self._is_lone_file = not request.target.is_dir()
+        # The earlier state of each file by its name under this root, also where it was ingested through a subfolder.
+        self._earlier = {
+            self._name(below) + name.removeprefix(root.name): file
+            for below, root, theirs in self._inner
+            for name, file in theirs.items()
+        } | self._known
+        self._added: list[FileState] = []
 
     def run(self) -> IngestReport:
+        is_new_place = not self._saved
         found = self._walk()
-        self._read_all(found)
+        try:
+            self._read_all(found)
+        finally:
+            self._warn_of_exposure(is_new_place)
         self._remove(self._vanished(found))
         if not self._request.dry_run:
             self._take_over_inner_roots()
@@ -84,25 +103,33 @@ class _Sync:
         return self._report
 
     def _walk(self) -> Found:
-        request, root = self._request, self._root
-        if self._below == ".":
-            given = {key: getattr(request, key) for key in ("include", "exclude", "metadata", "encoding")}
-            root = replace(root, **{key: value for key, value in given.items() if value is not None})
-        selections = [Selection(root.include, root.exclude)]
-        if self._below != ".":
-            selections.append(Selection(request.include or (), request.exclude or (), f"{self._below}/"))
-        found = walk(Path(root.path), request.target, selections)
+        root = options.taken_over(self._root, ((below, inner) for below, inner, _ in self._inner))
+        if not self._is_lone_file:
+            root = options.given_for(root, self._folder, self._given)
+        found = walk(Path(root.path), self._request.target, options.selections(root))
         identity = roots.identity(Path(root.path))
-        if self._known and not found.files and identity != root.identity and not any(Path(root.path).iterdir()):
+        is_same = bool(identity) and identity == root.identity
+        if self._known and not found.files and not is_same and not any(Path(root.path).iterdir()):
             raise InputError(
-                f"{root.path} is empty and is not the folder that was ingested. Is its drive mounted? Nothing was "
+                f"{root.path} is empty and may not be the folder that was ingested. Is its drive mounted? Nothing was "
                 f"removed. To remove its documents: memory-rag forget --source {root.name}"
             )
         root = replace(root, identity=identity)
         self._saved, self._root = self._saved and root == self._root, root
         for below, cause in sorted(found.unreadable.items()):
             self._report.skipped.append(Skipped(source=self._name(below), reason="unreadable", detail=f"{cause}."))
+        self._report.ignored = [
+            Omission(source=self._name(below), detail=rule) for below, rule in sorted(found.ignored.items())
+        ]
         return found
+
+    def _warn_of_exposure(self, is_new_place: bool) -> None:
+        """Only when something is new, or following a folder would warn every second."""
+        with self._store.ledger.read() as tx:
+            if self._scope == SHARED:
+                exposure.warn_of_shared(tx, self._root, self._added)
+            elif self._added or is_new_place:
+                exposure.warn_of_private(tx, self._scope, self._root, [*self._known.values(), *self._added])
 
     def _read_all(self, found: Found) -> None:
         batch: list[_Change] = []
@@ -127,22 +154,31 @@ class _Sync:
         if len(name) > MAX_NAME_CHARS or len(name.encode(errors="replace")) > MAX_NAME_BYTES:
             self._report.skipped.append(Skipped(source=name, reason="too_large", detail="Its path is too long."))
             return None
-        known = self._known.get(name)
-        usual = known or self._root
-        wanted = FileState(
-            name=name,
-            root=self._root.name,
-            signature=signature(file.stat),
-            pipeline=self._pipeline,
-            metadata=usual.metadata if self._request.metadata is None else self._request.metadata,
-            encoding=self._request.encoding or usual.encoding,
-        )
+        known, wanted = self._known.get(name), self._wanted(name, file)
         if known and known == replace(wanted, hash=known.hash, reason=known.reason, detail=known.detail):
             self._note(known, changed=False)
             return None
         change = self._read(wanted, known, file)
         self._note(change.state, changed=change.text is not None)
         return change if change.state != known else None
+
+    def _wanted(self, name: str, file: File) -> FileState:
+        earlier = self._earlier.get(name)
+        own = earlier.options if earlier else {}
+        if self._is_lone_file:
+            own = own | {key: value for key, value in self._given.items() if key not in ("include", "exclude")}
+        chosen = options.of_file(self._root, name.removeprefix(self._name("")), own)
+        if earlier:  # Older stores hold a subfolder's options only in its files' states.
+            chosen |= {key: getattr(earlier, key) for key in ("metadata", "encoding") if key not in self._given}
+        return FileState(
+            name=name,
+            root=self._root.name,
+            signature=signature(file.stat),
+            pipeline=self._pipeline,
+            metadata=chosen["metadata"],
+            encoding=chosen["encoding"],
+            options=own,
+        )
 
     def _read(self, wanted: FileState, known: FileState | None, file: File) -> _Change:
         try:
@@ -172,6 +208,7 @@ class _Sync:
                 report.removed.append(state.name)
         else:
             (report.unchanged if not changed else report.updated if stored else report.added).append(state.name)
+            self._added += [] if stored else [state]
 
     def _commit(self, batch: list[_Change]) -> None:
         if self._request.dry_run or (self._saved and not batch):
@@ -197,7 +234,7 @@ class _Sync:
     def _vanished(self, found: Found) -> list[str]:
         present = {self._name(below) for below in (*found.files, *found.unreadable)}
         unreadable = tuple(f"{self._name(below)}/" for below in found.unreadable)
-        within = f"{self._root.name}/" if self._below == "." else f"{self._name(display(self._below))}/"
+        within = self._name(self._folder)
         gone = (name for name in self._known if name.startswith(within) and name not in present)
         return [name for name in gone if not name.startswith(unreadable)]
 
@@ -216,13 +253,14 @@ class _Sync:
     def _take_over_inner_roots(self) -> None:
         """Files that were ingested through a subfolder, and now through this folder, keep only the new name."""
         with self._store.ledger.read() as tx:
-            inner = [
-                (*pair, files.of_root(tx, self._scope, pair[1].name))
-                for pair in roots.roots_inside(tx, self._scope, self._root)
+            mine = files.of_root(tx, self._scope, self._root.name) if self._inner else {}
+        for below, root, theirs in self._inner:
+            paths = {name: name.removeprefix(root.name) for name in theirs}
+            doubled = [
+                name
+                for name, path in paths.items()
+                if self._name(below) + path in mine or not os.path.lexists(root.path + path)
             ]
-            mine = files.of_root(tx, self._scope, self._root.name) if inner else {}
-        for below, root, theirs in inner:
-            doubled = [name for name in theirs if self._name(below) + name.removeprefix(root.name) in mine]
             self._remove(doubled)
             if len(doubled) == len(theirs):
                 with self._store.ledger.write() as tx:

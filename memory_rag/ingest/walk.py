@@ -1,25 +1,26 @@
 """Finding the files of a folder, and getting the bytes of each as of one moment."""
 
 import os
+import re
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.errors import InputError
+from memory_rag.ingest.ignoring import Rule, exclusions, gitignore, left_out_by, patterns
 from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 from memory_rag.text.layout import UnreadableError
 
 _OFFICE_LOCK = "~$"
 _LITTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "node_modules"})
 
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+_LISTED_FILES = 100
 
 _ATTEMPTS = 3
 _TICK_NS = 20_000_000
@@ -38,6 +39,8 @@ class Found:
 
     files: dict[str, File] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
+    """What a rule left out, with that rule. A large folder stands for its files, and ends with a slash."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,6 @@ def display(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
-def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(lines)
-    except ValueError as error:
-        raise InputError(f"A pattern cannot be used: {error}") from None
-
-
 def walk(root: Path, target: Path, selections: Sequence[Selection]) -> Found:
     """The files at or under `target`. Raises if it cannot be listed, which must not look like an empty folder."""
     walker = _Walker(root, selections)
@@ -70,96 +66,120 @@ def walk(root: Path, target: Path, selections: Sequence[Selection]) -> Found:
             if not target.is_file():
                 raise InputError(f"{target} is neither a file nor a folder.")
             return Found({display(relative[:-1]): File(str(target), target.stat())})
-        rules: _Rules = ()
-        for folder in reversed([parent for parent in target.parents if parent.is_relative_to(root)]):
-            rules += _gitignore(str(folder), "".join(f"{part}/" for part in folder.relative_to(root).parts))
-        queue = list(walker.visit(str(target), relative, rules))
+        rules, ruled_out = walker.above(relative)
+        if ruled_out:
+            walker.ignore_folder(relative, ruled_out)
+            return walker.found
+        queue = list(walker.visit(relative, rules))
     except OSError as error:
         raise InputError(f"Cannot read {target}: {error.strerror}. Nothing was removed.") from error
     while queue:
-        path, relative, rules = queue.pop()
+        relative, rules = queue.pop()
         try:
-            queue += walker.visit(path, relative, rules)
+            queue += walker.visit(relative, rules)
         except OSError as error:
             walker.found.unreadable[display(relative[:-1])] = error.strerror or str(error)
     return walker.found
 
 
 class _Walker:
+    """Its paths are below the root, and those of folders end with a slash."""
+
     def __init__(self, root: Path, selections: Sequence[Selection]) -> None:
         self.found = Found()
         self._root = root
-        self._includes = [(s.base, patterns([p.lower() for p in s.include])) for s in selections if s.include]
-        self._excludes = [(s.base, patterns([p.lower() for p in s.exclude])) for s in selections if s.exclude]
+        self._includes = [(s, patterns([p.lower() for p in s.include])) for s in selections if s.include]
+        self._excludes = [exclusions(s.exclude, s.base) for s in selections if s.exclude]
 
-    def visit(self, folder: str, relative: str, rules: _Rules) -> Iterator[tuple[str, str, _Rules]]:
+    def above(self, path: str) -> tuple[list[Rule], str | None]:
+        """The .gitignore rules of the folders above `path`, and the rule that leaves it or one of them out."""
+        rules: list[Rule] = []
+        folder = ""
+        for part in re.findall(r"[^/]+/?", path):
+            rules += gitignore(self._root / folder, folder)
+            folder += part
+            if rule := self._ruled_out(folder, rules):
+                return rules, rule
+        return rules, None
+
+    def visit(self, folder: str, rules: list[Rule]) -> Iterator[tuple[str, list[Rule]]]:
         """Note the files of one folder, and yield its subfolders."""
-        with os.scandir(folder) as listing:
+        with os.scandir(self._root / folder) as listing:
             entries = {entry.name: entry for entry in listing}
-        if relative and "pyvenv.cfg" in entries:
+        if folder and "pyvenv.cfg" in entries:
+            self.ignore_folder(folder, "It belongs to a virtual environment")
             return
         if ".gitignore" in entries:
-            rules += _gitignore(folder, relative)
+            rules = rules + gitignore(self._root / folder, folder)
         for name, entry in entries.items():
-            if (
-                name.startswith((".", _OFFICE_LOCK))
-                or name in _LITTER
-                or (LEDGER in entries and (name == INDEXES or name.startswith("ledger.")))
-            ):
-                continue
-            below = relative + name
             # What a link to a folder inside the root leads to is walked under its own name.
-            if entry.is_dir(follow_symlinks=False):
-                if not self._left_out(f"{below}/", rules):
-                    yield entry.path, f"{below}/", rules
-            elif not self._left_out(below, rules) and self._included(below):
-                self._note(entry, below, rules)
+            is_folder = entry.is_dir(follow_symlinks=False)
+            path = f"{folder}{name}/" if is_folder else folder + name
+            rule = _never_read(name, entries) or self._ruled_out(path, rules)
+            if is_folder and rule:
+                self.ignore_folder(path, rule)
+            elif is_folder:
+                yield path, rules
+            elif rule := rule or self._not_included(path) or self._unsafe_link(entry):
+                self._ignore(path, rule)
+            else:
+                self._note(entry, path)
 
-    def _note(self, entry: os.DirEntry[str], below: str, rules: _Rules) -> None:
+    def ignore_folder(self, folder: str, rule: str) -> None:
+        """Listing all of a large one, such as .git, would slow every run down."""
+        inside = (Path(parent, name) for parent, _, names in os.walk(self._root / folder) for name in names)
+        paths = [path.relative_to(self._root).as_posix() for path in islice(inside, _LISTED_FILES + 1)]
+        for path in paths if len(paths) <= _LISTED_FILES else [folder]:
+            self._ignore(path, rule)
+
+    def _ignore(self, path: str, rule: str) -> None:
+        self.found.ignored[display(path)] = display(rule)
+
+    def _note(self, entry: os.DirEntry[str], path: str) -> None:
         try:
-            if entry.is_symlink() and not self._is_safe_link(entry.path, rules):
-                return
             status = entry.stat()
         except FileNotFoundError:
             return
         except OSError as error:
-            self.found.unreadable[display(below)] = error.strerror or str(error)
+            self.found.unreadable[display(path)] = error.strerror or str(error)
             return
         if stat.S_ISREG(status.st_mode):
-            self.found.files[display(below)] = File(entry.path, status)
+            self.found.files[display(path)] = File(entry.path, status)
+        else:
+            self._ignore(path, "It is not a regular file")
 
-    def _is_safe_link(self, path: str, rules: _Rules) -> bool:
-        """Whether a link leads to a file inside the root that is not itself hidden or left out."""
-        real = Path(os.path.realpath(path))
-        if not (real.is_relative_to(self._root) and real.is_file()):
-            return False
+    def _unsafe_link(self, entry: os.DirEntry[str]) -> str | None:
+        if not entry.is_symlink():
+            return None
+        real = Path(os.path.realpath(entry.path))
+        if not (real.is_relative_to(self._root) and os.path.isfile(real)):  # noqa: PTH113 (Path's can raise.)
+            return "It is a link that leads to no file inside the folder"
         inner = real.relative_to(self._root)
-        return not any(part.startswith(".") for part in inner.parts) and not self._left_out(inner.as_posix(), rules)
+        if any(part.startswith(".") for part in inner.parts) or self.above(inner.as_posix())[1]:
+            return "It is a link to a file that is left out"
+        return None
 
-    def _left_out(self, below: str, rules: _Rules) -> bool:
-        if any(spec.match_file(below[len(base) :].lower()) for base, spec in self._excludes):
-            return True
-        verdicts = (
-            spec.check_file(below[len(base) :]).include for base, spec in reversed(rules) if below.startswith(base)
-        )
-        return next((verdict for verdict in verdicts if verdict is not None), False)
+    def _ruled_out(self, path: str, rules: list[Rule]) -> str | None:
+        verdicts = (left_out_by(excluded, display(path).lower()) for excluded in self._excludes)
+        return next(filter(None, verdicts), None) or left_out_by(rules, path)
 
-    def _included(self, below: str) -> bool:
-        return all(spec.match_file(below[len(base) :].lower()) for base, spec in self._includes)
+    def _not_included(self, path: str) -> str | None:
+        path = display(path)
+        for selection, spec in self._includes:
+            if path.startswith(selection.base) and not spec.match_file(path[len(selection.base) :].lower()):
+                given = f" given for {selection.base}" if selection.base else ""
+                return f"The include{given} names only {', '.join(selection.include)}"
+        return None
 
 
-def _gitignore(folder: str, relative: str) -> _Rules:
-    path = Path(folder, ".gitignore")
-    if not path.is_file():
-        return ()
-    usable = []
-    for line in path.read_text("utf-8-sig", errors="surrogateescape").splitlines():
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except ValueError:  # git passes over a malformed line too.
-            continue
-        usable.append(line)
-    return ((relative, GitIgnoreSpec.from_lines(usable)),)
+def _never_read(name: str, siblings: Collection[str]) -> str | None:
+    if name.startswith("."):
+        return f"{name} is hidden"
+    if name.startswith(_OFFICE_LOCK):
+        return "It is an Office lock file"
+    if LEDGER in siblings and (name == INDEXES or name.startswith("ledger.")):
+        return "It belongs to a store"
+    return f"{name} is always left out" if name in _LITTER else None
 
 
 class Loaded(NamedTuple):
@@ -169,8 +189,11 @@ class Loaded(NamedTuple):
 
 
 def signature(status: os.stat_result) -> str:
-    """The change time and inode catch an edit that keeps the size and puts the modification time back."""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    """The change time catches an edit that keeps the size and puts the modification time back.
+
+    The inode is no part of it: on Windows and network drives it can be 0 in a listing and not in the open file.
+    """
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def load(path: str) -> Loaded:

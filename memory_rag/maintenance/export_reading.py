@@ -99,6 +99,13 @@ class _PassageLine(_Strict):
     vector: str | None = None
 
 
+class _Options(_Strict):
+    include: list[str] = []
+    exclude: list[str] = []
+    metadata: dict[str, Any] = {}
+    encoding: str | None = None
+
+
 class _Root(_Strict):
     name: Name
     path: str
@@ -108,6 +115,7 @@ class _Root(_Strict):
     exclude: list[str]
     metadata: dict[str, Any]
     encoding: str | None
+    subfolders: dict[str, _Options] = {}
 
 
 class _RootLine(_Strict):
@@ -126,6 +134,7 @@ class _File(_Strict):
     encoding: str | None
     reason: SkipReason | None
     detail: str
+    options: _Options = _Options()
 
 
 class _FileLine(_Strict):
@@ -227,13 +236,13 @@ class Export:
                     raise ValueError(f"a {line.kind} cannot be {line.scope}")
                 return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position)
             case _RootLine(), _:
-                return ReadRoot(line.scope, root_from_json(line.root.model_dump()))
+                return ReadRoot(line.scope, root_from_json(line.root.model_dump(exclude_unset=True)))
             case _PartLine(), ReadSource():
                 item.parts.append((_part(line, item), []))
             case _PassageLine(), ReadSource(parts=[*_, _]):
                 self._add_passage(line, item)
             case _FileLine(), ReadRoot() if line.file.root == item.root.name:
-                item.files.append(file_from_json(line.file.model_dump()))
+                item.files.append(file_from_json(line.file.model_dump(exclude_unset=True)))
             case _EndLine(), _:
                 return None
             case _:

@@ -21,6 +21,8 @@ class Root:
     exclude: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     encoding: str | None = None
+    subfolders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The options that were given for subfolders, by their path below the root with a closing slash."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class FileState:
     name: str
     root: str
     signature: str = ""
-    """Size, times and inode. While they stand, the file is not read again."""
+    """Size and times. While they stand, the file is not read again."""
     hash: str = ""
     pipeline: str = ""
     """The versions and settings that made its passages."""
@@ -37,11 +39,14 @@ class FileState:
     reason: SkipReason | None = None
     """Why it was skipped."""
     detail: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those that were given for this file alone."""
 
 
 # The stored keys, in the order of the fields above. The ledger and exports hold them, so they never change.
-ROOT_KEYS = ("name", "path", "whole", "identity", "include", "exclude", "metadata", "encoding")
-FILE_KEYS = ("name", "root", "signature", "hash", "pipeline", "metadata", "encoding", "reason", "detail")
+# Records that were stored before a key was added lack it, so new keys go last.
+ROOT_KEYS = ("name", "path", "whole", "identity", "include", "exclude", "metadata", "encoding", "subfolders")
+FILE_KEYS = ("name", "root", "signature", "hash", "pipeline", "metadata", "encoding", "reason", "detail", "options")
 
 
 def to_json(record: Root | FileState, *, without: int = 0) -> dict[str, Any]:
@@ -50,11 +55,11 @@ def to_json(record: Root | FileState, *, without: int = 0) -> dict[str, Any]:
 
 
 def root_from_json(data: Mapping[str, Any]) -> Root:
-    return Root(*(data[key] for key in ROOT_KEYS))
+    return Root(*(data[key] for key in ROOT_KEYS if key in data))
 
 
 def file_from_json(data: Mapping[str, Any]) -> FileState:
-    return FileState(*(data[key] for key in FILE_KEYS))
+    return FileState(*(data[key] for key in FILE_KEYS if key in data))
 
 
 def roots(tx: Transaction, scope: str | None = None) -> list[tuple[str, Root]]:
