@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from memory_rag.agent.agent import Agent
-    from memory_rag.agent.facts import FactExtraction
+    from memory_rag.agent.extraction import FactExtraction
     from memory_rag.agent.prompt import ContextProvider, CurrentTime, Prompt, SharedState
     from memory_rag.agent.reply import Reply
     from memory_rag.answer.recall import Retrieval, Retriever
@@ -73,7 +73,7 @@ __all__ = [
 # Names load on first use, so that the command line and the reader process start quickly.
 _HOMES = {
     "agent.agent": "Agent",
-    "agent.facts": "FactExtraction",
+    "agent.extraction": "FactExtraction",
     "agent.prompt": "ContextProvider CurrentTime Prompt SharedState",
     "answer.recall": "Retrieval Retriever",
     "agent.reply": "Reply",

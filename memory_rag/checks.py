@@ -3,7 +3,7 @@
 import ipaddress
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from os import PathLike
 from pathlib import Path
@@ -52,6 +52,12 @@ def checked_name(value: object, what: str, limit: int = MAX_NAME_CHARS) -> str:
     if limit <= MAX_NAME_CHARS and (size := len(name.encode())) > MAX_NAME_BYTES:
         raise InputError(f"{what} has {size:,} bytes in UTF-8, and the limit is {MAX_NAME_BYTES:,}.")
     return name
+
+
+def as_texts(value: object, what: str) -> list[str]:
+    """One string, or several, as a list."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return [checked_text(item, f"Each of {what}", MAX_QUERY_CHARS) for item in items]
 
 
 def checked_count(value: object, what: str, minimum: int = 1) -> int:

@@ -8,12 +8,15 @@ from memory_rag import checks
 from memory_rag.chat.conversation import Conversation, conversation_over
 from memory_rag.chat.durable import DurableTranscript
 from memory_rag.chat.transcript import MessageLog
-from memory_rag.checks import When, checked_count, checked_metadata, checked_name, checked_path, checked_time
+from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents, readers, sync
 from memory_rag.maintenance import doctor, exporting, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
+from memory_rag.people.facts import KEEP, Keep
+from memory_rag.people.profile import context_for
+from memory_rag.people.statements import Scorer
 from memory_rag.records import (
     Citation,
     Context,
@@ -28,8 +31,8 @@ from memory_rag.records import (
     Origin,
     Status,
 )
-from memory_rag.retrieval import context_for, retrieve
-from memory_rag.retrieval.query import Query, as_texts
+from memory_rag.retrieval import retrieve
+from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.why import explain
 from memory_rag.store import scopes
 from memory_rag.store.embedding import Embedding, Unset
@@ -73,6 +76,7 @@ class Memory:
             self._store.close()
             raise
         self._reader = readers.Reader()
+        self._scorer = Scorer(self._store, self._embedding)
 
     def close(self) -> None:
         """Let go of files and connections. Every write is on disk already."""
@@ -93,6 +97,7 @@ class Memory:
         *,
         name: str | None = None,
         user: str | None = None,
+        group: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         include: Iterable[str] | None = None,
         exclude: Iterable[str] | None = None,
@@ -115,7 +120,7 @@ class Memory:
             dry_run=dry_run,
             progress=progress,
         )
-        return sync.sync(self._writer, self._reader, scopes.for_documents(user), request)
+        return sync.sync(self._writer, self._reader, scopes.for_documents(user, group), request)
 
     def add(
         self,
@@ -123,22 +128,23 @@ class Memory:
         *,
         source: str,
         user: str | None = None,
+        group: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         time: When | None = None,
     ) -> None:
         """Store a document, in place of any other of that name. Bytes are read as a file called `source`."""
-        name, scope = checked_name(source, "source"), scopes.for_documents(user)
+        name, scope = checked_name(source, "source"), scopes.for_documents(user, group)
         moment = None if time is None else checked_time(time)
         document = documents.as_document(self._reader, content, name)
         documents.add(self._writer, scope, name, document, moment, checked_metadata(metadata))
 
-    def sources(self, *, user: str | None = None) -> list[str]:
+    def sources(self, *, user: str | None = None, groups: Iterable[str] | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
-        return documents.names(self._ledger, user)
+        return documents.names(self._ledger, scopes.readable(user, groups))
 
-    def read(self, source: str, *, user: str | None = None) -> str:
+    def read(self, source: str, *, user: str | None = None, groups: Iterable[str] | None = None) -> str:
         """A document's whole text. The user's own goes before a shared one of the same name."""
-        return documents.read(self._ledger, checked_name(source, "source"), user)
+        return documents.read(self._ledger, checked_name(source, "source"), scopes.readable(user, groups))
 
     # Finding
 
@@ -148,6 +154,7 @@ class Memory:
         *,
         k: int = 5,
         user: str | None = None,
+        groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
         where: Where | None = None,
         since: When | None = None,
@@ -157,7 +164,7 @@ class Memory:
         now: When | None = None,
     ) -> Hits:
         """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
-        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now)
+        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now)
         with retrieve(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
             hits = Hits(ranking.hits(ranking.order[:k]))
             hits.degraded = ranking.degraded
@@ -169,8 +176,10 @@ class Memory:
         *,
         max_tokens: int = 2000,
         memory_chunk_size: int = 2000,
+        profile_tokens: int = 0,
         exclude: Iterable[str] = (),
         user: str | None = None,
+        groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
         where: Where | None = None,
         since: When | None = None,
@@ -182,10 +191,15 @@ class Memory:
         """The relevant passages, numbered and labelled, in at most `max_tokens`. It may be empty.
 
         Neighbours are merged up to `memory_chunk_size` characters. `exclude` takes the ids of messages to leave out.
+        Up to `profile_tokens` of the budget go to the user's profile, chosen with the query in view.
         """
-        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now, exclude)
+        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, exclude)
         budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
-        return context_for(self._store, self._embedding, request, budget, size)
+        room = checked_count(profile_tokens, "profile_tokens", 0)
+        found = context_for(
+            self._store, self._embedding, self._scorer, request, max_tokens=budget, block_size=size, profile_tokens=room
+        )
+        return Context(text=found.text, hits=found.hits, degraded=found.degraded)
 
     def why(
         self,
@@ -196,6 +210,7 @@ class Memory:
         max_tokens: int = 2000,
         memory_chunk_size: int = 2000,
         user: str | None = None,
+        groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
         where: Where | None = None,
         since: When | None = None,
@@ -205,7 +220,7 @@ class Memory:
         now: When | None = None,
     ) -> Explanation:
         """Name the stage that keeps `expected`, a phrase or a source's name, from the first `k` hits or the context."""
-        request = Query.checked(query, user, kinds, where, since, until, mode, rerank, now)
+        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now)
         limits = (
             checked_count(k, "k"),
             checked_count(max_tokens, "max_tokens", 0),
@@ -214,14 +229,32 @@ class Memory:
         phrase = checks.checked_text(expected, "expected", checks.MAX_QUERY_CHARS)
         return explain(self._store, self._embedding, request, phrase, *limits)
 
-    def check(self, citation: Citation, *, user: str | None = None) -> derived.Standing:
+    def check(
+        self, citation: Citation, *, user: str | None = None, groups: Iterable[str] | None = None
+    ) -> derived.Standing:
         """Whether the cited text is "intact" (though perhaps moved), has "changed", or its source is "gone"."""
         if not isinstance(citation, Citation):
             raise InputError(f"check takes a Citation, not {type(citation).__name__}. For a hit: Citation.of(hit)")
         with self._ledger.read() as tx:
-            return derived.cited(tx, scopes.readable(user), citation)[0]
+            return derived.cited(tx, scopes.readable(user, groups), citation)[0]
 
     # People
+
+    def profile(
+        self, *, user: str | None = None, groups: Iterable[str] | None = None, max_tokens: int = 1000
+    ) -> Context:
+        """Who this is: pinned facts, standing instructions, current facts, and what they have said of themself."""
+        return self.context("", user=user, groups=groups, max_tokens=max_tokens, profile_tokens=max_tokens)
+
+    def users(self) -> list[str]:
+        """The users who have anything stored."""
+        with self._ledger.read() as tx:
+            return parts.owners(tx, scopes.USER)
+
+    def groups(self) -> list[str]:
+        """The groups that have anything stored."""
+        with self._ledger.read() as tx:
+            return parts.owners(tx, scopes.GROUP)
 
     def conversation(
         self,
@@ -250,15 +283,18 @@ class Memory:
         text: str,
         *,
         user: str | None = None,
+        group: str | None = None,
         key: str | None = None,
         topics: Iterable[str] | None = None,
         time: When | None = None,
         origin: Origin | None = None,
+        pinned: bool | None = None,
+        expires: When | Keep | None = KEEP,
     ) -> Fact:
         """Store a fact, once. It supersedes the one with the same `key`, if its `time` is the later."""
-        statement = facts.Statement.checked(text, topics, time, origin)
+        statement = facts.Statement.checked(text, topics, time, origin, pinned, expires)
         return facts.remember(
-            self._writer, scopes.personal(user), statement, None if key is None else checked_name(key, "key")
+            self._writer, scopes.personal(user, group), statement, None if key is None else checked_name(key, "key")
         )
 
     def update_fact(
@@ -267,41 +303,61 @@ class Memory:
         text: str,
         *,
         user: str | None = None,
+        group: str | None = None,
         topics: Iterable[str] | None = None,
         time: When | None = None,
         origin: Origin | None = None,
+        pinned: bool | None = None,
+        expires: When | Keep | None = KEEP,
     ) -> Fact:
-        """Give a fact a new version, with a new id. The old one stays as history."""
-        statement = facts.Statement.checked(text, topics, time, origin)
+        """Give a fact a new version, with a new id. The old one stays as history.
+
+        With the same text, only the topics, the pin and the expiry change. `expires=None` takes an expiry away.
+        """
+        statement = facts.Statement.checked(text, topics, time, origin, pinned, expires)
         return facts.update(
-            self._writer, scopes.personal(user), checked_name(id, "id"), statement, dated=time is not None
+            self._writer, scopes.personal(user, group), checked_name(id, "id"), statement, dated=time is not None
         )
 
     def facts(
-        self, *, user: str | None = None, history: bool = False, as_of: When | None = None, topic: str | None = None
+        self,
+        *,
+        user: str | None = None,
+        group: str | None = None,
+        history: bool = False,
+        as_of: When | None = None,
+        topic: str | None = None,
     ) -> list[Fact]:
         """The facts that are current, or were at `as_of`, oldest first. `history` adds the superseded."""
         moment = None if as_of is None else checked_time(as_of, "as_of")
         with self._ledger.read() as tx:
-            return facts.listed(parts.facts(tx, scopes.personal(user)), history=history, as_of=moment, topic=topic)
+            return facts.listed(
+                parts.facts(tx, scopes.personal(user, group)), history=history, as_of=moment, topic=topic
+            )
 
     def forget(
         self,
         *,
         user: str | None = None,
+        group: str | None = None,
         source: str | None = None,
         session: str | None = None,
         fact: str | None = None,
+        message: str | None = None,
+        containing: str | None = None,
+        dry_run: bool = False,
         compact: bool | None = None,
     ) -> Counts:
         """Remove what matches every selector, and all that was derived from it. `fact` is an id or a key.
 
-        The text leaves the disk with `compact`, which by default runs when a whole user is forgotten.
+        `containing` is a phrase in a message, fact or summary. `dry_run` gives the counts and changes nothing. The text
+        leaves the disk with `compact`, which by default runs when a whole user or group is forgotten.
         """
-        selectors = {"source": source, "session": session, "fact": fact}
-        named = [checked_name(value, what) for what, value in selectors.items() if value is not None]
-        counts = forgetting.forget(self._ledger, user, source, session, fact)
-        if not named if compact is None else compact:
+        selection = forgetting.Selection(
+            user=user, group=group, source=source, session=session, fact=fact, message=message, containing=containing
+        )
+        counts = forgetting.forget(self._ledger, selection, dry_run=dry_run)
+        if not dry_run and (selection.is_owner if compact is None else compact):
             self.compact()
         return counts
 
@@ -329,9 +385,11 @@ class Memory:
         """Convert the store to another embedder, and return how many passages were embedded. It can be resumed."""
         return reembedding.reembed(self._writer, embedder_specs.chosen(embedder), progress)
 
-    def export(self, path: str | PathLike[str], *, user: str | None = None) -> Counts:
-        """Write everything, or one user's data, to a JSON lines file."""
-        return exporting.export(self._writer, checked_path(path), None if user is None else scopes.personal(user))
+    def export(self, path: str | PathLike[str], *, user: str | None = None, group: str | None = None) -> Counts:
+        """Write everything, or one user's or group's data, to a JSON lines file."""
+        return exporting.export(
+            self._writer, checked_path(path), None if user is None and group is None else scopes.personal(user, group)
+        )
 
     def import_(self, path: str | PathLike[str]) -> Counts:
         """Add what an export holds and the store lacks."""
@@ -346,7 +404,8 @@ class Backend(NamedTuple):
     store: Store
     embedding: Embedding
     writer: Writer
+    scorer: Scorer
 
 
 def backend_of(memory: Memory) -> Backend:
-    return Backend(memory._store, memory._embedding, memory._writer)
+    return Backend(memory._store, memory._embedding, memory._writer, memory._scorer)

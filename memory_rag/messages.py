@@ -94,6 +94,7 @@ class Message:
     """One message. A conversation fills in `id`, `turn`, `time` and `position` when it stores it.
 
     Content is text, parts (text and `Media`), or a pydantic model, which is kept as a dict of its JSON form.
+    A model that holds `Media` becomes parts: its JSON text, then the media.
     """
 
     role: Role
@@ -162,8 +163,11 @@ def _plain_content(content: object) -> Content:
     if isinstance(content, dict):
         return content
     if hasattr(content, "model_dump"):
-        data = content.model_dump(mode="json", by_alias=True)
-        return data if isinstance(data, dict) else json.dumps(data, ensure_ascii=False)
+        media: list[Media] = []
+        data = content.model_dump(mode="json", by_alias=True, exclude=_media_in(content, media) or None)
+        if isinstance(data, dict) and not media:
+            return data
+        return (json.dumps(data, ensure_ascii=False), *media) if media else json.dumps(data, ensure_ascii=False)
     parts = tuple(content) if isinstance(content, list | tuple) else (content,)
     for part in parts:
         if not isinstance(part, str | Media):
@@ -171,6 +175,17 @@ def _plain_content(content: object) -> Content:
                 f"Content is text, a pydantic model, or a list of text and Media, not {type(part).__name__}."
             )
     return parts
+
+
+def _media_in(value: Any, found: list[Media]) -> Any:
+    """Collect the media in a pydantic model, which JSON cannot hold, and give their places for its `exclude`."""
+    if isinstance(value, Media):
+        found.append(value)
+        return True
+    if hasattr(value, "model_dump"):
+        value = dict(iter(value))
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+    return {key: places for key, item in items if (places := _media_in(item, found))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,7 +287,7 @@ def _citation_to_json(citation: Citation) -> dict[str, Any]:
         "hash": citation.hash,
         "kind": citation.kind,
     }
-    return data if citation.id is None else data | {"id": citation.id}
+    return data | {key: value for key, value in {"id": citation.id, "group": citation.group}.items() if value}
 
 
 def _citation_from_json(data: Mapping[str, Any]) -> Citation:
@@ -283,4 +298,5 @@ def _citation_from_json(data: Mapping[str, Any]) -> Citation:
         hash=data["hash"],
         kind=data.get("kind", "document"),
         id=data.get("id"),
+        group=data.get("group"),
     )

@@ -95,6 +95,8 @@ class Hit:
     """The header row, when the passage starts in the middle of a table."""
     hash: str = ""
     """The content hash of the span at `location`."""
+    group: str | None = None
+    """The group that owns it, if one does."""
 
 
 class Hits(list[Hit]):
@@ -126,6 +128,7 @@ class Citation:
     kind: Kind = "document"
     id: str | None = None
     """The id of the cited message or fact."""
+    group: str | None = None
     text: str = field(default="", compare=False)
     """The passage as the model saw it. It is never stored with the conversation."""
 
@@ -140,6 +143,7 @@ class Citation:
             hash=digest,
             kind=hit.kind,
             id=hit.id,
+            group=hit.group,
             text=hit.text,
         )
 
@@ -165,6 +169,9 @@ class Fact:
     origin: Origin | None = None
     superseded_at: datetime | None = None
     """When it stopped being true; None while it is current."""
+    pinned: bool = False
+    """It comes first in the profile."""
+    expires: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

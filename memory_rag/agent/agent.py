@@ -10,11 +10,11 @@ import pydantic
 from memory_rag.agent import loop
 from memory_rag.agent.builtin_tools import BuiltIn
 from memory_rag.agent.effects import Steps, adrive, aresult_of, blocking, drive, result_of
-from memory_rag.agent.facts import FactExtraction
+from memory_rag.agent.extraction import Extractor, FactExtraction, learn
 from memory_rag.agent.model import ChatModel
 from memory_rag.agent.output import OutputFormat
 from memory_rag.agent.prompt import Prompt, Provider, title_of
-from memory_rag.agent.reply import Reply, Tally, TokenReport
+from memory_rag.agent.reply import FactChange, Reply, Tally, TokenReport
 from memory_rag.agent.settings import (
     Settings,
     checked_connection,
@@ -78,6 +78,7 @@ class Agent:
         # Long-term memory
         memory: Memory | Retriever | None = None,
         user: str | None = None,
+        groups: Sequence[str] | None = None,
         memory_tokens: int = 2000,
         memory_chunk_size: int = 2000,
         retrieval: Retrieval | None = None,
@@ -120,7 +121,7 @@ class Agent:
             user=user,
             conversation=conversation,
             window=strategies,
-            recall=checked_recall(memory, user, retrieval, memory_tokens, memory_chunk_size, meter),
+            recall=checked_recall(memory, user, groups, retrieval, memory_tokens, memory_chunk_size, meter),
             facts=memory if isinstance(memory, Memory) else None,
             extraction=extraction,
             tools=Toolbox(tool for given in checked_list(tools, "tools") for tool in checked_tools(given, memory)),
@@ -169,6 +170,17 @@ class Agent:
     async def asummarise(self) -> str | None:
         """`summarise` for asyncio."""
         return await aresult_of(self._summarise(), self._connection)
+
+    def learn(self, *, session: str | None = None, progress: bool = False) -> list[FactChange]:
+        """Extract facts from the user's stored messages, or one session's. Each is read once, so it can be resumed."""
+        settings, options = self._settings, self._settings.extraction or FactExtraction()
+        if settings.facts is None:
+            raise InputError("learn needs a Memory to read and to keep the facts in. Give one as memory=.")
+        if session is not None and session not in settings.facts.conversations(user=settings.user):
+            raise NotFoundError(f"There is no conversation named {session!r}. A user's need user=.")
+        extractor = Extractor(options, settings.models[options.model], settings.meter, Tally())
+        steps = learn(extractor, settings.facts, settings.user, settings.user_name, session, progress)
+        return result_of(steps, self._connection)
 
     def reset(self) -> None:
         """Start afresh: clear the conversation, in the store too. Documents and other sessions stay."""

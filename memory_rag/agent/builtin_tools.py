@@ -16,8 +16,8 @@ from memory_rag.chat.conversation import Conversation
 from memory_rag.chat.wire import as_line
 from memory_rag.errors import InputError
 from memory_rag.messages import Message
-from memory_rag.people.facts import as_hit
 from memory_rag.records import Hit
+from memory_rag.text.render import fact_hit
 
 BuiltIn = Literal["search_memory", "read_history", "read_tool_calls", "edit_facts"]
 
@@ -25,7 +25,7 @@ FUNCTIONS: dict[BuiltIn, tuple[str, ...]] = {
     "search_memory": ("search_memory",),
     "read_history": ("read_history",),
     "read_tool_calls": ("read_tool_calls",),
-    "edit_facts": ("list_facts", "add_fact", "update_fact", "delete_fact"),
+    "edit_facts": ("list_facts", "add_fact", "update_fact", "delete_fact", "forget"),
 }
 _READERS = ("search_memory", "read_history", "read_tool_calls", "list_facts")
 _NOT_KEPT = "[This result is not kept. Call the tool again to see it.]"
@@ -74,7 +74,7 @@ class BuiltInTools:
     def list_facts(self, about: str = "") -> str:
         """List the stored facts about the user, with their ids."""
         facts = self._editor().related(about, _LISTED_FACTS)
-        self._shown([as_hit(fact) for fact in facts])
+        self._shown([fact_hit(fact.id, fact.key or fact.id, fact.text, fact.time) for fact in facts])
         return json.dumps([{"id": fact.id, "key": fact.key, "text": fact.text} for fact in facts], ensure_ascii=False)
 
     def add_fact(self, text: str, evidence: Evidence, key: str | None = None, topics: list[str] | None = None) -> str:
@@ -88,6 +88,14 @@ class BuiltInTools:
     def delete_fact(self, id: str, evidence: Evidence) -> str:
         """Erase a fact from list_facts that the user asks to forget."""
         return self._propose(Proposal(action="delete", id=id, evidence=evidence))
+
+    def forget(self, containing: str, evidence: Evidence) -> str:
+        """Erase every message and fact of this user that holds a word or phrase, when they ask to forget a subject."""
+        try:
+            counts = self._editor().propose_forgetting(containing, evidence, self.said)
+        except InputError as error:
+            return f"Error: nothing was changed, because {error}"
+        return f"Accepted. {counts.messages} earlier messages and {counts.facts} facts go when this turn ends."
 
     def _propose(self, proposal: Proposal) -> str:
         try:

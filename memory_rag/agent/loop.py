@@ -8,13 +8,15 @@ from typing import Any
 
 from memory_rag.agent.builtin_tools import BuiltInTools, for_history
 from memory_rag.agent.effects import Emit, Steps, blocking
-from memory_rag.agent.facts import FactEditor, extract
+from memory_rag.agent.extraction import Extractor, extract
+from memory_rag.agent.facts import FactEditor
 from memory_rag.agent.model import ServerOverflowError
 from memory_rag.agent.reply import FactChange, Reply, StopReason, Tally, TokenReport
 from memory_rag.agent.request import Composer, History, Request
 from memory_rag.agent.settings import DONE, Settings
 from memory_rag.agent.summarising import summarise
 from memory_rag.answer.follow_up import REMEMBERED_QUESTIONS
+from memory_rag.answer.recall import Recalled
 from memory_rag.answer.section import FRAME, NOTHING_FOUND
 from memory_rag.answer.turn import Turn
 from memory_rag.chat.conversation import for_model, log_of
@@ -91,7 +93,7 @@ class _Run:
         self._composer = Composer(settings, self._history, self._turn.numbering)
         self._new = [] if task is None else [task]
         self._tool_traffic: list[Message] = []
-        self._hits: list[Hit] | None = None
+        self._hits: Recalled | None = None
         self._ceiling: int | None = None
         self._request: Request
         self._editor: FactEditor | None = None
@@ -138,7 +140,8 @@ class _Run:
         for rounds_left in range(settings.max_tool_rounds, -1, -1):
             tail = [*self._tool_traffic[:before], *review, *self._tool_traffic[before:]]
             instructions = yield from blocking(partial(self._prepare, tail, draft=draft))
-            if draft == "" and self._hits == [] and settings.recall and settings.recall.options.required:
+            required = draft == "" and settings.recall and settings.recall.options.required
+            if required and self._hits and self._turn.found_nothing(self._hits):
                 return _Draft(NOTHING_FOUND, "nothing_found")
             draft = None
             completion = yield from self._call(instructions, tail, live=live, may_use_tools=rounds_left > 0)
@@ -281,9 +284,11 @@ class _Run:
         said = [message for message in self._history.turn if message.role == "user" and message.text.strip()]
         try:
             changes += yield from blocking(lambda: editor.apply(self._tally))
-            if (options := settings.extraction) and said and not answered:
-                yield from extract(said, editor, options, settings.models[options.model], settings.meter, self._tally)
-                changes += yield from blocking(lambda: editor.apply(self._tally))
+            if (options := settings.extraction) and said and not answered and not editor.phrases:
+                extractor = Extractor(options, settings.models[options.model], settings.meter, self._tally)
+                before = yield from blocking(self._history.turn_before)
+                yield from extract(extractor, editor, said, before)
+                changes += yield from blocking(lambda: editor.apply(self._tally, read=said))
         except MemoryRagError as error:
             self._tally.warnings.add(f"No facts were extracted: {error}")
         return changes

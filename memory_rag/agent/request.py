@@ -1,16 +1,17 @@
 """Putting one request together so that it fits: one system message, the history, and the turn in hand."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from memory_rag.agent.model import REQUEST_OVERHEAD, Budget
 from memory_rag.agent.prompt import provided
 from memory_rag.agent.reply import TokenReport
 from memory_rag.agent.settings import Settings
 from memory_rag.answer.citations import without_marks
-from memory_rag.answer.section import FRAME, NOTHING_RELEVANT, Numbering, fenced, section
+from memory_rag.answer.recall import Recalled
+from memory_rag.answer.section import FRAME, NOTHING_RELEVANT, Numbering, dated, fenced, section
 from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.meter import MESSAGE_OVERHEAD
 from memory_rag.chat.turns import position_of, steps, turns_backwards, well_formed
@@ -47,6 +48,10 @@ class History:
     def earlier(self) -> Iterator[list[Message]]:
         """The turns before the one in hand as the model sees them, newest first."""
         return (viewed for _, viewed in self._turns())
+
+    def turn_before(self) -> list[Message]:
+        """As it is stored."""
+        return next((stored for stored, _ in self._turns()), [])
 
     def inputs(self, turns: int) -> list[Message]:
         """What others said to this agent in the last `turns` earlier turns, oldest first."""
@@ -122,9 +127,7 @@ class Composer:
             kept + hand
         )
 
-    def compose(
-        self, instructions: str, turn: list[Message], hits: Sequence[Hit] | None, ceiling: int | None
-    ) -> Request:
+    def compose(self, instructions: str, turn: list[Message], hits: Recalled | None, ceiling: int | None) -> Request:
         """`hits` is None where there was no search. Only what cannot be dropped may go over the `ceiling`."""
         most, budget = self._room(instructions), self._budget()
         room = most - max(budget.margin, 0 if ceiling is None else budget.room - ceiling)
@@ -132,13 +135,14 @@ class Composer:
         hand = self._in_hand(turn, room - min(wanted, int(room * _PASSAGES_SHARE)), room, most)
         room -= self._meter.messages(hand)
         while hits is not None and self._cost(self._context(hits)) > room:
-            hits = hits[:-1] or None
+            hits = _shorter(hits)
         room -= self._cost(self._context(hits))
         summary = self._summary(room)
         kept = self._trimmer().history(self._history.earlier(), room - self._cost(summary), self._history.first)
         held = _ids(kept + hand)
-        if hits:
-            hits = [hit for hit in hits if not self._is_held(hit, held, bool(summary))] or None
+        if hits and any(hits):
+            fresh = Recalled(*([hit for hit in some if not self._is_held(hit, held, bool(summary))] for some in hits))
+            hits = fresh if any(fresh) else None
         context = self._context(hits)
         tokens = TokenReport(
             system=REQUEST_OVERHEAD + MESSAGE_OVERHEAD + self._meter.text(instructions),
@@ -149,7 +153,7 @@ class Composer:
             window=budget.window,
         )
         messages = self._arranged([instructions, summary], context, kept + hand)
-        return Request(messages, self._numbering.proposed(hits or ()), held, tokens)
+        return Request(messages, self._numbering.proposed(chain(*hits or ())), held, tokens)
 
     def _arranged(self, system: list[str], context: str, messages: list[Message]) -> list[Message]:
         # Some chat templates refuse a second system message, so stored ones join the first.
@@ -182,8 +186,11 @@ class Composer:
         fixed = MESSAGE_OVERHEAD + self._meter.text(instructions) + self._meter.text(self._settings.tools.schema_text)
         return self._budget().room - fixed - self._meter.messages(self._history.first)
 
-    def _context(self, hits: Sequence[Hit] | None) -> str:
-        return "" if hits is None else section(self._numbering.proposed(hits)) or NOTHING_RELEVANT
+    def _context(self, hits: Recalled | None) -> str:
+        today = self._settings.recall.today() if self._settings.recall else None
+        if hits is None:
+            return "" if self._settings.recall and self._settings.recall.options.automatic else dated(today)
+        return section(self._numbering.proposed(chain(*hits)), today) or f"{dated(today)} {NOTHING_RELEVANT}"
 
     def _summary(self, room: int) -> str:
         if self._history.summary is None or not self._history.summary.text or room < _SHORTEST_SUMMARY:
@@ -204,6 +211,13 @@ class Composer:
 
     def _trimmer(self) -> Trimmer:
         return Trimmer(self._meter, tool_cap(self._settings.window.fit, self._budget().window), _is_review)
+
+
+def _shorter(hits: Recalled) -> Recalled | None:
+    """Without the last of the passages or of the profile, whichever is the longer."""
+    found, profile = (sum(len(hit.text) for hit in some) for some in hits)
+    fewer = hits._replace(found=hits.found[:-1]) if found >= profile else hits._replace(profile=hits.profile[:-1])
+    return fewer if any(fewer) and fewer != hits else None
 
 
 def _is_review(message: Message) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from memory_rag.agent.builtin_tools import FUNCTIONS, BuiltIn, tools_named
 from memory_rag.agent.effects import Connection
-from memory_rag.agent.facts import FactExtraction
+from memory_rag.agent.extraction import FactExtraction
 from memory_rag.agent.model import ChatModel
 from memory_rag.agent.output import OutputFormat
 from memory_rag.agent.prompt import Prompt, Provider
@@ -121,6 +121,7 @@ def checked_prompt(
 def checked_recall(
     memory: Memory | Retriever | None,
     user: str | None,
+    groups: Sequence[str] | None,
     options: Retrieval | None,
     max_tokens: int,
     chunk_size: int,
@@ -128,12 +129,14 @@ def checked_recall(
 ) -> Recall | None:
     checked_count(max_tokens, "memory_tokens")
     checked_count(chunk_size, "memory_chunk_size")
+    if groups and memory is None:
+        raise InputError("groups= says what to read of a memory, and needs memory=.")
     if options is not None and (memory is None or not isinstance(options, Retrieval)):
         raise InputError("retrieval takes a Retrieval(...), and needs memory=.")
     return (
         None
         if memory is None
-        else Recall(memory, user, options, max_tokens=max_tokens, chunk_size=chunk_size, meter=meter)
+        else Recall(memory, user, options, groups=groups, max_tokens=max_tokens, chunk_size=chunk_size, meter=meter)
     )
 
 

@@ -1,25 +1,23 @@
 """How a turn reads the long-term memory: a `Memory`, or any object with a `search` method."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
 
 from memory_rag.answer.section import packed
 from memory_rag.chat.meter import Meter
-from memory_rag.checks import When, checked_time
+from memory_rag.checks import When, as_texts, checked_count, checked_time
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory, backend_of
-from memory_rag.people.facts import as_hit
+from memory_rag.people.profile import context_for
 from memory_rag.records import Hit, Kind, Mode
-from memory_rag.retrieval import context_for
 from memory_rag.retrieval.query import Query
-from memory_rag.text.questions import is_personal
+from memory_rag.store import scopes
 from memory_rag.text.render import numbered
 
 _FILTERS = ("kinds", "where", "since", "until", "mode", "rerank", "now")
 _CANDIDATES = 20
-_PROFILE_FACTS = 20
-_PROFILE_SHARE = 4
 _LONGEST_QUERY = 4000
 
 
@@ -40,6 +38,8 @@ class Retrieval:
     """When nothing is relevant, say so and do not call the model."""
     beside_message: bool = False
     """Put the passages before the newest message, so that the system prompt stays the same for a prompt cache."""
+    profile_tokens: int | None = None
+    """How much of the budget the user's profile may take: by default half. 0 leaves it out."""
     kinds: Collection[Kind] | None = None
     where: Mapping[str, Any] | None = None
     since: When | None = None
@@ -51,9 +51,16 @@ class Retrieval:
     def __post_init__(self) -> None:
         if self.required and not self.automatic:
             raise InputError("Retrieval(required=True) needs automatic retrieval.")
+        if self.profile_tokens is not None:
+            checked_count(self.profile_tokens, "profile_tokens", 0)
         for what in ("since", "until", "now"):
             if getattr(self, what) is not None:
                 checked_time(getattr(self, what), what)
+
+
+class Recalled(NamedTuple):
+    found: list[Hit]
+    profile: list[Hit]
 
 
 class Recall:
@@ -66,6 +73,7 @@ class Recall:
         options: Retrieval | None = None,
         *,
         max_tokens: int,
+        groups: Iterable[str] | None = None,
         chunk_size: int = 2000,
         meter: Meter | None = None,
     ) -> None:
@@ -74,43 +82,45 @@ class Recall:
         self._filters = {name: value for name in _FILTERS if (value := getattr(self.options, name)) is not None}
         if not callable(getattr(memory, "search", None)):
             raise InputError(f"memory must be a Memory or have a search method, and {type(memory).__name__} has none.")
-        if self._filters and not isinstance(memory, Memory):
-            raise InputError(
-                f"Retrieval({next(iter(self._filters))}=) needs a Memory. Filter in your own search method."
-            )
+        self._groups = as_texts(groups or (), "groups")
+        scopes.readable(user, self._groups)
+        needing = [f"Retrieval({name}=)" for name in self._filters] + ["groups="] * bool(self._groups)
+        needing += ["Retrieval(profile_tokens=)"] * bool(self.options.profile_tokens)
+        if needing and not isinstance(memory, Memory):
+            raise InputError(f"{needing[0]} needs a Memory. Filter in your own search method.")
 
-    def find(self, query: str, *, room: int, exclude: Collection[str], warn: Callable[[str], None]) -> list[Hit]:
-        """The relevant passages that fit in `room` tokens and in the agent's own budget."""
+    def today(self) -> datetime:
+        return datetime.now().astimezone() if self.options.now is None else checked_time(self.options.now)
+
+    def find(
+        self, query: str, *, room: int, exclude: Collection[str], warn: Callable[[str], None], profile: bool = False
+    ) -> Recalled:
+        """The relevant passages that fit in `room` tokens and in the agent's own budget, and perhaps the profile."""
         room = min(room, self.max_tokens)
         if len(query) > _LONGEST_QUERY:
             query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
-        if room < 1 or not query.strip():
-            return []
+        if room < 1 or not (query.strip() or (profile and isinstance(self._memory, Memory))):
+            return Recalled([], [])
         if not isinstance(self._memory, Memory):
             found = self._memory.search(query, k=_CANDIDATES, user=self._user)
-            return packed((self._shortened(hit, room) for hit in found), room, self._meter.text)
-        store, embedding, _ = backend_of(self._memory)
-        request = Query.checked(query, self._user, exclude=exclude, **self._filters)
-        context = context_for(store, embedding, request, room, self._chunk_size, self._meter.text)
+            return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
+        store, embedding, _, scorer = backend_of(self._memory)
+        request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
+        wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
+        share = min(wanted, self.max_tokens) * room // self.max_tokens * profile
+        context = context_for(
+            store,
+            embedding,
+            scorer,
+            request,
+            max_tokens=room,
+            block_size=self._chunk_size,
+            profile_tokens=share,
+            count=self._meter.text,
+        )
         if context.degraded:
             warn(context.degraded)
-        return packed(context.hits, room, self._meter.text)
-
-    def profile(self, task: str, found: list[Hit], *, room: int) -> list[Hit]:
-        """The user's other facts, for a personal task: no search tells that an allergy bears on "Suggest a snack"."""
-        memory, kinds = self._memory, self.options.kinds
-        narrowed = self._filters.keys() & {"where", "since", "until"} or (kinds is not None and "fact" not in kinds)
-        if not isinstance(memory, Memory) or narrowed or not is_personal(task):
-            return []
-        facts = [as_hit(fact) for fact in reversed(memory.facts(user=self._user))]
-        if len(facts) > _PROFILE_FACTS:
-            closest = memory.search(task[:_LONGEST_QUERY], k=_PROFILE_FACTS, user=self._user, kinds=["fact"])
-            rank = {hit.id: at for at, hit in enumerate(closest)}
-            facts = sorted(facts, key=lambda hit: rank.get(hit.id, len(closest)))[:_PROFILE_FACTS]
-        room, shown = min(room, self.max_tokens), {hit.id for hit in found}
-        left = room - sum(self._meter.text(numbered(number, hit)) + 1 for number, hit in enumerate(found, 1))
-        rest = (hit for hit in facts if hit.id not in shown and len(hit.text) <= self._chunk_size)
-        return packed(rest, min(left, room // _PROFILE_SHARE), self._meter.text)
+        return Recalled(context.hits[: context.found], context.hits[context.found :])
 
     def _shortened(self, hit: Hit, room: int) -> Hit:
         if not isinstance(hit, Hit) or not isinstance(hit.text, str) or not isinstance(hit.source, str):

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 
 from memory_rag.checks import storable
 from memory_rag.records import Citation, Hit
-from memory_rag.text.render import numbered
+from memory_rag.text.render import Remark, listed, numbered
 from memory_rag.text.tokens import TokenCounter
 
 NOTHING_FOUND = "Nothing relevant was found."
@@ -18,6 +19,10 @@ _AFTER = (
     "Answer from the passages where they help, and say so if they lack the answer. "
     'Cite by number only, in square brackets, with each statement, like this: "According to [{first}], ..."'
 )
+_REMARKS = (
+    'The lines that start "User" are what the user told you earlier. Let them shape the answer where they matter, keep '
+    "to their standing wishes, and prefer the later of two that disagree. Do not mention the others."
+)
 _TEMPLATE_MARK = re.compile(r"<(?=[|｜][^<>\s]{1,40}[|｜]>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 
 
@@ -28,15 +33,19 @@ def fenced(tag: str, text: str) -> str:
     return f"<{tag}>\n{inert}\n</{tag}>"
 
 
-def section(passages: Mapping[int, Hit]) -> str:
+def section(passages: Mapping[int, Hit], today: datetime | None = None) -> str:
     """The passages by number, fenced, with the instructions for using and citing them."""
     if not passages:
         return ""
-    listed = fenced(_TAG, "\n\n".join(numbered(number, hit) for number, hit in passages.items()))
-    return f"{_BEFORE}\n{listed}\n{_AFTER.format(first=next(iter(passages)))}"
+    lines = [dated(today), _BEFORE, fenced(_TAG, listed(passages.items())), _AFTER.format(first=next(iter(passages)))]
+    return "\n".join(filter(None, [*lines, _REMARKS * any(isinstance(hit, Remark) for hit in passages.values())]))
 
 
-FRAME = section({1: Hit(text="", source="")})
+def dated(today: datetime | None) -> str:
+    return f"Today is {today:%A %Y-%m-%d}." if today else ""
+
+
+FRAME = section({1: Remark(text="", source="")}, datetime(2000, 9, 27, tzinfo=UTC))
 """What a section costs apart from its passages."""
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from memory_rag.answer import follow_up
 from memory_rag.answer.citations import resolve, uncited_sources, without_marks
 from memory_rag.answer.quotations import quote
-from memory_rag.answer.recall import Recall
+from memory_rag.answer.recall import Recall, Recalled
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
 from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
@@ -17,7 +17,7 @@ from memory_rag.memory import Memory
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.records import Citation, Hit
 from memory_rag.store.ledger.derived import REDACTED
-from memory_rag.text.questions import MARKS
+from memory_rag.text.questions import MARKS, is_personal
 
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
 """For quoting: no model reads the passages, so no tokenizer is needed to measure them."""
@@ -77,7 +77,7 @@ class Turn:
         self.numbering = Numbering()
         self.warnings = Warnings() if warnings is None else warnings
 
-    def recall(self, room: int, *, held: Collection[str] = (), draft: str = "") -> list[Hit] | None:
+    def recall(self, room: int, *, held: Collection[str] = (), draft: str = "") -> Recalled | None:
         """What a model should read, in `room` tokens; None if there is no room to search for.
 
         `held` are the ids of the messages that the request holds anyway. A `draft` answer joins the query.
@@ -86,12 +86,17 @@ class Turn:
             self.warnings.add("The context window has no room for retrieved passages.")
         if room < 1 or self._source is None:
             return None
-        found = self._relevant(room, held, without_marks(draft)[:_DRAFT_IN_QUERY])
-        return found + self._source.profile(self.question, found, room=room)
+        return self._relevant(room, held, without_marks(draft)[:_DRAFT_IN_QUERY], profile=True)
+
+    def found_nothing(self, recalled: Recalled) -> bool:
+        """Of the profile only facts count as something found, and only where the user asks about themself."""
+        return not (
+            recalled.found or (is_personal(self.question) and any(hit.kind == "fact" for hit in recalled.profile))
+        )
 
     def search(self, query: str, room: int, held: Collection[str]) -> list[Hit]:
         """The passages for one query, as it stands."""
-        return self._source.find(query, room=room, exclude=held, warn=self.warnings.add) if self._source else []
+        return self._source.find(query, room=room, exclude=held, warn=self.warnings.add).found if self._source else []
 
     def cite(self, answer: Message) -> Answer:
         """Tie a model's answer to the passages that it was shown."""
@@ -111,7 +116,9 @@ class Turn:
         """The answer with no model. It is retrieved text, so it is never stored."""
         # Asked a second time, a question would find itself.
         hits = [
-            hit for hit in self._relevant(room, held) if not (hit.role == "user" and hit.text.rstrip().endswith(MARKS))
+            hit
+            for hit in self._relevant(room, held).found
+            if not (hit.role == "user" and hit.text.rstrip().endswith(MARKS))
         ]
         quotations = quote(self.question, hits, memory)
         citations = list({one.citation.number: one.citation for one in quotations}.values())
@@ -142,18 +149,35 @@ class Turn:
             self.warnings.add("The answer is not stored: something that it drew on was forgotten meanwhile.")
         return stored
 
-    def _relevant(self, room: int, held: Collection[str], draft: str = "") -> list[Hit]:
+    def _relevant(self, room: int, held: Collection[str], draft: str = "", *, profile: bool = False) -> Recalled:
+        source, results = self._source, list[Recalled]()
+        if source is None:
+            return Recalled([], [])
+
         def find(query: str) -> list[Hit]:
-            return self.search(f"{query}\n{draft}".strip(), room, held)
+            text = f"{query}\n{draft}".strip()
+            results.append(source.find(text, room=room, exclude=held, warn=self.warnings.add, profile=profile))
+            return results[-1].found
 
-        return follow_up.retrieve(self.question, self._earlier, find)
+        found = follow_up.retrieve(self.question, self._earlier, find)
+        return Recalled(found, next(one.profile for one in results if {*map(id, one.found)} == {*map(id, found)}))
 
 
-def quoted_turn(memory: Memory, conversation: Conversation, question: str, user: str | None, max_tokens: int) -> Answer:
+def quoted_turn(
+    memory: Memory,
+    conversation: Conversation,
+    question: str,
+    *,
+    user: str | None,
+    groups: Sequence[str],
+    max_tokens: int,
+) -> Answer:
     """A whole turn with no model, in a conversation that we keep."""
     recent = conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
     earlier = [message.text for message in recent if message.role == "user"]
-    turn = Turn(conversation, question, earlier, Recall(memory, user, max_tokens=max_tokens, meter=ROUGH))
+    turn = Turn(
+        conversation, question, earlier, Recall(memory, user, groups=groups, max_tokens=max_tokens, meter=ROUGH)
+    )
     answer = turn.quote(memory, max_tokens)
     turn.store([Message("user", question)])
     return answer

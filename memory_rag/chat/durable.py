@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
-from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, erasures, parts
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.store.ledger.transactions import Transaction
@@ -40,9 +39,11 @@ class DurableTranscript:
             if since is None or not erasures.any_since(write.tx, since):
                 return self._insert(write, messages, cuts, recall)
             forgotten = erasures.since(write.tx, since, self._scope, self._session)
-            scopes_read = (self._scope, scopes.SHARED)
             sources = (citation for message in messages for citation in rests_on(message))
-            spoilt = any(derived.cited(write.tx, scopes_read, one, for_user=False)[0] == "gone" for one in sources)
+            spoilt = any(
+                derived.cited(write.tx, derived.scopes_of(one, self._scope), one, for_user=False)[0] == "gone"
+                for one in sources
+            )
             return self._insert(write, [] if forgotten == "all" else messages, cuts, recall, bool(forgotten or spoilt))
 
     def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:

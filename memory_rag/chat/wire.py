@@ -63,16 +63,16 @@ def readable(message: Message) -> str:
 
 def words_of(message: Message) -> str:
     """What to search for: the text, or the values of structured content."""
-    return "\n".join(_strings_in(message.content)) if isinstance(message.content, dict) else message.text
+    return "\n".join(strings_in(message.content)) if isinstance(message.content, dict) else message.text
 
 
-def _strings_in(data: Any) -> Iterator[str]:
+def strings_in(data: Any) -> Iterator[str]:
     """The texts in JSON data, without its keys and punctuation."""
     if isinstance(data, str):
         yield data
     elif isinstance(data, dict | list):
         for value in data.values() if isinstance(data, dict) else data:
-            yield from _strings_in(value)
+            yield from strings_in(value)
 
 
 def as_line(message: Message) -> str:
@@ -204,7 +204,7 @@ def _checked_citation(citation: object) -> Citation:
     if not isinstance(citation, Citation):
         raise InputError(f"citations must hold Citation objects, not {type(citation).__name__}.")
     numbers = (citation.number, citation.location.start, citation.location.end)
-    texts = (citation.source, citation.hash, citation.kind, citation.id or "")
+    texts = (citation.source, citation.hash, citation.kind, citation.id or "", citation.group or "")
     if not all(isinstance(number, int) for number in numbers) or not all(isinstance(text, str) for text in texts):
         raise InputError("A citation needs whole numbers for number, start and end, and text for source and hash.")
     return replace(citation, text="")

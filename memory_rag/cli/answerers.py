@@ -60,10 +60,11 @@ class Writer:
             model_options=dict(arguments.model_option or ()),
             memory=memory,
             user=arguments.user,
+            groups=arguments.groups,
             session=session,
             context_length=arguments.context_length,
             memory_tokens=arguments.memory_tokens,
-            retrieval=Retrieval(required=session is None),
+            retrieval=Retrieval(required=session is None, profile_tokens=arguments.profile_tokens),
         )
         self._last: Reply | None = None
         self.conversation = self._agent.conversation
@@ -88,10 +89,13 @@ class Writer:
 class Quoter:
     def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
         self._memory, self._user, self._max_tokens = memory, arguments.user, arguments.memory_tokens
+        self._groups = arguments.groups
         self.conversation = Conversation() if session is None else memory.conversation(session, user=self._user)
 
     def answer(self, question: str, *, write: Write | None) -> Answer:
-        answer = quoted_turn(self._memory, self.conversation, question, self._user, self._max_tokens)
+        answer = quoted_turn(
+            self._memory, self.conversation, question, user=self._user, groups=self._groups, max_tokens=self._max_tokens
+        )
         if write is not None:
             write(answer.text)
         return Answer.of(answer, quoted=True)

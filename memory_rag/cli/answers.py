@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_rag.cli.documents import ingest_with_progress
-from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
+from memory_rag.cli.options import Commands, add_answering, add_command, embedder_option, open_memory
 from memory_rag.cli.output import show, show_json
 from memory_rag.errors import missing_path
 
@@ -18,11 +17,11 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "ask", ask, user=True, json=True)
+    parser = add_command(commands, "ask", ask, user=True, group="reads", json=True)
     parser.add_argument("question", metavar="QUESTION")
     _add_shared(parser)
 
-    parser = add_command(commands, "chat", chat, user=True)
+    parser = add_command(commands, "chat", chat, user=True, group="reads")
     parser.add_argument("--session", metavar="NAME", help="the conversation to resume or start (default: a new one)")
     _add_shared(parser)
 
@@ -34,12 +33,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="ingest this folder first; with --user, a new one as theirs alone",
     )
-    parser.add_argument(
-        "--model",
-        metavar="NAME",
-        default=os.environ.get("MEMORY_RAG_MODEL") or None,
-        help="a chat model at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL, else quote the sources)",
-    )
+    add_answering(parser)
     parser.add_argument(
         "--model-option",
         action="append",
@@ -47,11 +41,6 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="sent with each request, such as temperature=0",
     )
-    parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="its window (default: detected)")
-    parser.add_argument(
-        "--memory-tokens", type=positive, default=2000, metavar="TOKENS", help="for retrieved text (default: 2000)"
-    )
-    add_embedder(parser)
 
 
 def _option(pair: str) -> tuple[str, object]:

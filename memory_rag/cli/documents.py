@@ -31,7 +31,7 @@ _LISTED_UNSUPPORTED = 10
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "ingest", ingest, user=True, json=True)
+    parser = add_command(commands, "ingest", ingest, user=True, group="owns", json=True)
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("--name", help="what source names start with (default: the folder's name)")
     parser.add_argument("--include", action="append", metavar="PATTERN", help="only these files, as in .gitignore")
@@ -44,12 +44,12 @@ def register(commands: Commands) -> None:
     how.add_argument("--watch", action="store_true", help="keep following the folder until Ctrl-C")
     how.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
 
-    parser = add_command(commands, "search", search, user=True, json=True)
+    parser = add_command(commands, "search", search, user=True, group="reads", json=True)
     parser.add_argument("query", metavar="QUERY")
     add_filters(parser)
 
     add_command(commands, "status", status, json=True)
-    add_command(commands, "sources", sources, user=True, json=True)
+    add_command(commands, "sources", sources, user=True, group="reads", json=True)
 
 
 def ingest(arguments: argparse.Namespace) -> None:
@@ -57,7 +57,9 @@ def ingest(arguments: argparse.Namespace) -> None:
     if arguments.name and len(arguments.paths) > 1:
         arguments.usage_error("--name takes one PATH")
     metadata = pairs(arguments, arguments.metadata)
-    options = {key: getattr(arguments, key) for key in ("name", "user", "include", "exclude", "encoding", "dry_run")}
+    options = {
+        key: getattr(arguments, key) for key in ("name", "user", "group", "include", "exclude", "encoding", "dry_run")
+    }
     options["metadata"] = metadata and {
         key: values if len(values) > 1 else values[0] for key, values in metadata.items()
     }
@@ -127,7 +129,7 @@ def status(arguments: argparse.Namespace) -> None:
 def sources(arguments: argparse.Namespace) -> None:
     """List the documents."""
     with open_memory(arguments) as memory:
-        names = memory.sources(user=arguments.user)
+        names = memory.sources(user=arguments.user, groups=arguments.groups)
     show_list(names, _one_line, arguments, "There are no documents.")
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from memory_rag.checks import checked_time
 from memory_rag.errors import InputError, StoreError
@@ -26,6 +26,7 @@ def add_command(
     *,
     store: bool = True,
     user: bool = False,
+    group: Literal["reads", "owns"] | None = None,
     json: bool = False,
 ) -> argparse.ArgumentParser:
     """Add a command whose help is the docstring of `run`, which returns the exit status or None for 0."""
@@ -46,6 +47,18 @@ def add_command(
         )
     if user:
         parser.add_argument("--user", help="act as this user")
+    if group == "reads":
+        parser.add_argument(
+            "--group",
+            "--groups",
+            dest="groups",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="also read this group's; repeatable",
+        )
+    elif group == "owns":
+        parser.add_argument("--group", metavar="NAME", help="act on this group's, in place of a user's")
     if json:
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
@@ -92,6 +105,30 @@ def embedder_option(arguments: argparse.Namespace) -> dict[str, Any]:
     return {} if name is None else {"embedder": None if name == "none" else name}
 
 
+def add_model(parser: argparse.ArgumentParser, without: str) -> None:
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        default=os.environ.get("MEMORY_RAG_MODEL") or None,
+        help=f"a chat model at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL{without})",
+    )
+    parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="its window (default: detected)")
+
+
+def add_answering(parser: argparse.ArgumentParser) -> None:
+    add_model(parser, ", else quote the sources")
+    parser.add_argument(
+        "--memory-tokens", type=positive, default=2000, metavar="TOKENS", help="for retrieved text (default: 2000)"
+    )
+    parser.add_argument(
+        "--profile-tokens",
+        type=lambda text: 0 if text == "0" else positive(text),
+        metavar="TOKENS",
+        help="of those, for the user's profile (default: half)",
+    )
+    add_embedder(parser)
+
+
 def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
     parser.add_argument("--kind", action="append", choices=get_args(Kind), help="only this kind")
@@ -104,7 +141,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:
-    plain = {key: getattr(arguments, key) for key in ("k", "user", "since", "until", "now", "mode", "rerank")}
+    plain = {key: getattr(arguments, key) for key in ("k", "user", "groups", "since", "until", "now", "mode", "rerank")}
     return plain | {"kinds": arguments.kind, "where": pairs(arguments, arguments.where)}
 
 

@@ -1,4 +1,4 @@
-"""`remember`, `facts`, `sessions`, `forget` and `why`."""
+"""The commands about people: what is known of them, and forgetting it. Also `why`."""
 
 import argparse
 from pathlib import Path
@@ -9,6 +9,7 @@ from memory_rag.cli.options import (
     add_command,
     add_embedder,
     add_filters,
+    add_model,
     embedder_option,
     filters,
     moment,
@@ -21,31 +22,45 @@ from memory_rag.text.render import label
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "remember", remember, user=True, json=True)
+    parser = add_command(commands, "remember", remember, user=True, group="owns", json=True)
     parser.add_argument("text", metavar="TEXT")
     parser.add_argument("--key", help="what the fact is about; it supersedes the one with the same key")
     parser.add_argument("--topic", action="append", help="a topic to list it under")
     parser.add_argument("--time", type=moment, metavar="DATE", help="when it became true (default: now)")
+    parser.add_argument("--pinned", action=argparse.BooleanOptionalAction, help="put it first in the profile")
+    parser.add_argument("--expires", type=moment, metavar="DATE", help="when it becomes history")
     add_embedder(parser)
 
-    parser = add_command(commands, "facts", facts, user=True, json=True)
+    parser = add_command(commands, "facts", facts, user=True, group="owns", json=True)
     parser.add_argument("--history", action="store_true", help="add the superseded ones")
     parser.add_argument("--as-of", type=moment, metavar="DATE", help="those that held at this time")
     parser.add_argument("--topic", help="only this topic")
 
+    parser = add_command(commands, "profile", profile, user=True, group="reads", json=True)
+    parser.add_argument("--max-tokens", type=positive, default=1000, metavar="N", help="default: 1000")
+
+    parser = add_command(commands, "learn", learn, user=True, json=True)
+    parser.add_argument("--session", metavar="NAME", help="only this conversation")
+    add_model(parser, "")
+
+    add_command(commands, "users", users, json=True)
+    add_command(commands, "groups", groups, json=True)
     add_command(commands, "sessions", sessions, user=True, json=True)
 
-    parser = add_command(commands, "forget", forget, user=True, json=True)
+    parser = add_command(commands, "forget", forget, user=True, group="owns", json=True)
     parser.add_argument("--source", metavar="NAME", help="a document, or an ingested folder")
     parser.add_argument("--session", metavar="NAME", help="a conversation")
     parser.add_argument("--fact", metavar="ID", help="a fact, by its id or key")
+    parser.add_argument("--message", metavar="ID", help="one message")
+    parser.add_argument("--containing", metavar="PHRASE", help="the messages, facts and summaries that hold it")
+    parser.add_argument("--dry-run", action="store_true", help="count what would go, and change nothing")
     parser.add_argument(
         "--compact",
         action=argparse.BooleanOptionalAction,
         help="erase it from the disk too (default: for a whole user)",
     )
 
-    parser = add_command(commands, "why", why, user=True, json=True)
+    parser = add_command(commands, "why", why, user=True, group="reads", json=True)
     parser.add_argument("query", metavar="QUERY")
     parser.add_argument("--expect", required=True, metavar="TEXT", help="words of the passage, or its source's name")
     parser.add_argument(
@@ -59,7 +74,14 @@ def remember(arguments: argparse.Namespace) -> None:
     """Store a fact."""
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
         fact = memory.remember(
-            arguments.text, user=arguments.user, key=arguments.key, topics=arguments.topic, time=arguments.time
+            arguments.text,
+            user=arguments.user,
+            group=arguments.group,
+            key=arguments.key,
+            topics=arguments.topic,
+            time=arguments.time,
+            pinned=arguments.pinned,
+            **({"expires": arguments.expires} if arguments.expires else {}),
         )
     if arguments.json:
         show_json(fact)
@@ -71,9 +93,49 @@ def facts(arguments: argparse.Namespace) -> None:
     """List the facts."""
     with open_memory(arguments) as memory:
         found = memory.facts(
-            user=arguments.user, history=arguments.history, as_of=arguments.as_of, topic=arguments.topic
+            user=arguments.user,
+            group=arguments.group,
+            history=arguments.history,
+            as_of=arguments.as_of,
+            topic=arguments.topic,
         )
     show_list(found, _fact_line, arguments, "There are no facts.")
+
+
+def profile(arguments: argparse.Namespace) -> None:
+    """Show who a user is, as a model is told."""
+    with open_memory(arguments) as memory:
+        found = memory.profile(user=arguments.user, groups=arguments.groups, max_tokens=arguments.max_tokens)
+    if arguments.json:
+        show_json(found)
+    elif found:
+        show(found.text)
+    else:
+        note("Nothing lasting is known of them yet. A user's profile needs --user.")
+
+
+def learn(arguments: argparse.Namespace) -> None:
+    """Have a model extract facts from the stored messages that it has not read."""
+    from memory_rag.agent.agent import Agent
+
+    if not arguments.model:
+        arguments.usage_error("learn needs a chat model: --model NAME, or MEMORY_RAG_MODEL")
+    with open_memory(arguments) as memory:
+        agent = Agent(arguments.model, memory=memory, user=arguments.user, context_length=arguments.context_length)
+        changes = agent.learn(session=arguments.session, progress=True)
+    show_list(changes, lambda change: f"{change.action:<7}{_fact_line(change.fact)}", arguments, "No new facts.")
+
+
+def users(arguments: argparse.Namespace) -> None:
+    """List the users."""
+    with open_memory(arguments) as memory:
+        show_list(memory.users(), lambda name: " ".join(name.split()), arguments, "There are no users.")
+
+
+def groups(arguments: argparse.Namespace) -> None:
+    """List the groups."""
+    with open_memory(arguments) as memory:
+        show_list(memory.groups(), lambda name: " ".join(name.split()), arguments, "There are no groups.")
 
 
 def sessions(arguments: argparse.Namespace) -> None:
@@ -89,13 +151,17 @@ def sessions(arguments: argparse.Namespace) -> None:
 
 
 def forget(arguments: argparse.Namespace) -> None:
-    """Remove a user, document, session or fact, with all that was derived from it."""
-    selectors = {key: getattr(arguments, key) for key in ("user", "source", "session", "fact")}
+    """Remove a user, group, document, session, fact, message or phrase, with all that was derived from it."""
+    selectors = {
+        key: getattr(arguments, key) for key in ("user", "group", "source", "session", "fact", "message", "containing")
+    }
     if all(value is None for value in selectors.values()):
-        arguments.usage_error("say what to forget: --user, --source, --session or --fact")
+        arguments.usage_error(
+            "say what to forget: --user, --group, --source, --session, --fact, --message or --containing"
+        )
     with open_memory(arguments) as memory:
-        counts = memory.forget(compact=arguments.compact, **selectors)
-    show_counts("Forgot", counts, arguments)
+        counts = memory.forget(compact=arguments.compact, dry_run=arguments.dry_run, **selectors)
+    show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
     if not counts:
         note("Nothing matched. The commands sources, sessions and facts list the names; a user's need --user.")
 
@@ -109,7 +175,7 @@ def why(arguments: argparse.Namespace) -> None:
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
         is_source = arguments.expect in memory.conversations(user=arguments.user) or any(
-            is_name_of(arguments.expect, name) for name in memory.sources(user=arguments.user)
+            is_name_of(arguments.expect, name) for name in memory.sources(user=arguments.user, groups=arguments.groups)
         )
     if arguments.json:
         show_json(explanation)
@@ -135,7 +201,8 @@ def _print_explanation(explanation: Explanation) -> None:
 
 def _fact_line(fact: Fact) -> str:
     key = f"{fact.key}: " if fact.key else ""
-    until = f" (until {fact.superseded_at.date()})" if fact.superseded_at else ""
+    end = fact.superseded_at or fact.expires
+    until = (f" (until {end.date()})" if end else "") + " (pinned)" * fact.pinned
     return " ".join(f"{fact.id} {fact.time.date()} {key}{fact.text}{until}".split())
 
 

@@ -1,7 +1,6 @@
 """`serve` and `mcp`."""
 
 import argparse
-import os
 import re
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
+from memory_rag.cli.options import (
+    Commands,
+    add_answering,
+    add_command,
+    add_embedder,
+    embedder_option,
+    open_memory,
+    positive,
+)
 from memory_rag.cli.output import note
 from memory_rag.errors import missing_extra
 
@@ -25,7 +32,7 @@ def register(commands: Commands) -> None:
         "--tokens",
         type=Path,
         metavar="FILE",
-        help='lines of "TOKEN admin" or "TOKEN user:NAME" (default: those in $MEMORY_RAG_TOKENS)',
+        help='lines of "TOKEN admin" or "TOKEN user:NAME groups:A,B" (default: those in $MEMORY_RAG_TOKENS)',
     )
     parser.add_argument(
         "--allow-host", action="append", default=[], type=_name, metavar="NAME", help="a name that clients call it by"
@@ -34,20 +41,7 @@ def register(commands: Commands) -> None:
         "--allow-origin", action="append", default=[], type=_origin, metavar="URL", help="a web page that may call it"
     )
     parser.add_argument("--max-body-mb", type=positive, default=32, metavar="N", help="for a request (default: 32)")
-    parser.add_argument(
-        "--model",
-        metavar="NAME",
-        default=os.environ.get("MEMORY_RAG_MODEL") or None,
-        help="the chat model, at $OPENAI_BASE_URL (default: $MEMORY_RAG_MODEL; with none, answers are quotations)",
-    )
-    parser.add_argument("--context-length", type=positive, metavar="TOKENS", help="the model's window, if not detected")
-    parser.add_argument(
-        "--memory-tokens",
-        type=positive,
-        default=2000,
-        metavar="TOKENS",
-        help="for an answer's passages (default: 2000)",
-    )
+    add_answering(parser)
     parser.add_argument(
         "--pass-option",
         action="append",
@@ -56,9 +50,8 @@ def register(commands: Commands) -> None:
         help="a vendor's own option that a chat completion may pass on",
     )
     parser.add_argument("--show-sources", action="store_true", help="end each chat completion with its sources")
-    add_embedder(parser)
 
-    parser = add_command(commands, "mcp", mcp, user=True)
+    parser = add_command(commands, "mcp", mcp, user=True, group="reads")
     parser.add_argument("--read-only", action="store_true", help="leave out the tools that remember and forget")
     add_embedder(parser)
 
@@ -97,7 +90,7 @@ def mcp(arguments: argparse.Namespace) -> None:
     from memory_rag.serve.mcp_tools import create_server
 
     with open_memory(arguments, create=not arguments.read_only, **embedder_option(arguments)) as memory:
-        create_server(memory, arguments.user, read_only=arguments.read_only).run()
+        create_server(memory, arguments.user, read_only=arguments.read_only, groups=arguments.groups).run()
 
 
 def _answering(arguments: argparse.Namespace) -> "Answering":
@@ -113,6 +106,7 @@ def _answering(arguments: argparse.Namespace) -> "Answering":
     return Answering(
         upstream=upstream,
         memory_tokens=arguments.memory_tokens,
+        profile_tokens=arguments.profile_tokens,
         show_sources=arguments.show_sources,
         pass_options=arguments.pass_option,
     )

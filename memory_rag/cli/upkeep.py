@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "reembed", reembed, json=True)
     parser.add_argument("embedder", metavar="MODEL", help="a sentence-transformers model, openai:MODEL, or none")
 
-    parser = add_command(commands, "export", export, user=True, json=True)
+    parser = add_command(commands, "export", export, user=True, group="owns", json=True)
     parser.add_argument("file", metavar="FILE")
 
     parser = add_command(commands, "import", import_, json=True)
@@ -58,9 +58,9 @@ def reembed(arguments: argparse.Namespace) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
-    """Write everything, or one user's data, to a JSON lines file."""
+    """Write everything, or one user's or group's data, to a JSON lines file."""
     with open_memory(arguments) as memory:
-        show_counts("Exported", memory.export(arguments.file, user=arguments.user), arguments)
+        show_counts("Exported", memory.export(arguments.file, user=arguments.user, group=arguments.group), arguments)
 
 
 def import_(arguments: argparse.Namespace) -> None:

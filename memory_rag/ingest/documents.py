@@ -6,7 +6,6 @@ from typing import Any
 from memory_rag.checks import MAX_DOCUMENT_CHARS, MAX_FILE_BYTES, checked_text
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.ingest.readers import Reader
-from memory_rag.store import scopes
 from memory_rag.store.ledger import files, parts
 from memory_rag.store.ledger.transactions import Ledger
 from memory_rag.store.writer import Writer
@@ -39,16 +38,14 @@ def add(
             write.put_document(name, document.text, cut, time or datetime.now(UTC), metadata)
 
 
-def names(ledger: Ledger, user: str | None) -> list[str]:
+def names(ledger: Ledger, readable: tuple[str, ...]) -> list[str]:
     with ledger.read() as tx:
-        return sorted(
-            {source.name for scope in scopes.readable(user) for source in parts.sources(tx, scope, "document")}
-        )
+        return sorted({source.name for scope in readable for source in parts.sources(tx, scope, "document")})
 
 
-def read(ledger: Ledger, name: str, user: str | None) -> str:
+def read(ledger: Ledger, name: str, readable: tuple[str, ...]) -> str:
     with ledger.read() as tx:
-        for scope in scopes.readable(user):
+        for scope in readable:
             source = parts.find_source(tx, scope, "document", name)
             if source and (part := parts.at_position(tx, source, 1)):
                 return part.text

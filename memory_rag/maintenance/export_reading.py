@@ -32,8 +32,11 @@ _ROLES: dict[Kind, set[str | None]] = {
 
 
 def _scope(scope: str) -> str:
-    if scope not in (scopes.SHARED, scopes.LOCAL) and scopes.personal(scope.removeprefix("user:")) != scope:
-        raise ValueError("a scope is shared, local or user:NAME")
+    if scope not in (scopes.SHARED, scopes.LOCAL) and scope not in (
+        scopes.personal(scope.removeprefix(scopes.USER)),
+        scopes.of_group(scope.removeprefix(scopes.GROUP)),
+    ):
+        raise ValueError("a scope is shared, local, user:NAME or group:NAME")
     return scope
 
 
@@ -84,6 +87,8 @@ class _PartLine(_Strict):
     metadata: Annotated[dict[str, Any], AfterValidator(checks.checked_metadata)]
     payload: dict[str, Any]
     withheld: bool = False
+    learned: bool = False
+    expires: Time | None = None
 
 
 class _PassageLine(_Strict):
@@ -161,6 +166,7 @@ class _Origin(_Strict):
 
 class _FactPayload(_Strict):
     origin: _Origin | None = None
+    pinned: bool = False
     also_from: list[_Origin] = []
     restated: list[Annotated[int, Field(gt=-6.2e16, lt=2.5e17, strict=True)]] = []
 
@@ -236,7 +242,9 @@ class Export:
         """The item that the line starts or belongs to."""
         match line, item:
             case _SourceLine(), _:
-                if line.scope == (scopes.LOCAL if line.kind == "document" else scopes.SHARED):
+                if line.scope == (scopes.LOCAL if line.kind == "document" else scopes.SHARED) or (
+                    line.kind == "message" and scopes.group_of(line.scope)
+                ):
                     raise ValueError(f"a {line.kind} cannot be {line.scope}")
                 return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position, line.recalled)
             case _RootLine(), _:
@@ -298,6 +306,8 @@ def _part(line: _PartLine, item: ReadSource) -> Part:
         metadata=line.metadata,
         payload=line.payload,
         withheld=line.withheld,
+        learned=line.learned,
+        expires=checks.checked_time(line.expires) if line.expires and kind == "fact" else None,
     )
     if item.parts and part.position <= item.parts[-1][0].position:
         raise ValueError("the parts are out of order")

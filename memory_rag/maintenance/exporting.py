@@ -90,6 +90,8 @@ def _part_record(part: Part) -> Record:
         "metadata": part.metadata,
         "payload": part.payload,
         "withheld": part.withheld or None,
+        "learned": part.learned or None,
+        "expires": part.expires and part.expires.isoformat(),
     }
     return {key: value for key, value in record.items() if value is not None}
 

@@ -1,5 +1,6 @@
 """Facts and their versions. Of the versions under one key, the latest by event time is current."""
 
+import enum
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 
 from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, checked_text, checked_time
 from memory_rag.errors import InputError, NotFoundError
-from memory_rag.records import Fact, Hit, Location, Origin, content_hash
+from memory_rag.records import Fact, Origin, content_hash
 from memory_rag.store.ledger import derived, erasures, parts
 from memory_rag.store.ledger.parts import Part, Source
 from memory_rag.store.writer import Write, Writer
@@ -17,6 +18,15 @@ from memory_rag.text.layout import Document
 _RESTATEMENTS_KEPT = 100
 
 
+class Keep(enum.Enum):
+    """`expires=` was left out, which differs from None."""
+
+    AS_IT_IS = "as it is"
+
+
+KEEP = Keep.AS_IT_IS
+
+
 @dataclass(frozen=True)
 class Statement:
     text: str
@@ -24,11 +34,22 @@ class Statement:
     """None keeps those of the version before."""
     time: datetime
     origin: Origin | None
+    pinned: bool | None = None
+    """None keeps that of the version before."""
+    expires: datetime | Keep | None = KEEP
     since: int | None = None
     """The change number at which a model began to draw it from the user's words."""
 
     @classmethod
-    def checked(cls, text: object, topics: Iterable[str] | None, time: object, origin: object) -> "Statement":
+    def checked(
+        cls,
+        text: object,
+        topics: Iterable[str] | None,
+        time: object,
+        origin: object,
+        pinned: object = None,
+        expires: object = KEEP,
+    ) -> "Statement":
         words = checked_text(text, "A fact", MAX_FACT_CHARS).strip()
         if not words:
             raise InputError("A fact must not be empty.")
@@ -39,7 +60,12 @@ class Statement:
         names = None if topics is None else [topics] if isinstance(topics, str) else topics
         unique = None if names is None else tuple(dict.fromkeys(checked_name(name, "A topic") for name in names))
         checked_metadata({"topics": unique, "origin": origin and _origin_to_json(origin)})
-        return cls(words, unique, datetime.now(UTC) if time is None else checked_time(time), origin)
+        if not isinstance(pinned, bool | None):
+            raise InputError(f"pinned must be True or False, not {pinned!r}.")
+        end = expires if isinstance(expires, Keep | None) else checked_time(expires, "expires")
+        if time is not None and isinstance(end, datetime) and end <= checked_time(time):
+            raise InputError("expires must be after the fact's time.")
+        return cls(words, unique, datetime.now(UTC) if time is None else checked_time(time), origin, pinned, end)
 
 
 def digest(text: str) -> str:
@@ -68,22 +94,19 @@ def update(writer: Writer, scope: str, fact_id: str, statement: Statement, *, da
         found = parts.with_uids(write.tx, scope, "fact", [fact_id])
         if not found:
             raise NotFoundError(f"There is no fact with the id {fact_id!r}.")
+        if statement.expires is KEEP and not found[0].ended(statement.time):
+            statement = replace(statement, expires=found[0].expires)
         statement = statement if dated else replace(statement, time=max(statement.time, found[0].time))
         return _add_version(write, found[0].source, uuid.uuid4().hex, None, statement, cut)
 
 
 def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, topic: str | None) -> list[Fact]:
-    facts = [as_fact(part) for part in versions]
+    facts = [as_fact(part, as_of) for part in versions]
     if as_of is not None:
         facts = [fact for fact in facts if fact.time <= as_of]
     if not history:
         facts = [fact for fact in facts if fact.superseded_at is None or (as_of and fact.superseded_at > as_of)]
     return [fact for fact in facts if topic is None or topic in fact.topics]
-
-
-def as_hit(fact: Fact) -> Hit:
-    place = Location(end=len(fact.text), time=fact.time)
-    return Hit(text=fact.text, source=fact.key or fact.id, location=place, kind="fact", id=fact.id)
 
 
 def origins_of(part: Part) -> list[Origin]:
@@ -96,7 +119,7 @@ def _origin_to_json(origin: Origin) -> dict[str, str]:
     return {"session": origin.session, "message": origin.message}
 
 
-def as_fact(part: Part) -> Fact:
+def as_fact(part: Part, now: datetime | None = None) -> Fact:
     return Fact(
         id=part.uid or "",
         text=part.text,
@@ -104,7 +127,9 @@ def as_fact(part: Part) -> Fact:
         time=part.time.astimezone(UTC),
         topics=tuple(part.metadata.get("topics", ())),
         origin=origins_of(part)[0] if "origin" in part.payload else None,
-        superseded_at=part.superseded_at,
+        superseded_at=part.ended(now or datetime.now(UTC)),
+        pinned=part.payload.get("pinned", False),
+        expires=part.expires,
     )
 
 
@@ -119,6 +144,9 @@ def _add_version(
     before = next((version for version in reversed(versions) if version.time <= time), None)
     after = next((version for version in versions if version.time > time), None)
     standing = before if before and (before.superseded_at is None or before.superseded_at > time) else None
+    if standing and standing.expires and standing.expires <= time:  # Said again after its expiry, it is a new version.
+        _supersede(write, standing, standing.expires)
+        standing = None
     later = [said for said in _stated(standing) if said > time] if standing else []
     for twin in (standing, None if later else after):
         if twin and twin.digest == digest(statement.text):
@@ -138,6 +166,7 @@ def _add_version(
         metadata=_metadata(key, topics),
         payload={"origin": _origin_to_json(statement.origin)} if statement.origin else {},
     )
+    part = _pinned_and_dated(part, statement, pinned=bool(before and before.payload.get("pinned")))
     if standing and later:
         # It was said again after this newcomer's time, so the newcomer held only for a while in between.
         part = replace(part, superseded_at=later[0])
@@ -160,11 +189,20 @@ def _restate(write: Write, twin: Part, key: str | None, statement: Statement) ->
     if statement.origin and statement.origin not in origins_of(twin):
         also = [*part.payload.get("also_from", ()), _origin_to_json(statement.origin)]
         part = replace(part, payload=part.payload | {"also_from": also})
-    if (part.time, part.metadata) == (twin.time, twin.metadata):
+    part = _pinned_and_dated(part, statement, pinned=twin.payload.get("pinned", False))
+    if (part.time, part.metadata, part.expires) == (twin.time, twin.metadata, twin.expires):
         parts.update(write.tx, part)
     else:
         _rewrite(write, part)
     return as_fact(part)
+
+
+def _pinned_and_dated(part: Part, statement: Statement, *, pinned: bool) -> Part:
+    """The version with the statement's pin and expiry, where it gives them."""
+    payload = {key: value for key, value in part.payload.items() if key != "pinned"}
+    pinned = pinned if statement.pinned is None else statement.pinned
+    expires = part.expires if isinstance(statement.expires, Keep) else statement.expires
+    return replace(part, payload=payload | {"pinned": True} if pinned else payload, expires=expires)
 
 
 def _rewrite(write: Write, part: Part) -> None:

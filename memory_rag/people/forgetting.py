@@ -1,35 +1,106 @@
-"""Forgetting by user, document, session or fact."""
+"""Forgetting by owner, document, session, fact, message or phrase."""
 
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from memory_rag.chat.wire import strings_in
+from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
+from memory_rag.models.chat_assembly import is_json
 from memory_rag.people.facts import origins_of
 from memory_rag.records import Counts, Origin
 from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, erasures, files, parts
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Ledger, Transaction
+from memory_rag.text.words import phrase_finder
 
 
-def forget(ledger: Ledger, user: str | None, source: str | None, session: str | None, fact: str | None) -> Counts:
-    """Remove what matches every selector that is given."""
-    if user is None and source is None and session is None and fact is None:
-        raise InputError("Say what to forget: user=, source=, session= or fact=.")
-    scope = scopes.personal(user)
-    with ledger.write() as tx:
-        stated: list[Part] = []
-        if source is not None:
-            doomed = _documents(tx, scopes.for_documents(user), source) if session is None and fact is None else []
-        elif fact is not None:
-            doomed = _fact(tx, scope, fact, session)
-        elif session is not None:
-            doomed = _session(tx, scope, session)
-        else:
-            doomed = _everything(tx, scope)
-        if fact is not None:
-            stated = [one for part in doomed for origin in origins_of(part) for one in _turn_of(tx, scope, origin)]
-        whole = source is None and fact is None
-        erasures.note(tx, "all" if whole else "some", scope, session if whole else None)
-        summaries = derived.withdraw(tx, doomed, stated=stated, redact_in=scopes.writable(user))
-        return derived.remove(tx, [*doomed, *summaries])
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """What to forget: all of one owner's that matches every selector."""
+
+    user: str | None = None
+    group: str | None = None
+    source: str | None = None
+    session: str | None = None
+    fact: str | None = None
+    message: str | None = None
+    containing: str | None = None
+
+    def __post_init__(self) -> None:
+        named = [checked_name(value, what) for what, value in vars(self).items() if value is not None]
+        if not named:
+            raise InputError("Say what to forget: user=, group=, source=, session=, fact=, message= or containing=.")
+
+    @property
+    def is_owner(self) -> bool:
+        """Whether it is all that a user or a group has."""
+        return (self.source, self.session, self.fact, self.message, self.containing) == (None,) * 5
+
+
+class _DryRunError(Exception):
+    """Rolls the transaction back."""
+
+
+def forget(ledger: Ledger, selection: Selection, *, dry_run: bool = False) -> Counts:
+    scope = scopes.personal(selection.user, selection.group)
+    with suppress(_DryRunError), ledger.write() as tx:
+        doomed = _selected(tx, scope, selection)
+        ids = {part.id for part in doomed}
+        chosen = doomed if selection.fact or selection.containing else []
+        turns = (one for part in chosen for origin in origins_of(part) for one in _turn_of(tx, scope, origin))
+        stated = list(
+            {one.id: one for one in turns if one.id not in ids and (selection.fact or one.role == "user")}.values()
+        )
+        whole = replace(selection, session=None, user="any").is_owner
+        erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
+        redact_in = None if selection.group else scopes.writable(selection.user)  # Members' answers quote a group.
+        counts = derived.remove(tx, [*doomed, *derived.withdraw(tx, doomed, stated=stated, redact_in=redact_in)])
+        if dry_run:
+            raise _DryRunError
+    return counts
+
+
+def _selected(tx: Transaction, scope: str, selection: Selection) -> list[Part]:
+    session = selection.session
+    if selection.source is not None:
+        alone = replace(selection, source=None, user="any").is_owner
+        return _documents(tx, scopes.for_documents(selection.user, selection.group), selection.source) if alone else []
+    if selection.fact is not None:
+        found = [] if selection.message else _fact(tx, scope, selection.fact, session)
+    elif selection.message is not None:
+        found = parts.with_uids(tx, scope, "message", [selection.message])
+    elif selection.containing is not None:
+        sources = (source for source in parts.sources(tx, scope) if source.kind != "document")
+        found = [part for source in sources for part in parts.of_source(tx, source)]
+    else:
+        return _everything(tx, scope) if session is None else _session(tx, scope, session)
+    if selection.containing is not None:
+        holds = phrase_finder(selection.containing)
+        found = [part for part in found if holds(_words_of(part))]
+    if session is not None and selection.fact is None:
+        found = [part for part in found if session in _sessions_of(part)]
+    said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
+    facts = parts.facts(tx, scope) if said else []
+    return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+
+
+def _words_of(part: Part) -> str:
+    """All that a message or a fact says, tool arguments, key and topics included."""
+    beside = [
+        part.metadata,
+        [
+            json.loads(call["arguments"]) if is_json(call["arguments"]) else call
+            for call in part.payload.get("tool_calls", ())
+        ],
+    ]
+    return "\n".join([part.text, *strings_in(beside)])
+
+
+def _sessions_of(part: Part) -> list[str]:
+    return [part.source.name] if part.source.kind == "message" else [origin.session for origin in origins_of(part)]
 
 
 def withhold(ledger: Ledger, user: str | None, origin: Origin) -> None:

@@ -4,10 +4,8 @@ import logging
 from collections.abc import Iterator
 
 from memory_rag.errors import StoreError
-from memory_rag.records import Context
 from memory_rag.retrieval.candidates import gather
 from memory_rag.retrieval.intent import read_intent
-from memory_rag.retrieval.packing import Packer
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking, rank
 from memory_rag.retrieval.relevance import judge
@@ -15,7 +13,6 @@ from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.index_folder import IndexFailedError
 from memory_rag.store.locks import interruptible
 from memory_rag.store.store import Store
-from memory_rag.text.tokens import TokenCounter, count_tokens
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +28,7 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
                 continue  # The store was converted to another embedder a moment ago.
             try:
                 pools = gather(store, view, intent, depth)
-                ranking = judge(rank(view.tx, pools, intent))
+                ranking = judge(rank(view, pools, intent))
             except IndexFailedError:
                 if repaired:
                     raise
@@ -44,16 +41,3 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
                 log.warning("%s", ranking.degraded)
             yield ranking
             return
-
-
-def context_for(
-    store: Store,
-    embedding: Embedding,
-    query: Query,
-    max_tokens: int,
-    block_size: int,
-    count: TokenCounter = count_tokens,
-) -> Context:
-    """The relevant passages, packed into `max_tokens` as `count` counts them."""
-    with retrieve(store, embedding, query, max_tokens // 60) as ranking:
-        return Packer(ranking, max_tokens, block_size, count).pack()

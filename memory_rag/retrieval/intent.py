@@ -10,7 +10,7 @@ from memory_rag.errors import EmbedderError, InputError
 from memory_rag.models.embedder import WrongEmbedderError
 from memory_rag.retrieval.query import Query
 from memory_rag.store.embedding import Embedding
-from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
 from memory_rag.store.ledger import parts
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import Partition
@@ -20,6 +20,7 @@ from memory_rag.text import dates, questions, words
 _MAX_TERMS = 256
 _EMBEDDED_CHARS = 8_000
 _SITTING = 6 * 3_600_000_000  # Messages this many microseconds apart can still be one sitting.
+_ENDING = 6
 _DATE_WORDS = 0.25  # The weight of "last week" as words to match: in an old message they meant another week.
 
 
@@ -46,6 +47,8 @@ class Intent:
     speakers: tuple[str, ...]
     """In the order in which the query names them."""
     period: tuple[int, int] | None
+    ending: Ints | None
+    """For "Where were we?": the ids of the passages that the last session ended with."""
     personal: bool
     asks_when: bool
     no_subject: bool
@@ -53,7 +56,9 @@ class Intent:
 
     def points_at(self, catalog: Catalog, rows: Ints) -> Mask:
         """The messages that the query asks for by their time or their speaker, whatever they say."""
-        if self.period:
+        if self.ending is not None:
+            fitting = np.isin(catalog.ids[rows], self.ending)
+        elif self.period:
             fitting = (catalog.time[rows] >= self.period[0]) & (catalog.time[rows] < self.period[1])
         elif self.no_subject:
             fitting = np.isin(catalog.speaker[rows], [catalog.speakers.get(name, -1) for name in self.speakers])
@@ -70,7 +75,11 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
     # The view is closed before the query is embedded: an embedder may be slow, and other searches wait for a view.
     with store.view(query.scopes[:1], keywords=False) as view:
         first_terms = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
-        period = _period(view.tx, query, view.catalogs[0]) if view.catalogs and by_words else None
+        own = view.catalogs[0] if view.catalogs and by_words else None
+        period = _period(view.tx, query, own) if own else None
+        ending = (
+            own.ids[_last_session(view.tx, query, own)[-_ENDING:]] if own and questions.resumes(query.text) else None
+        )
     speakers = tuple(name for term in found for name, first in first_terms.items() if first == [term])
     dated = (
         {*found} & {*words.terms(dates.phrase(query.text, query.now) or questions.last_talk(query.text))}
@@ -78,6 +87,7 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
         else set()
     )
     subject = {*found} - dated - words.function_terms(query.text)
+    only_talk = subject <= {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))}
     meaning, degraded = None, None
     try:
         meaning = _meaning(embedding, query, speakers)
@@ -93,27 +103,32 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
         degraded=degraded,
         speakers=speakers,
         period=period,
+        ending=ending,
         personal=bool(view.catalogs) and questions.is_personal(query.text),
         asks_when=by_words and questions.asks_when(query.text),
-        no_subject=by_words
-        and bool(speakers or period)
-        and subject <= {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))},
+        no_subject=ending is not None or (by_words and bool(speakers or period) and only_talk),
     )
 
 
 def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] | None:
-    """The time that the query names. "Last time" is the last sitting of the latest session but the one in hand."""
+    """The time that the query names. "Last time" is the last sitting of the last session."""
     if named := dates.period(query.text, query.now):
         return parts.micros(named[0]), parts.micros(named[1])
-    if not questions.last_talk(query.text):
+    if not questions.last_talk(query.text) or not len(times := catalog.time[_last_session(tx, query, catalog)]):
         return None
+    return max(int(times.min()), int(times.max()) + 1 - _SITTING), int(times.max()) + 1
+
+
+def _last_session(tx: Transaction, query: Query, catalog: Catalog) -> Ints:
+    """The rows of the latest session but the one in hand."""
     in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
-    rows = np.flatnonzero((catalog.kind == KINDS.index("message")) & ~np.isin(catalog.source, in_hand))
-    if not len(rows):
-        return None
-    last = rows[catalog.time[rows].argmax()]
-    end = int(catalog.time[last]) + 1
-    return max(int(catalog.time[rows[catalog.source[rows] == catalog.source[last]]].min()), end - _SITTING), end
+    spoken = (catalog.kind == KINDS.index("message")) & (catalog.role != ROLES.index("summary"))
+    rows = np.flatnonzero(spoken & ~np.isin(catalog.source, in_hand))
+    return (
+        rows[catalog.source[rows] == catalog.source[rows[::-1][catalog.time[rows[::-1]].argmax()]]]
+        if len(rows)
+        else rows
+    )
 
 
 def _meaning(embedding: Embedding, query: Query, speakers: tuple[str, ...]) -> Meaning | None:

@@ -1,7 +1,7 @@
 """The last stage: fitting the relevant passages into a token budget, joined with their neighbours."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 
@@ -10,11 +10,12 @@ import numpy as np
 from memory_rag.records import Context, Hit, content_hash
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import Ints
+from memory_rag.store.indexes.catalog import Catalog, Ints
 from memory_rag.store.ledger import parts, passages
+from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.text import words
 from memory_rag.text.chunking import spans
-from memory_rag.text.render import numbered
+from memory_rag.text.render import Upcoming, fact_hit, listed, numbered
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
 _NEAR_BEST = 0.8
@@ -23,6 +24,7 @@ _FACT_SHARE = 1 / 3
 _SAME_SITTING = timedelta(hours=6)
 _SMALLEST = 24
 _MISSES = 5
+_NO_ROW = -2  # For a superseded fact, which has no passage. -1 stands for "no neighbour".
 _OUTDATED = " [Since corrected: not all of this is still true.]"
 
 
@@ -47,6 +49,18 @@ def worth_showing(ranking: Ranking) -> Ints:
     return np.concatenate([order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))], last])
 
 
+def in_force(tx: Transaction, fact: Hit, part_id: int, now: datetime) -> list[Hit]:
+    """A fact as it is shown at `now`. One that is still to come is marked so, and followed by the one that holds."""
+    if fact.location.time is None or fact.location.time <= now:
+        return [fact]
+    versions = parts.of_source(tx, parts.with_ids(tx, [part_id])[0].source)
+    holding = [one for one in versions if one.time <= now < (one.ended(now) or now)]
+    shown = (
+        replace(fact_hit(one.uid, fact.source, one.text, one.time, fact.group), score=fact.score) for one in holding
+    )
+    return [Upcoming(**vars(fact)), *shown]
+
+
 class Packer:
     def __init__(self, ranking: Ranking, max_tokens: int, block_size: int, count: TokenCounter = count_tokens) -> None:
         self._ranking, self._budget, self._size = ranking, max_tokens, block_size
@@ -67,11 +81,14 @@ class Packer:
         for block in [block for block in self._blocks if block.anchor.kind == "document"]:
             self._widen(block, self._budget)
         hits = [block.hit for block in sorted(self._blocks, key=self._place)]
-        while (text := "\n\n".join(numbered(n, hit) for n, hit in enumerate(hits, 1))) and self._count(
-            text
-        ) > self._budget:
+        while (text := listed(enumerate(hits, 1))) and self._count(text) > self._budget:
             hits.pop()
         return Context(text=text, hits=hits, degraded=ranking.degraded)
+
+    def rows(self, catalog: Catalog) -> list[int]:
+        """The rows of a catalog that have been packed."""
+        pools = self._ranking.pools
+        return [row for block in self._blocks if pools[block.pool].catalog is catalog for row in block.rows if row >= 0]
 
     def holds(self, pool: int, row: int) -> bool:
         return self._block_with(pool, row) is not None
@@ -80,7 +97,11 @@ class Packer:
     def _outdated(self) -> set[str]:
         """The ids of the messages that stated a fact which has been superseded."""
         scopes = [pool.catalog.scope for pool in self._ranking.pools if pool.catalog.partition == "private"]
-        return {uid for scope in scopes for uid in parts.superseded_origins(self._ranking.tx, scope)}
+        return {
+            uid
+            for scope in scopes
+            for uid in parts.superseded_origins(self._ranking.tx, scope, self._ranking.intent.query.now)
+        }
 
     def _place(self, block: _Block) -> tuple[bool, float]:
         """By score, but what is outdated or only an echo of the query comes last."""
@@ -104,6 +125,13 @@ class Packer:
         (hit,) = self._ranking.hits(np.array([entry]))
         if any(block.anchor.text == hit.text and block.anchor.role == hit.role for block in self._blocks):
             return True  # A copy of the same words would only use up the budget.
+        if hit.kind == "fact":
+            part = int(self._ranking.pools[pool].catalog.part[row])
+            hit, *until_then = in_force(self._ranking.tx, hit, part, self._ranking.intent.query.now)
+            if until_then and not self._swap(
+                [], _Block(pool, (_NO_ROW,), until_then[0], until_then[0], self._cost(until_then[0])), budget
+            ):
+                return False
         block = self._joined(pool, row, budget) or self._alone(pool, row, hit, budget)
         if block and hit.kind == "message":
             self._widen(block, budget)

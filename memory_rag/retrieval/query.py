@@ -7,12 +7,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from memory_rag.checks import MAX_QUERY_CHARS, checked_text, checked_time
+from memory_rag.checks import MAX_QUERY_CHARS, as_texts, checked_text, checked_time
 from memory_rag.errors import InputError
 from memory_rag.records import Mode
 from memory_rag.store import scopes
 from memory_rag.store.indexes.catalog import KINDS, Catalog, Mask
-from memory_rag.store.ledger import parts
+from memory_rag.store.ledger import derived, parts
 from memory_rag.store.ledger.transactions import Transaction
 
 
@@ -34,6 +34,7 @@ class Query:
         cls,
         text: object,
         user: str | None,
+        groups: Iterable[str] | None = None,
         kinds: Iterable[str] | None = None,
         where: Mapping[str, Any] | None = None,
         since: object = None,
@@ -50,7 +51,7 @@ class Query:
             raise InputError(f"kinds may hold document, message and fact, not {min(unknown)!r}.")
         return cls(
             text=checked_text(text, "The query", MAX_QUERY_CHARS),
-            scopes=scopes.readable(user),
+            scopes=scopes.readable(user, groups),
             kinds=tuple(wanted),
             where=_checked_where(where),
             since=None if since is None else checked_time(since, "since"),
@@ -70,6 +71,9 @@ class Query:
             masks["since"] = catalog.time >= parts.micros(self.since)
         if self.until:
             masks["until"] = catalog.time < parts.micros(self.until)
+        if catalog.partition == "private" and (expired := catalog.expires <= parts.micros(self.now)).any():
+            answers = derived.answers_from(tx, np.unique(catalog.part[expired]).tolist())
+            masks["expiry"] = ~(expired | np.isin(catalog.part, answers))
         if self.exclude and catalog.scope != scopes.SHARED:
             masks["exclude"] = np.ones(len(catalog), dtype=np.bool_)
             masks["exclude"][catalog.rows_of(parts.passages_of_uids(tx, self.exclude))] = False
@@ -80,12 +84,6 @@ class Query:
         for passing in self.filters(tx, catalog).values():
             mask &= passing
         return mask
-
-
-def as_texts(value: object, what: str) -> list[str]:
-    """One string, or several, as a list."""
-    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    return [checked_text(item, f"Each of {what}", MAX_QUERY_CHARS) for item in items]
 
 
 def _checked_where(where: object) -> dict[str, list[Any]]:

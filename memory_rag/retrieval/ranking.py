@@ -11,6 +11,7 @@ from memory_rag.retrieval.intent import Intent
 from memory_rag.store.indexes.catalog import KINDS, Floats, Ints, Mask
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.store import View
 
 _ECHO = -2.0
 
@@ -25,7 +26,7 @@ _LEAD_CHARS = 160
 class Ranking:
     """The candidates of all pools side by side. `order` indexes the other arrays, best first."""
 
-    tx: Transaction
+    view: View
     intent: Intent
     pools: list[Pool]
     pool: Ints
@@ -40,6 +41,10 @@ class Ranking:
     reworded_echo: Mask
     order: Ints
     score: Floats
+
+    @property
+    def tx(self) -> Transaction:
+        return self.view.tx
 
     @property
     def degraded(self) -> str | None:
@@ -58,11 +63,11 @@ class Ranking:
         ]
 
 
-def rank(tx: Transaction, pools: list[Pool], intent: Intent) -> Ranking:
+def rank(view: View, pools: list[Pool], intent: Intent) -> Ranking:
     if not any(len(pool.rows) for pool in pools):
         none, no = np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.bool_)
-        return Ranking(tx, intent, pools, none, none, none, {}, no, no, no, no, none, np.zeros(0, np.float32))
-    heard = [echoes.find(tx, pool, intent.query.text) for pool in pools]
+        return Ranking(view, intent, pools, none, none, none, {}, no, no, no, no, none, np.zeros(0, np.float32))
+    heard = [echoes.find(view.tx, pool, intent.query.text) for pool in pools]
     scale = signals.Scale.of(pools, [one.every for one in heard], intent)
     each = [_signals(pool, scale, intent, one) for pool, one in zip(pools, heard, strict=True)]
     shares = {
@@ -73,7 +78,7 @@ def rank(tx: Transaction, pools: list[Pool], intent: Intent) -> Ranking:
     score = np.sum(list(shares.values()), axis=0)
     order = np.lexsort((-ids, -score))
     ranking = Ranking(
-        tx=tx,
+        view=view,
         intent=intent,
         pools=pools,
         pool=np.repeat(np.arange(len(pools)), [len(pool.rows) for pool in pools]),

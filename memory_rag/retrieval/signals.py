@@ -102,7 +102,9 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
         if intent.speakers:
             offset = 0 if intent.no_subject else _NOT_NAMED
             shares["speaker"] = (_named_speaker(catalog, rows, intent.speakers) + offset) * is_message
-    if intent.period:
+    if intent.ending is not None:
+        shares["date"] = intent.points_at(catalog, rows) * 2.0
+    elif intent.period:
         shares["date"] = _in_period(catalog.time[rows], intent.period) * (catalog.kind[rows] != _DOCUMENT)
     weighted = {name: (WEIGHTS[name] * share).astype(np.float32) for name, share in shares.items()}
     return {"keyword": keyword, "vector": vector} | weighted

@@ -36,6 +36,8 @@ def explain(
             for masks in [query.filters(view.tx, catalog)]
             for row in catalog.rows_of(ids)
         ]
+        if failed and all("expiry" in names for names in failed):
+            return Explanation(stage="superseded", detail="That fact has expired. facts(history=True) still lists it.")
         if failed and all(failed):
             detail = f"It is stored, but does not pass the filter: {', '.join(failed[0])}."
             return Explanation(stage="filtered_out", detail=detail, hit=passages.hits(view.tx, ids[:1])[ids[0]])

@@ -26,6 +26,7 @@ class Upstream:
 class Answering:
     upstream: Upstream | None = None
     memory_tokens: int = 2000
+    profile_tokens: int | None = None
     show_sources: bool = False
     """List the cited sources in the text of a chat completion, for clients that show nothing else."""
     pass_options: Collection[str] = ()

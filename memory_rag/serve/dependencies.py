@@ -5,7 +5,7 @@ FastAPI would ignore those: with a mistyped `?user=`, a private upload would be 
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 from fastapi.dependencies.models import Dependant
@@ -14,7 +14,7 @@ from fastapi.security import HTTPBearer
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory
 from memory_rag.serve.answering import Answering
-from memory_rag.serve.tokens import Caller
+from memory_rag.serve.tokens import ADMIN, Caller, ForbiddenError
 
 _BEARER = HTTPBearer(auto_error=False)  # Only for the OpenAPI document: the guard has checked the token.
 
@@ -48,6 +48,32 @@ async def _user(
 User = Annotated[str | None, Depends(_user)]
 
 
+async def _groups(
+    caller: Who, groups: Annotated[list[str] | None, Query(description="By default, those of the token.")] = None
+) -> list[str]:
+    return caller.reading(groups or ())
+
+
+async def _owner(
+    caller: Who,
+    user: Annotated[str | None, Query(description="Whom an admin acts for.")] = None,
+    group: Annotated[str | None, Query(description="The group whose it is, in place of a user.")] = None,
+) -> dict[str, Any]:
+    if group is None:
+        return {"user": caller.acting_for(user)}
+    return {"user": user, "group": caller.reading([group])[0]}
+
+
+Groups = Annotated[list[str], Depends(_groups)]
+Owner = Annotated[dict[str, Any], Depends(_owner)]
+"""The arguments that say whose a document or a fact is."""
+
+
+def only_admin(caller: Who) -> None:
+    if caller != ADMIN:
+        raise ForbiddenError("This covers every user's data, so it needs an admin's token.")
+
+
 async def check_query(request: Request) -> None:
     sent = (name for name, _ in request.query_params.multi_items())
     _check("query parameter", sent, set(_query_names(request.scope["route"].dependant)))
@@ -71,5 +97,5 @@ def _check(what: str, sent: Iterable[str], known: Collection[str]) -> None:
             if what == "form field" and name == "user":
                 way = "Name the user in the URL: ?user=NAME"
             raise InputError(f"There is no {what} {name[:80]!r}. {way}")
-        if count > 1:
+        if count > 1 and name != "groups":
             raise InputError(f"The {what} {name!r} is given {count} times. Send one in each request.")

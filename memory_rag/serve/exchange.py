@@ -8,11 +8,12 @@ nothing twice, while the same words said again later are stored again.
 import json
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from memory_rag.agent.model import Budget
 from memory_rag.answer.citations import without_marks
-from memory_rag.answer.recall import Recall
+from memory_rag.answer.recall import Recall, Retrieval
 from memory_rag.answer.section import FRAME, Numbering, section
 from memory_rag.answer.turn import ROUGH, Answer, Turn
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
@@ -34,7 +35,16 @@ _ATTACHMENT = Message("user", Media(media_type="image/png", data=b"."))
 
 
 class Exchange:
-    def __init__(self, request: CompletionRequest, memory: Memory, how: Answering, *, user: str | None, session: str):
+    def __init__(
+        self,
+        request: CompletionRequest,
+        memory: Memory,
+        how: Answering,
+        *,
+        user: str | None,
+        groups: Sequence[str],
+        session: str,
+    ):
         request.check_options(how.pass_options)
         self._request, self._memory, self._how = request, memory, how
         self._chat = memory.conversation(session, user=user)
@@ -49,7 +59,15 @@ class Exchange:
         resent = set(self._ids)
         self._held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
         self._is_chore = text.lstrip().startswith(_CHORE)
-        recall = Recall(memory, user, max_tokens=how.memory_tokens, meter=how.upstream.meter if how.upstream else ROUGH)
+        recall = Recall(
+            memory,
+            user,
+            Retrieval(profile_tokens=how.profile_tokens),
+            groups=groups,
+            max_tokens=how.memory_tokens,
+            meter=how.upstream.meter if how.upstream else ROUGH,
+        )
+        self._today = recall.today()
         self._turn = Turn(self._chat, text, earlier, None if self._is_chore else recall, names=[user])
 
     def prepare(self, upstream: Upstream, budget: Budget) -> dict[str, Any]:
@@ -58,10 +76,10 @@ class Exchange:
         upstream.model.warn_if_assumed(budget, self._turn.warnings)
         room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
         hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._held)
-        self._turn.numbering.show(passages := self._turn.numbering.proposed(hits or ()))
+        self._turn.numbering.show(passages := self._turn.numbering.proposed(chain(*hits or ())))
         self._drop_old_marks(body["messages"])
         if passages:
-            _add_to_system_prompt(body["messages"], section(passages))
+            _add_to_system_prompt(body["messages"], section(passages, self._today))
         return body
 
     def without_passages(self) -> dict[str, Any] | None:

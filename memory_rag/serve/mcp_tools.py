@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -17,8 +17,9 @@ from memory_rag.chat.wire import readable
 from memory_rag.checks import MAX_USER_CHARS, checked_name
 from memory_rag.errors import InputError, MemoryRagError, NotFoundError
 from memory_rag.memory import Memory
+from memory_rag.people.facts import KEEP
 from memory_rag.records import Counts, Fact, Hit, Kind
-from memory_rag.serve.tokens import remove_document, remove_fact
+from memory_rag.serve.tokens import remove_one
 
 _INSTRUCTIONS = (
     "The user's long-term memory: their documents, earlier conversations and facts about them. Search it before you "
@@ -30,6 +31,8 @@ _PAGE = 500
 
 Day = Annotated[str | None, Field(description="An ISO 8601 date or time, such as 2024-05-03.")]
 
+Group = Annotated[str | None, Field(description="A group of the user's that owns it, in place of the user.")]
+
 
 class Passage(BaseModel):
     text: str
@@ -40,6 +43,7 @@ class Passage(BaseModel):
     id: str | None = Field(description="The id of a message or fact.")
     speaker: str | None
     table_header: str | None
+    group: str | None
 
 
 class Passages(BaseModel):
@@ -70,8 +74,8 @@ class Facts(BaseModel):
 
 
 class _Tools:
-    def __init__(self, memory: Memory, user: str | None) -> None:
-        self._memory, self._user = memory, user
+    def __init__(self, memory: Memory, user: str | None, groups: Sequence[str]) -> None:
+        self._memory, self._user, self._groups = memory, user, list(groups)
 
     def search(
         self,
@@ -86,7 +90,9 @@ class _Tools:
         Returns the closest short passages, best first, even if none answers the query: judge each one. To see more
         around a hit, use read_document or read_conversation.
         """
-        hits = self._memory.search(query, k=k, user=self._user, kinds=kinds or None, since=since, until=until)
+        hits = self._memory.search(
+            query, k=k, user=self._user, groups=self._groups, kinds=kinds or None, since=since, until=until
+        )
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
 
     def read_document(
@@ -97,7 +103,7 @@ class _Tools:
         after: Annotated[int, Field(ge=1, le=20_000, description="Characters to read from start on.")] = 3000,
     ) -> Excerpt:
         """Read a stored document around a search hit. To read on, pass the returned end as start, with before=0."""
-        text = self._memory.read(source, user=self._user)
+        text = self._memory.read(source, user=self._user, groups=self._groups)
         if start > len(text):
             raise InputError(f"start is past the end: the document has {len(text):,} characters.")
         first, last = max(0, start - before), min(len(text), start + after)
@@ -128,40 +134,56 @@ class _Tools:
             ]
         )
 
-    def list_facts(self) -> Facts:
+    def profile(self, max_tokens: Annotated[int, Field(ge=1, le=20_000)] = 1000) -> Passages:
+        """Who the user is: standing instructions, facts, and what they have said of themself, with dates.
+
+        Read it once before you advise them. It holds what no search would find, such as an allergy.
+        """
+        found = self._memory.profile(user=self._user, groups=self._groups, max_tokens=max_tokens)
+        return Passages(hits=[_passage(hit) for hit in found.hits], degraded=found.degraded)
+
+    def list_facts(self, group: Group = None) -> Facts:
         """List all that is currently remembered about the user, with each fact's id and key."""
-        return Facts(facts=self._memory.facts(user=self._user))
+        return Facts(facts=self._memory.facts(**self._owner(group)))
 
     def remember(
         self,
         text: Annotated[str, Field(description='One statement that stands alone, such as "Lives in Lyon."')],
         key: Annotated[str | None, Field(description='What it is about, such as "home".')] = None,
+        pinned: Annotated[bool | None, Field(description="Always show it first in the profile.")] = None,
+        expires: Day = None,
+        group: Group = None,
     ) -> Fact:
         """Store a lasting fact that the user stated or asked you to keep.
 
         Give a key to what can change: a new fact replaces the one with the same key. list_facts shows the keys in use.
         """
-        return self._memory.remember(text, user=self._user, key=key)
+        return self._memory.remember(text, key=key, pinned=pinned, expires=expires or KEEP, **self._owner(group))
 
     def forget(
         self,
         fact: Annotated[str | None, Field(description="A fact's id, from search or list_facts.")] = None,
         source: Annotated[str | None, Field(description="The name of one document.")] = None,
         session: Annotated[str | None, Field(description="The name of a conversation.")] = None,
+        message: Annotated[str | None, Field(description="The id of one message.")] = None,
+        containing: Annotated[str | None, Field(description="A phrase: every message and fact that holds it.")] = None,
+        dry_run: Annotated[bool, Field(description="Only count what would go.")] = False,
+        group: Group = None,
     ) -> Counts:
-        """Remove exactly one fact, document or conversation for good, and count what went.
+        """Remove one fact, document, conversation or message, or all that holds a phrase, for good, and count it.
 
         Use it only when the user asks. To correct a fact, use remember with the same key.
         """
-        if [fact, source, session].count(None) != 2:
-            raise InputError("Give exactly one of fact, source and session.")
-        if fact is not None:
-            return remove_fact(self._memory, fact, self._user)
-        if source is not None:
-            return remove_document(self._memory, source, self._user)
-        if counts := self._memory.forget(session=session, user=self._user):
-            return counts
-        raise NotFoundError(f"There is no conversation named {session!r}.")
+        selectors = {"fact": fact, "source": source, "session": session, "message": message, "containing": containing}
+        named = {name: value for name, value in selectors.items() if value is not None}
+        if len(named) != 1:
+            raise InputError("Give exactly one of fact, source, session, message and containing.")
+        return remove_one(self._memory, **named, **self._owner(group), dry_run=dry_run)
+
+    def _owner(self, group: str | None) -> dict[str, Any]:
+        if group not in (None, *self._groups):
+            raise InputError(f"There is no group {group!r} here. There are: {', '.join(self._groups) or 'none'}.")
+        return {"user": self._user} if group is None else {"group": group}
 
 
 class _StrictServer(MCPServer):
@@ -182,8 +204,8 @@ class _StrictServer(MCPServer):
         return await super().call_tool(name, arguments, *rest, **options)
 
 
-def create_server(memory: Memory, user: str | None, *, read_only: bool) -> MCPServer:
-    tools = _Tools(memory, None if user is None else checked_name(user, "user", MAX_USER_CHARS))
+def create_server(memory: Memory, user: str | None, *, read_only: bool, groups: Sequence[str] = ()) -> MCPServer:
+    tools = _Tools(memory, None if user is None else checked_name(user, "user", MAX_USER_CHARS), groups)
     server = _StrictServer("memory-rag", instructions=_INSTRUCTIONS, version=version("memory-rag"), log_level=None)
 
     def offer(tool: Callable[..., Any], *, writes: bool = False, removes: bool = False) -> None:
@@ -192,7 +214,7 @@ def create_server(memory: Memory, user: str | None, *, read_only: bool) -> MCPSe
         )
         server.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
 
-    for reader in (tools.search, tools.read_document, tools.read_conversation, tools.list_facts):
+    for reader in (tools.search, tools.read_document, tools.read_conversation, tools.list_facts, tools.profile):
         offer(reader)
     if not read_only:
         offer(tools.remember, writes=True)
@@ -223,6 +245,7 @@ def _passage(hit: Hit) -> Passage:
         id=hit.id,
         speaker=hit.name or hit.role,
         table_header=hit.table_header,
+        group=hit.group,
     )
 
 

@@ -17,7 +17,7 @@ from memory_rag.agent.model import request as completion_request
 from memory_rag.errors import InputError, ModelError
 from memory_rag.models.chat_assembly import Assembler
 from memory_rag.serve.answering import Upstream
-from memory_rag.serve.dependencies import How, Store, Who
+from memory_rag.serve.dependencies import Groups, How, Store, Who
 from memory_rag.serve.exchange import Exchange
 from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList
 from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
@@ -53,6 +53,7 @@ async def create_completion(
     memory: Store,
     how: How,
     caller: Who,
+    groups: Groups,
     user: Annotated[str | None, Query(description="For clients that cannot set `user` in the body.")] = None,
     x_memory_session: Annotated[str, Header(description="The session that the exchange is stored in.")] = "default",
 ) -> Response:
@@ -62,7 +63,7 @@ async def create_completion(
     named = body.user if user is None else user
     # Under a user's token, a client's safety_identifier is its own name for that user.
     user = caller.acting_for(body.safety_identifier if named is None and caller == ADMIN else named)
-    exchange = await run_in_threadpool(Exchange, body, memory, how, user=user, session=x_memory_session)
+    exchange = await run_in_threadpool(Exchange, body, memory, how, user=user, groups=groups, session=x_memory_session)
     if (upstream := how.upstream) is None:
         response = await run_in_threadpool(quoted, exchange, stream=bool(body.stream))
         return Response(event(response) + DONE, media_type="text/event-stream") if body.stream else _json(response)

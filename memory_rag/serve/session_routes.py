@@ -8,12 +8,12 @@ from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.agent import Agent
 from memory_rag.agent.streams import AsyncReplyStream
+from memory_rag.answer.recall import Retrieval
 from memory_rag.answer.turn import quoted_turn
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory
 from memory_rag.messages import Message
 from memory_rag.serve import shapes
-from memory_rag.serve.dependencies import How, Store, User
+from memory_rag.serve.dependencies import Groups, How, Store, User
 from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
 
 router = APIRouter(tags=["sessions"])
@@ -53,13 +53,17 @@ def add_messages(session: str, body: shapes.NewMessages, memory: Store, user: Us
 
 @router.post("/sessions/{session:path}/chat", response_model=shapes.Answer, responses=DOCUMENTED)
 async def chat(
-    session: str, body: shapes.ChatRequest, request: Request, memory: Store, user: User, how: How
+    session: str, body: shapes.ChatRequest, request: Request, memory: Store, user: User, groups: Groups, how: How
 ) -> shapes.Answer | EventStream:
     """Answer a message from the newest history and the memory. A stream has `text` events, then `answer` or `error`."""
     if not body.message.strip():
         raise InputError("message must not be empty.")
     if how.upstream is None:
-        answer = await run_in_threadpool(_quoted, memory, user, session, body.message, how.memory_tokens)
+        history = await run_in_threadpool(memory.conversation, session, user=user)
+        quoted = await run_in_threadpool(
+            quoted_turn, memory, history, body.message, user=user, groups=groups, max_tokens=how.memory_tokens
+        )
+        answer = shapes.Answer.model_validate(quoted)
         return await EventStream.of(_at_once(answer)) if body.stream else answer
     budget = await how.upstream.budget()
     agent = Agent(
@@ -68,16 +72,14 @@ async def chat(
         context_length=None if budget.assumed else budget.window,
         memory=memory,
         memory_tokens=how.memory_tokens,
+        retrieval=Retrieval(profile_tokens=how.profile_tokens),
         user=user,
+        groups=groups,
         session=session,
     )
     if body.stream:
         return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message))))
     return shapes.Answer.model_validate(await while_connected(request, agent.arun(body.message)))
-
-
-def _quoted(memory: Memory, user: str | None, session: str, text: str, room: int) -> shapes.Answer:
-    return shapes.Answer.model_validate(quoted_turn(memory, memory.conversation(session, user=user), text, user, room))
 
 
 async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:

@@ -35,6 +35,7 @@ class SearchRequest(_Query):
 class ContextRequest(_Query):
     max_tokens: int = Field(2000, ge=0, le=100_000)
     memory_chunk_size: int = Field(2000, ge=1, le=100_000)
+    profile_tokens: int = Field(0, ge=0, le=100_000)
 
 
 class NewDocument(Body):
@@ -43,17 +44,25 @@ class NewDocument(Body):
     time: Time | None = None
 
 
-class NewFact(Body):
+class FactVersion(Body):
     text: str
-    key: str | None = None
     topics: list[str] | None = None
     time: Time | None = None
+    pinned: bool | None = None
+    expires: Time | None = None
+
+
+class NewFact(FactVersion):
+    key: str | None = None
 
 
 class ForgetRequest(Body):
     source: str | None = None
     session: str | None = None
     fact: str | None = None
+    message: str | None = None
+    containing: str | None = None
+    dry_run: bool = Field(False, description="Give the counts, and change nothing.")
     everything: bool = Field(False, strict=True, description="Erase the whole user. It takes no other selector.")
     compact: bool | None = Field(None, description="Erase it from the disk too. By default, for a whole user.")
 
@@ -100,6 +109,14 @@ class Sources(BaseModel):
 
 class Facts(BaseModel):
     facts: list[Fact]
+
+
+class Users(BaseModel):
+    users: list[str]
+
+
+class Groups(BaseModel):
+    groups: list[str]
 
 
 class Sessions(BaseModel):

@@ -4,8 +4,10 @@ import hashlib
 import hmac
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from memory_rag.checks import MAX_USER_CHARS, checked_name
 from memory_rag.errors import InputError, NotFoundError
@@ -14,7 +16,7 @@ from memory_rag.records import Counts
 
 VARIABLE = "MEMORY_RAG_TOKENS"
 
-_LINE = re.compile(r"(?P<token>[!-~]+)\s+(?:admin|user:\s*(?P<user>\S.*))")
+_LINE = re.compile(r"(?P<token>[!-~]+)\s+(?:admin|user:\s*(?P<user>\S.*?)(?P<groups>(?:\s+groups?:\S+)*))")
 _SHORTEST = 16
 
 
@@ -26,6 +28,14 @@ class ForbiddenError(InputError):
 class Caller:
     bound_to: str | None
     """The one user that it may act for; None for an admin."""
+    groups: tuple[str, ...] = ()
+    """Those that a user belongs to."""
+
+    def reading(self, named: Sequence[str]) -> list[str]:
+        """The groups of a request that names these. A user who names none reads all of theirs."""
+        if self.bound_to is not None and (others := [name for name in named if name not in self.groups]):
+            raise ForbiddenError(f"This token is not of the group {others[0]!r:.80}.")
+        return list(named or self.groups)
 
     def acting_for(self, named: str | None) -> str | None:
         """The user of a request that names this one, or none."""
@@ -40,7 +50,7 @@ ADMIN = Caller(None)
 
 
 class Tokens:
-    """Lines of `TOKEN admin` or `TOKEN user:NAME`. Only digests are kept, and no error quotes a line."""
+    """Lines of `TOKEN admin` or `TOKEN user:NAME groups:A,B`. Only digests are kept, and no error quotes a line."""
 
     def __init__(self, text: str, origin: str) -> None:
         self._callers: dict[bytes, Caller] = {}
@@ -78,23 +88,23 @@ class Tokens:
         if digest in self._callers:
             raise InputError(f"{where} repeats an earlier token. Give each entry its own.")
         user = entry["user"] and checked_name(entry["user"], f"{where}: the user", MAX_USER_CHARS)
-        self._callers[digest] = Caller(user)
+        self._callers[digest] = Caller(user, tuple(re.findall(r"(?:\sgroups?:|,)([^\s,]+)", entry["groups"] or "")))
 
 
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def remove_document(memory: Memory, source: str, user: str | None) -> Counts:
-    """One document of the caller's own, and never a whole ingested folder of that name."""
-    memory.read(source, user=user)  # Raises unless it is a document.
-    counts = memory.forget(source=source, user=user)
-    if not counts and user is not None:
-        raise ForbiddenError(f"{source!r} is a shared document, which a user cannot change.")
-    return counts
-
-
-def remove_fact(memory: Memory, fact: str, user: str | None) -> Counts:
-    if counts := memory.forget(fact=fact, user=user):
+def remove_one(
+    memory: Memory, *, user: str | None = None, group: str | None = None, dry_run: bool = False, **named: Any
+) -> Counts:
+    """`Memory.forget` of one thing of the caller's own: never a whole folder, and never nothing in silence."""
+    if "source" in named:
+        memory.read(named["source"], user=user, groups=[group] if group else None)  # Raises unless it is a document.
+    if counts := memory.forget(user=user, group=group, dry_run=dry_run, **named):
         return counts
-    raise NotFoundError(f"There is no fact with the id {fact!r}.")
+    ((selector, name),) = named.items()
+    if selector == "source":
+        raise ForbiddenError(f"{name!r} is a shared document, which a user cannot change.")
+    what = {"session": "conversation named", "containing": "message or fact that holds"}
+    raise NotFoundError(f"There is no {what.get(selector, f'{selector} with the id')} {name!r}.")

@@ -61,7 +61,13 @@ class Store:
             if place is None:
                 self._ephemeral = weakref.finalize(self, _remove, self.folder, os.getpid())
             dialect = SQLite(self.folder)
-            self.ledger, self.read_only = Ledger(dialect), dialect.read_only
+            self.read_only = dialect.read_only
+            if self.read_only and dialect.is_outdated():  # It cannot be upgraded where it is.
+                copy = _folder(None)
+                self._ephemeral = weakref.finalize(self, _remove, copy, os.getpid())
+                dialect = dialect.copied_to(copy)
+            self.ledger = Ledger(dialect)
+            dialect.read_only = self.read_only
         self.keywords = {
             partition: KeywordIndex(self.ledger, self.folder / INDEXES, partition) for partition in PARTITIONS
         }

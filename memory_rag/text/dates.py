@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 
 Period = tuple[datetime, datetime]
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _ROUGHLY = {"a": 1, "an": 1, "a couple of": 2, "couple of": 2, "a few": 3, "few": 3}
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _DAY = timedelta(days=1)
 
-_MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + r"|sept)\b\.?"
+_MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + r"|sept)\b\.?"
 _ORDINAL = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _COUNT = r"(?P<count>\d{1,3}|" + "|".join([*_NUMBERS, *sorted(_ROUGHLY, key=len, reverse=True)]) + ")"
@@ -45,7 +45,7 @@ def _named(question: str, now: datetime) -> tuple[Period | None, str]:
 def _calendar(said: dict[str, str], today: datetime) -> Period:
     """A day, month or year. Without a year, it is the latest one that has begun."""
     name = said.get("month") or "1"
-    month = int(name) if name.isdigit() else [full[:3] for full in _MONTHS].index(name[:3]) + 1
+    month = int(name) if name.isdigit() else [full[:3] for full in MONTHS].index(name[:3]) + 1
     day = int(said.get("day") or 1)
     year = int(said.get("year") or today.year - ((month, day) > (today.month, today.day)))
     start = today.replace(year=year, month=month, day=day)

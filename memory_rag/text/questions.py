@@ -9,6 +9,11 @@ _ONE_QUESTION = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ABOUT_ONESELF = re.compile(r"\b(?:my|me|mine|myself|our|(?<!how do )(?<!how can )(?:i|we)|suggest|recommend)\b")
+_RESUMING = re.compile(
+    r"\bwhere were we\b|\bwhere (?:did |had )?(?:we|i) (?:leave|left|stop(?:ped)?|g[eo]t)(?: off| (?:up )?to| it)?\b"
+    r"(?=\W*(?:$|last|yes))"
+    r"|\bwhat were we (?:just )?(?:doing|working on|talking about|discussing|saying)(?=\W*$)"
+)
 _LAST_TALK = re.compile(r"(?<!the )\blast time\b|\b(?:last|previous) (?:conversation|chat|session)\b")
 _WHEN = re.compile(
     r"\bwhen (?:did|do|does|is|are|was|were|will|has|have)\b"
@@ -45,6 +50,11 @@ def asks_when(query: str) -> bool:
 def last_talk(query: str) -> str:
     """The words by which a query means the conversation before this one, or none."""
     return found[0] if (found := _LAST_TALK.search(query[:2_000].lower())) else ""
+
+
+def resumes(query: str) -> bool:
+    """Whether it asks for the end of the conversation before: "Where were we?"."""
+    return bool(_RESUMING.search(query[:2_000].lower()))
 
 
 def asks_to_forget(text: str) -> bool:

@@ -1,17 +1,34 @@
 """How a passage is shown to a model or a person."""
 
 import re
+from collections.abc import Iterable
+from datetime import datetime
 
-from memory_rag.records import Citation, Hit
+from memory_rag.records import Citation, Hit, Location
 
 _LOOKS_LIKE_A_LABEL = re.compile(r"(?<![^\n\r\v\f\x85\u2028\u2029])([ \t]*)(\[\d+\])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+class Remark(Hit):
+    """Something that the user said of themself. A profile holds dozens, so each is shown on one line."""
+
+
+class Upcoming(Hit):
+    """A fact whose time is still to come."""
+
+
+def fact_hit(uid: str | None, source: str, text: str, time: datetime, group: str | None = None) -> Hit:
+    return Hit(text=text, source=source, location=Location(end=len(text), time=time), kind="fact", id=uid, group=group)
+
+
 def label(hit: Hit | Citation) -> str:
     """One line that says what a passage is and where it comes from."""
     if hit.kind == "fact":
-        what = "current fact about the user"
+        whose = "about the user" if hit.group is None else f"of the group {hit.group}"
+        what = (
+            f"fact {whose}, not yet in force: it holds from" if isinstance(hit, Upcoming) else f"current fact {whose}"
+        )
     elif hit.kind == "message":
         what = f"{'summary of' if getattr(hit, 'role', None) == 'summary' else 'said in'} conversation {hit.source}"
     else:
@@ -22,6 +39,8 @@ def label(hit: Hit | Citation) -> str:
 
 def numbered(number: int, hit: Hit) -> str:
     """A passage under its `[number] label` line. Its own text cannot pose as another passage's label."""
+    if isinstance(hit, Remark):
+        return f"[{number}] User, {hit.location}: {' '.join(hit.text.split())}"
     body = f"{hit.table_header}\n{hit.text}" if hit.table_header else hit.text
     return f"[{number}] {label(hit)}\n" + _LOOKS_LIKE_A_LABEL.sub(r"\1\\\2", body)
 
@@ -29,3 +48,7 @@ def numbered(number: int, hit: Hit) -> str:
 def printable(text: str) -> str:
     """`text` with terminal escapes and direction overrides spelled out, so that they cannot act."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def listed(passages: Iterable[tuple[int, Hit]]) -> str:
+    return "\n\n".join(numbered(number, hit) for number, hit in passages)

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Callable
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -190,3 +191,17 @@ def _families() -> dict[str, tuple[str, ...]]:
 def phrase_pattern(phrase: str) -> re.Pattern[str]:
     """Matches the phrase in any letter case and with any white space between its words."""
     return re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
+
+
+def phrase_finder(phrase: str) -> Callable[[str], bool]:
+    """Tells whether a text holds the phrase as whole words: "divorce" is in "Divorced", "art" is not in "party"."""
+
+    def folded(text: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+
+    wanted = folded(phrase)
+    opens, closes = (bool(regex.match(_LETTER, edge, regex.V1)) for edge in (wanted[0], wanted[-1]))
+    pattern = regex.compile(
+        f"(?<!{_LETTER})" * opens + regex.escape(wanted) + f"(?:e?[sd]|ing)?(?!{_LETTER})" * closes, regex.V1
+    )
+    return lambda text: bool(pattern.search(folded(text)))

@@ -36,6 +36,7 @@ class Catalog:
     """Sources and speakers are numbered from 0 in the order in which they were met."""
     length: Ints
     time: Ints
+    expires: Ints
     kind: Ints
     role: Ints
     speaker: Ints
@@ -86,7 +87,7 @@ class Catalog:
 
     def rows_of(self, ids: Sequence[int] | Ints) -> Ints:
         """The rows of those ids that are live passages of this scope."""
-        rows, present = self._locate(np.asarray(ids, dtype=np.int64))
+        rows, present = self.locate(np.asarray(ids, dtype=np.int64))
         return rows[present]
 
     def neighbours(self, rows: Ints, reach: int) -> Ints:
@@ -151,21 +152,21 @@ class Catalog:
             mask[self.rows_of(self._metadata.get((key, _comparable(value)), []))] = True
         return mask
 
-    def _locate(self, ids: Ints) -> tuple[Ints, Mask]:
+    def locate(self, ids: Ints) -> tuple[Ints, Mask]:
         if not len(self):
             return ids, np.zeros(len(ids), dtype=np.bool_)
         rows = np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
         return rows, self.ids[rows] == ids
 
     def _as_rows(self, ids: Ints, counts: Ints) -> tuple[Ints, Ints]:
-        rows, present = self._locate(ids)
+        rows, present = self.locate(ids)
         return rows[present], counts[present]
 
     def _append(self, new: list[Row]) -> None:
         if not new:
             return
         first = len(self)
-        ids, parts, sources, lengths, times, kinds, roles, speakers, asks = zip(*new, strict=True)
+        ids, parts, sources, lengths, times, expiries, kinds, roles, speakers, asks = zip(*new, strict=True)
         unset = [-1] * len(new)
         columns: dict[str, Sequence[int]] = {
             "ids": ids,
@@ -173,6 +174,7 @@ class Catalog:
             "source": [self._sources.setdefault(source, len(self._sources)) for source in sources],
             "length": lengths,
             "time": times,
+            "expires": expiries,
             "kind": [KINDS.index(kind) for kind in kinds],
             "role": [ROLES.index(role) for role in roles],
             "speaker": [self.speakers.setdefault(name, len(self.speakers)) for name in speakers],

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Literal
 
 from memory_rag.messages import MODEL_STATE
@@ -11,7 +12,7 @@ from memory_rag.records import Citation, Counts, content_hash
 from memory_rag.store.ledger import erasures, parts, passages
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import SHARED
+from memory_rag.store.scopes import SHARED, group_of, of_group
 from memory_rag.text.repeats import Claims
 from memory_rag.text.words import content_terms
 
@@ -30,17 +31,24 @@ def cited(
     A withheld message is there `for_user` to read, and gone for an answer to rest on.
     """
     found: tuple[Standing, Link | None] = ("gone", None)
+    now = datetime.now(UTC)
     for part in (part for part in _named(tx, scopes, citation) if for_user or not part.withheld):
-        start = None if part.superseded_at else _find(part.text, citation)
+        over = (ended := part.ended(now)) is not None and ended <= now
+        start = None if over else _find(part.text, citation)
         if start is not None:
             return "intact", Link(0, part.id, start, start + citation.location.end - citation.location.start)
         found = ("changed", Link(0, part.id))
     return found
 
 
+def scopes_of(citation: Citation, scope: str) -> tuple[str, ...]:
+    """Where a passage may lie that an answer in `scope` cites."""
+    return (scope, SHARED) if citation.group is None else (of_group(citation.group),)
+
+
 def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> set[Standing]:
     """Link an answer to what it cites. Returns what has become of that, if any of it is not intact."""
-    found = [cited(tx, (answer.source.scope, SHARED), citation, for_user=False) for citation in citations]
+    found = [cited(tx, scopes_of(citation, answer.source.scope), citation, for_user=False) for citation in citations]
     links = [link._replace(part_id=answer.id) for _, link in found if link]
     parts.unlink(tx, links)
     parts.link(tx, list(dict.fromkeys(links)))
@@ -64,7 +72,7 @@ def follow_edit(tx: Transaction, old: Part, text: str) -> None:
 
 def leave_recall(tx: Transaction, part_ids: Sequence[int]) -> None:
     """Make parts unsearchable, with the answers that rest on them. They stay in the ledger."""
-    passages.remove(tx, passages.of_parts(tx, [*part_ids, *_answers(tx, part_ids)]))
+    passages.remove(tx, passages.of_parts(tx, [*part_ids, *answers_from(tx, part_ids)]))
 
 
 def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None = None) -> Counts:
@@ -84,12 +92,13 @@ def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None
 
 
 def withdraw(
-    tx: Transaction, doomed: Sequence[Part], *, stated: Sequence[Part] = (), redact_in: Sequence[str] = ()
+    tx: Transaction, doomed: Sequence[Part], *, stated: Sequence[Part] = (), redact_in: Sequence[str] | None = ()
 ) -> list[Part]:
     """Keep from every model all that repeats the `doomed` parts, and return the summaries that must go with them.
 
     `stated` are messages that stay in their transcripts but hold the same secret. They are withheld, and so is each
-    answer that cites or repeats any of it, in turn. An answer in the scopes `redact_in` also loses its words.
+    answer that cites or repeats any of it, in turn. An answer in the scopes `redact_in`, or in any
+    for None, also loses its words.
     """
     settled = {part.id for part in (*doomed, *stated)}
     secrets = [(part, part.text) for part in (*doomed, *stated) if parts.is_message(part) and part.role != "tool"]
@@ -106,7 +115,9 @@ def withdraw(
     for part in stated:
         parts.update(tx, replace(part, withheld=True))
     for part in affected[len(stated) :]:
-        parts.update(tx, redacted(part) if part.source.scope in redact_in else replace(part, withheld=True))
+        parts.update(
+            tx, redacted(part) if redact_in is None or part.source.scope in redact_in else replace(part, withheld=True)
+        )
     leave_recall(tx, [part.id for part in affected])
     for source in {part.source for part in (*doomed, *affected) if part.source.kind == "message"}:
         erasures.note(tx, "some", source.scope, source.name)
@@ -125,7 +136,8 @@ def redacted(part: Part) -> Part:
 def _repeating(tx: Transaction, secrets: Sequence[tuple[Part, str]], settled: set[int]) -> dict[int, Part]:
     """The model's messages that repeat a secret, from the turn on in which it entered their conversation.
 
-    A model reads the history too, and no link records what it took from there.
+    A model reads the history too, and no link records what it took from there. For the reply to a forgotten message,
+    one shared word is enough.
     """
     by_session: dict[parts.Source, list[tuple[Part, str]]] = defaultdict(list)
     for part, text in secrets:
@@ -139,9 +151,13 @@ def _repeating(tx: Transaction, secrets: Sequence[tuple[Part, str]], settled: se
             asked = {part.turn: part.text for part in later if part.role == "user" and part.id not in settled}
             # Of an assistant's own words only codes count: its stock phrases recur in any answer.
             terms = [(content_terms(text), part.role == "assistant" and text is part.text) for part, text in entered]
+            said = {part.turn: content_terms(text) for part, text in entered if part.role == "user"}
             for part in suspects:
                 claims = Claims.of(_words_of(part), asked.get(part.turn, ""))
-                if any(claims.repeat(held & claims.codes if stock else held) for held, stock in terms):
+                replies = part.role == "assistant" and any(
+                    claim & said.get(part.turn, set()) for claim in claims.sentences
+                )
+                if replies or any(claims.repeat(held & claims.codes if stock else held) for held, stock in terms):
                     found[part.id] = part
     return found
 
@@ -183,7 +199,7 @@ def displaced_by(tx: Transaction, newcomers: Sequence[Part]) -> list[Part]:
     return list(displaced.values())
 
 
-def _answers(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
+def answers_from(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
     """The answers that cite these parts, and those that cite those answers."""
     found: set[int] = set()
     frontier = set(part_ids)
@@ -193,7 +209,8 @@ def _answers(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
 
 
 def _named(tx: Transaction, scopes: Sequence[str], citation: Citation) -> list[Part]:
-    if citation.kind == "document":
+    scopes = [scope for scope in scopes if group_of(scope) == citation.group]
+    if citation.kind == "document" or not scopes:
         sources = (parts.find_source(tx, scope, "document", citation.source) for scope in scopes)
         return [part for source in sources if source for part in parts.of_source(tx, source)]
     found = parts.with_uids(tx, scopes[0], citation.kind, [citation.id or ""])

@@ -24,7 +24,10 @@ SUMMARY_POSITION = 0
 """Messages count from 1."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIELDS = "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, withheld"
+_FIELDS = (
+    "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, "
+    "withheld, learned, expires"
+)
 _SELECT = (
     f"SELECT s.id, s.scope, s.kind, s.name, p.id, p.{_FIELDS.replace(', ', ', p.')} "
     "FROM parts p JOIN sources s ON s.id = p.source_id"
@@ -57,6 +60,14 @@ class Part:
     """What only this kind of part has."""
     withheld: bool = False
     """A message that holds something forgotten. It stays in its transcript, and no model is shown it."""
+    learned: bool = False
+    """A message that a model has read for facts."""
+    expires: datetime | None = None
+
+    def ended(self, now: datetime) -> datetime | None:
+        """When a fact was superseded, or expired if it has by `now`."""
+        ends = [self.superseded_at, self.expires if self.expires and self.expires <= now else None]
+        return min(filter(None, ends), default=None)
 
 
 class Link(NamedTuple):
@@ -146,7 +157,8 @@ def totals(tx: Transaction) -> dict[str, int]:
         "documents": "SELECT count(*) FROM sources WHERE kind = 'document'",
         "sessions": "SELECT count(*) FROM sources WHERE messages > 0",
         "messages": "SELECT coalesce(sum(messages), 0) FROM sources",
-        "facts": "SELECT count(*) FROM parts WHERE digest IS NOT NULL AND superseded_at IS NULL",
+        "facts": "SELECT count(*) FROM parts WHERE digest IS NOT NULL AND superseded_at IS NULL "
+        f"AND (expires IS NULL OR expires > {micros(datetime.now(UTC))})",
     }
     return {name: int(tx.value(query)) for name, query in queries.items()}
 
@@ -177,7 +189,7 @@ def insert(tx: Transaction, parts: Sequence[Part]) -> None:
     """Add parts of one source."""
     if parts:
         tx.many(
-            f"INSERT INTO parts (id, source_id, {_FIELDS}) VALUES ({','.join('?' * 14)})",
+            f"INSERT INTO parts (id, source_id, {_FIELDS}) VALUES ({','.join('?' * 16)})",
             ((part.id, part.source.id, *_values(part)) for part in parts),
         )
         source = parts[0].source
@@ -274,10 +286,42 @@ def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
     return _select(tx, f"s.scope = ? AND s.kind = 'fact' {condition} ORDER BY p.time, p.id", scope, *values)
 
 
-def superseded_origins(tx: Transaction, scope: str) -> list[str]:
+def pinned(tx: Transaction, scope: str) -> list[Part]:
+    query = "s.scope = ? AND s.kind = 'fact' AND p.superseded_at IS NULL AND p.payload LIKE ? ORDER BY p.time DESC"
+    return [fact for fact in _select(tx, query, scope, '%"pinned"%') if fact.payload.get("pinned")]
+
+
+def superseded_origins(tx: Transaction, scope: str, now: datetime) -> list[str]:
     """The ids of the messages from which facts were drawn that no longer hold."""
-    old = _select(tx, "s.scope = ? AND s.kind = 'fact' AND p.superseded_at IS NOT NULL", scope)
+    old = _select(
+        tx,
+        "s.scope = ? AND s.kind = 'fact' AND (p.superseded_at <= ? OR p.expires <= ?)",
+        scope,
+        micros(now),
+        micros(now),
+    )
     return [fact.payload["origin"]["message"] for fact in old if "origin" in fact.payload]
+
+
+def unlearned(tx: Transaction, scope: str, session: str | None) -> list[int]:
+    """The ids of the user's messages that can be recalled and that no model has read for facts, oldest first."""
+    rows = tx.rows(
+        "SELECT p.id, s.name FROM parts p JOIN sources s ON s.id = p.source_id "
+        "WHERE s.scope = ? AND s.kind = 'message' AND p.role = 'user' AND p.learned = 0 "
+        "AND EXISTS (SELECT 1 FROM passages WHERE part_id = p.id) ORDER BY p.time, p.id",
+        scope,
+    )
+    return [number for number, name in rows if session in (None, name)]
+
+
+def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
+    tx.many("UPDATE parts SET learned = 1 WHERE id = ?", ((number,) for number in part_ids))
+
+
+def owners(tx: Transaction, prefix: str) -> list[str]:
+    """The names behind the scopes with this prefix that hold anything."""
+    rows = tx.rows("SELECT DISTINCT scope FROM sources s WHERE EXISTS (SELECT 1 FROM parts WHERE source_id = s.id)")
+    return sorted(scope.removeprefix(prefix) for (scope,) in rows if scope.startswith(prefix))
 
 
 def link(tx: Transaction, links: Sequence[Link]) -> None:
@@ -300,11 +344,13 @@ def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
 def _values(part: Part) -> Row:
     superseded_at = part.superseded_at and micros(part.superseded_at)
     described = (part.position, part.uid, part.role, part.speaker, part.turn, micros(part.time), superseded_at)
-    return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text, int(part.withheld)
+    state = (int(part.withheld), int(part.learned), part.expires and micros(part.expires))
+    return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text, *state
 
 
 def _part(row: Row) -> Part:
-    number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, withheld = row[4:]
+    number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text = row[4:-3]
+    withheld, learned, expires = row[-3:]
     return Part(
         source=Source(*row[:4]),
         id=number,
@@ -320,4 +366,6 @@ def _part(row: Row) -> Part:
         payload=json.loads(payload),
         text=text,
         withheld=bool(withheld),
+        learned=bool(learned),
+        expires=None if expires is None else moment(expires),
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger.transactions import Row, Transaction
-from memory_rag.store.scopes import Partition, partition_of
+from memory_rag.store.scopes import Partition, group_of, partition_of
 from memory_rag.text import questions
 from memory_rag.text.chunking import Passage
 
@@ -48,7 +48,10 @@ def insert(tx: Transaction, scope: str, passages: Iterable[tuple[int, Passage]])
 def remove(tx: Transaction, ids: Sequence[int]) -> None:
     partitions = tx.among("SELECT shelf, id FROM passages WHERE id IN ({})", ids)
     tx.many("INSERT INTO removals VALUES (?, ?, ?)", ((tx.number(), *row) for row in partitions))
-    for table, column in (("pending", "passage_id"), ("vectors", "passage_id"), ("passages", "id")):
+    for table, column in (
+        *((table, "passage_id") for table in ("pending", "vectors", "statements")),
+        ("passages", "id"),
+    ):
         tx.many(f"DELETE FROM {table} WHERE {column} = ?", ((number,) for number in ids))
 
 
@@ -119,6 +122,7 @@ def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
             id=uid,
             role=role,
             name=speaker,
+            group=group_of(row[1]),
             table_header=passage.table_header,
             hash=content_hash(passage.text),
         )
@@ -126,12 +130,14 @@ def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
 
 
 def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
-    """For each newer passage: its id, part, source, length, time, kind, role, speaker, and 1 if it asks something."""
+    """For each newer passage, in order: its id, part, source, length, time, expiry, kind, role, speaker, and `asks`."""
     asks = " OR ".join("g.text LIKE ?" for _ in questions.MARKS)
     return tx.rows(
-        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, s.kind, p.role, p.speaker, "
+        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, coalesce(p.expires, ?), "
+        "s.kind, p.role, p.speaker, "
         f"CASE WHEN p.role IS NOT NULL AND ({asks}) THEN 1 ELSE 0 END "
         f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
+        2**62,
         *(f"%{mark}%" for mark in questions.MARKS),
         scope,
         after,

@@ -72,6 +72,15 @@ MIGRATIONS: list[str] = [
     """
     ALTER TABLE sources ADD COLUMN recalled {integer} NOT NULL DEFAULT 1;
     ALTER TABLE parts ADD COLUMN withheld {integer} NOT NULL DEFAULT 0;
+    ALTER TABLE parts ADD COLUMN learned {integer} NOT NULL DEFAULT 0;
+    ALTER TABLE parts ADD COLUMN expires {integer};
+    CREATE TABLE scorers (name TEXT PRIMARY KEY, embedder_id {integer} NOT NULL, weights {bytes} NOT NULL);
+    CREATE TABLE statements (
+        scorer TEXT NOT NULL, scope TEXT NOT NULL, passage_id {integer} NOT NULL REFERENCES passages,
+        start {integer} NOT NULL, stop {integer} NOT NULL, data {bytes} NOT NULL,
+        PRIMARY KEY (passage_id, scorer, start)
+    );
+    CREATE INDEX statements_by_scope ON statements (scorer, scope, passage_id);
     CREATE TABLE erasures (seq {integer} PRIMARY KEY, digest TEXT NOT NULL, time {integer} NOT NULL);
     UPDATE sources SET recalled = 0 WHERE id IN (
         SELECT p.source_id FROM parts p WHERE replace(p.payload, '"unrecalled": true', '') <> p.payload

@@ -9,6 +9,7 @@ from pathlib import Path
 from memory_rag.errors import StoreError
 from memory_rag.store import locks
 from memory_rag.store.disk import make_private_folder, stamp, sync
+from memory_rag.store.ledger import schema
 from memory_rag.store.ledger.transactions import damaged
 
 LEDGER = "ledger.sqlite3"
@@ -66,6 +67,17 @@ class SQLite:
             connection.close()
             raise
         return connection
+
+    def is_outdated(self) -> bool:
+        with suppress(sqlite3.Error), closing(self.connect()) as connection:  # The ledger explains a damaged file.
+            (found,) = connection.execute("SELECT value FROM meta WHERE key = 'format'").fetchone()
+            return int(found) < len(schema.MIGRATIONS)
+        return False
+
+    def copied_to(self, folder: Path) -> "SQLite":
+        with closing(self.connect()) as connection, closing(sqlite3.connect(folder / LEDGER)) as copy:
+            connection.backup(copy)
+        return SQLite(folder)
 
     def sql(self, statement: str) -> str:
         return statement

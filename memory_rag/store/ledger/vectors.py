@@ -67,6 +67,8 @@ def switch(tx: Transaction, embedder_id: int) -> None:
     tx.run("DELETE FROM pending")
     tx.run("DELETE FROM vectors WHERE embedder_id <> ?", embedder_id)
     tx.run("DELETE FROM embedders WHERE id <> ?", embedder_id)
+    tx.run("DELETE FROM scorers WHERE embedder_id <> ?", embedder_id)
+    tx.run("DELETE FROM statements WHERE scorer NOT IN (SELECT name FROM scorers)")
     if embedder_id:
         tx.run("INSERT INTO pending SELECT id, scope FROM passages WHERE id NOT IN (SELECT passage_id FROM vectors)")
     tx.set("embedder", embedder_id)
