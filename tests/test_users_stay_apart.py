@@ -8,7 +8,9 @@ from memory_rag import Citation, Memory, NotFoundError
 from tests.embedders import Counting
 
 USERS = [None, "dana", "Dana", "dana ", "shared", "local", "' OR 1=1 --"]
+GROUPS = {"dana": ["ops", "Dana"], "Dana": ["ops"], "local": ["dana"]}
 users = st.sampled_from(USERS)
+groups = st.sampled_from(["ops", "Dana", "dana"])
 names = st.sampled_from(["a", "b"])
 words = st.sampled_from(["owl", "pump", "river"])
 
@@ -25,15 +27,18 @@ class People(RuleBasedStateMachine):
         self.seen = {user: self.view(user) for user in USERS}
         self.acted = object()
 
+    def may_change(self, user):
+        return self.acted == user or self.acted in [("group", name) for name in GROUPS.get(user, ())]
+
     def teardown(self):
         self.memory.close()
 
     def view(self, user):
-        memory = self.memory
+        memory, reader = self.memory, {"user": user, "groups": GROUPS.get(user)}
         return (
-            [(hit.text, hit.source, round(hit.score, 4)) for hit in memory.search("owl pump", k=50, user=user)],
-            memory.context("owl river", user=user).text,
-            [memory.read(source, user=user) for source in memory.sources(user=user)],
+            [(hit.text, hit.source, round(hit.score, 4)) for hit in memory.search("owl pump", k=50, **reader)],
+            memory.context("owl river", profile_tokens=300, **reader).text,
+            [memory.read(source, **reader) for source in memory.sources(**reader)],
             [[m.text for m in memory.conversation(name, user=user).messages] for name in ("a", "b")],
             memory.conversations(user=user),
             memory.facts(user=user, history=True),
@@ -54,10 +59,21 @@ class People(RuleBasedStateMachine):
         self.acted = user
         self.memory.remember(f"{word} {mark(user)}", user=user, key=key)
 
-    @rule(user=users.filter(bool), what=st.sampled_from([{}, {"source": "a"}, {"session": "a"}]))
+    @rule(user=users.filter(bool), what=st.sampled_from([{}, {"source": "a"}, {"session": "a"}, {"containing": "owl"}]))
     def forget(self, user, what):
         self.acted = user
         self.memory.forget(user=user, **what)
+
+    @rule(group=groups, name=names, word=words)
+    def share(self, group, name, word):
+        self.acted = ("group", group)
+        self.memory.add(f"{word} of-{group}-only", source=name, group=group)
+        self.memory.remember(f"{word} of-{group}-only", group=group, key=name, pinned=True)
+
+    @rule(group=groups, what=st.sampled_from([{}, {"source": "a"}, {"containing": "owl"}]))
+    def forget_a_groups(self, group, what):
+        self.acted = ("group", group)
+        self.memory.forget(group=group, **what)
 
     @rule(user=users, victim=users)
     def use_anothers_ids(self, user, victim):
@@ -76,7 +92,10 @@ class People(RuleBasedStateMachine):
     def only_the_one_who_acted_sees_a_change(self):
         for user in USERS:
             view = self.view(user)
-            assert user == self.acted or view == self.seen[user]
+            assert self.may_change(user) or view == self.seen[user]
+            assert not any(
+                f"of-{name}-only" in repr(view) for name in {"ops", "Dana", "dana"} - {*GROUPS.get(user, ())}
+            )
             assert not any(mark(other) in repr(view) for other in USERS if other != user)
             self.seen[user] = view
 

@@ -66,7 +66,7 @@ def test_a_recalled_fact_is_never_mined_again(memory):
         assert "fact" in [passage.kind for passage in reply.passages]
         assert "not a quotation" in reply.warnings[0]
     assert known(memory) == ["The user keeps bees."]
-    assert not any(word in str(model.requests[1::2]) for word in ("June", "lovely"))
+    assert "June" not in str(model.requests[1::2])
 
 
 @pytest.mark.parametrize(
@@ -183,9 +183,8 @@ def test_a_run_that_fails_changes_no_fact(notes):
 def test_a_personal_task_brings_facts_that_no_search_would_find(notes):
     notes.remember("Allergic to peanuts.", user="u1")
     notes.remember("Allergic to soy.", user="u2")
-    agent, _ = extracting(notes, "An apple.", "Paris.", extract_facts=False)
+    agent, _ = extracting(notes, "An apple.", extract_facts=False)
     assert [passage.text for passage in agent.run("Suggest a snack.").passages] == ["Allergic to peanuts."]
-    assert not agent.run("What is the capital of France?").passages
 
 
 def test_a_request_to_forget_does_not_keep_what_it_names_in_recall(notes):

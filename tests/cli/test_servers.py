@@ -161,6 +161,7 @@ def test_the_official_client_runs_every_tool_and_sees_an_ingest_beside_it(place,
             assert (await call("read_conversation", session="hobbies"))["messages"][0]["text"] == "I keep bees."
             fact = await call("remember", text="Lives in Lyon.")
             assert (await call("list_facts"))["facts"] == [fact]
+            assert [hit["text"] for hit in (await call("profile"))["hits"]] == ["Lives in Lyon.", "I keep bees."]
             assert (await call("forget", fact=fact["id"]))["facts"] == 1
             assert not unused
 

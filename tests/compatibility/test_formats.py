@@ -39,6 +39,7 @@ def check_store(memory, tmp_path):
     assert memory.conversation("quiet").last.text == "Off the record."
     assert memory.search("record", mode="keyword") == []
 
+    assert "I keep bees." in memory.profile(user="dana").text
     lyon, porto, bees = memory.facts(user="dana", history=True)
     assert (lyon.superseded_at, porto.key, porto.superseded_at, bees.topics) == (porto.time, "home", None, ("hobby",))
     assert memory.forget(user="dana", session="support").facts == 1

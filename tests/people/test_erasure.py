@@ -34,6 +34,19 @@ def a_user(memory):
     return lambda: memory.forget(user="dana")
 
 
+def a_group(memory):
+    memory.remember(TEXT, group=SECRET, key=SECRET)
+    memory.add(TEXT, source=f"{SECRET}.txt", group=SECRET)
+    return lambda: memory.forget(group=SECRET)
+
+
+def a_phrase_in_a_profile(memory):
+    memory.conversation("chat", user="dana").add("user", f"I live in Lyon. {TEXT}")
+    memory.remember(TEXT, user="dana")
+    assert SECRET in memory.profile(user="dana").text
+    return lambda: memory.forget(user="dana", containing=SECRET.upper(), compact=True)
+
+
 def a_session(memory):
     memory.conversation(SECRET).add("user", TEXT)
     return lambda: (memory.forget(session=SECRET), memory.compact())
@@ -55,7 +68,9 @@ def an_earlier_version(memory):
     return lambda: (memory.add("It has changed.", source="vault"), memory.compact())
 
 
-@pytest.mark.parametrize("store_secret", [a_user, a_session, a_fact, a_cited_document, an_earlier_version])
+@pytest.mark.parametrize(
+    "store_secret", [a_user, a_group, a_phrase_in_a_profile, a_session, a_fact, a_cited_document, an_earlier_version]
+)
 def test_no_text_term_or_vector_is_left_after_compact(tmp_path, store_secret):
     filler = "".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(2_100))
     with Memory(tmp_path, embedder=Counting()) as memory:

@@ -90,3 +90,29 @@ def test_a_fact_is_forgotten_by_its_key(memory):
         memory.remember(f"Lives in {city}.", key="home", user="dana")
     assert not memory.forget(fact="home", user="eli")
     assert memory.forget(fact="home", user="dana").facts == 2
+
+
+def test_a_phrase_is_forgotten_as_whole_words_in_any_case(notes):
+    said = ["My DIVORCE is final.", "The art class is on Monday.", "We start at nine."]
+    notes.conversation("chat", user="dana").extend([Message("user", text) for text in said])
+    notes.remember("Dana takes an art class.", user="dana")
+    would = notes.forget(user="dana", containing="art", dry_run=True)
+    assert (would.messages, would.facts) == (1, 1)
+    assert notes.facts(user="dana")
+    assert notes.forget(user="dana", containing="art") == would
+    assert notes.forget(user="dana", containing="divorce").messages == 1
+    assert [message.text for message in notes.conversation("chat", user="dana").messages] == said[2:]
+
+
+def test_users_and_groups_are_listed_and_a_group_moves_by_export(notes, new_place, tmp_path):
+    notes.remember("Likes tea.", user="dana")
+    notes.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
+    notes.add("The rota.", source="rota", group="ops")
+    assert (notes.users(), notes.groups()) == (["dana"], ["ops"])
+    notes.export(tmp_path / "ops.jsonl", group="ops")
+    with Memory(new_place(), embedder=None) as other:
+        other.import_(tmp_path / "ops.jsonl")
+        assert (other.users(), other.sources(), other.sources(groups=["ops"])) == ([], [], ["rota"])
+        assert other.facts(group="ops") == notes.facts(group="ops")
+    notes.forget(group="ops")
+    assert (notes.users(), notes.groups()) == (["dana"], [])

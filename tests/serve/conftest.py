@@ -41,7 +41,8 @@ class Served:
 @pytest.fixture
 def serve(memory):
     """Starts real servers on loopback. `model` is a ScriptedModel or an Upstream; `access` holds Access's fields."""
-    tokens = Tokens(f"{token_of('admin')} admin\n{token_of('dana')} user:dana\n{token_of('omar')} user:omar", "a test")
+    callers = {"admin": "admin", "dana": "user:dana groups:ops,hr", "omar": "user:omar"}
+    tokens = Tokens("\n".join(f"{token_of(who)} {rights}" for who, rights in callers.items()), "a test")
 
     def start(model=None, *, store=memory, access=None, **answering):
         if model is not None and not isinstance(model, Upstream):

@@ -101,12 +101,12 @@ def test_a_users_token_reaches_only_that_user(served, memory):
 def test_every_route_refuses_a_users_token_that_names_another_user(served):
     paths = served.anonymous.get("/openapi.json").json()["paths"]
     bodies = {"/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}]}}
-    for path in paths.keys() - {"/health", "/status", "/v1/models", "/v1/models/{model}"}:
+    for path in paths.keys() - {"/health", "/status", "/users", "/groups", "/v1/models", "/v1/models/{model}"}:
         for method in paths[path]:
             url = path.format(source="a", session="a", id="a")
             response = served.dana.request(method, url, params={"user": "omar"}, json=bodies.get(path, {}))
             assert response.status_code == 403, (method, path)
-    assert served.dana.get("/status").status_code == 403
+    assert served.dana.get("/status").status_code == served.dana.get("/users").status_code == 403
 
 
 def test_a_users_token_cannot_change_shared_documents(served, memory, folder):
@@ -200,3 +200,17 @@ def test_a_misplaced_user_is_refused_rather_than_sharing_the_upload(served, memo
         response = served.admin.post("/documents", files=file, **options)
         assert (response.status_code, cause in response.json()["error"]["message"]) == (400, True)
     assert memory.status().documents == 0
+
+
+def test_a_token_reads_and_writes_its_groups_alone(served):
+    assert served.dana.put("/documents/rota?group=ops", json={"text": "The locker code is 4417."}).status_code == 200
+    assert served.dana.post("/facts?group=ops", json={"text": "Deploy on Mondays.", "pinned": True}).json()["pinned"]
+    assert len(found(served.dana, "locker code")) == 2
+    assert "Mondays" in served.dana.get("/profile").json()["text"]
+    assert found(served.omar, "locker code") == found(served.admin, "locker code") == []
+    assert served.omar.post("/search?groups=ops", json={"query": "locker"}).status_code == 403
+    assert served.omar.get("/facts?group=ops").status_code == 403
+    assert served.dana.post("/forget?group=ops", json={"everything": True}).status_code == 403
+    groups = [client.get("/groups").json()["groups"] for client in (served.dana, served.omar, served.admin)]
+    assert groups == [["hr", "ops"], [], ["ops"]]
+    assert served.admin.post("/forget?group=ops", json={"everything": True}).json()["facts"] == 1
