@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import resource
 import signal
+import struct
 import tempfile
 import time
 import zipfile
@@ -22,6 +23,7 @@ from typing import TYPE_CHECKING, TypeVar
 from memory_rag import checks
 from memory_rag.errors import InputError
 from memory_rag.ingest.readers import Reader, limits
+from memory_rag.ingest.readers.formats import has_ocr
 from memory_rag.text.layout import UnreadableError
 
 if TYPE_CHECKING:
@@ -51,8 +53,8 @@ def word_file(pieces: Iterable[bytes]) -> bytes:
     return repacked("warranty.docx", "word/document.xml", b"<w:sectPr", pieces)
 
 
-def pdf(pages: int) -> bytes:
-    content = b"BT /F 9 Tf 12 TL 20 700 Td " + b"(The kettle boils in four minutes.) ' " * 40 + b"ET"
+def pdf(pages: int, shown: bytes = b"(The kettle boils in four minutes.) ' " * 40, size: float = 9) -> bytes:
+    content = b"BT /F %.1f Tf 12 TL 20 700 Td %s ET" % (size, shown)
     page = b"<</Type/Page/Parent 2 0 R/Contents 3 0 R/Resources<</Font<</F 4 0 R>>>>>>"
     kids = b" ".join(b"%d 0 R" % (5 + number) for number in range(pages))
     objects = [
@@ -64,6 +66,24 @@ def pdf(pages: int) -> bytes:
     ]
     body = b"".join(b"%d 0 obj %s endobj\n" % item for item in enumerate(objects, 1))
     return b"%PDF-1.4\n" + body + b"trailer <</Root 1 0 R>>"
+
+
+def archive(files: Iterable[tuple[str, Iterable[bytes]]]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, pieces in files:
+            with packed.open(name, "w") as file:
+                file.writelines(pieces)
+    return buffer.getvalue()
+
+
+def mailbox(messages: int) -> bytes:
+    return b"From ann Tue Mar  5 09:30:00 2019\nSubject: Kettle\n\nThe kettle boils.\n\n" * messages
+
+
+def picture(side: int) -> bytes:
+    """The start of a BMP file, which is all that is read of one so large."""
+    return b"BM" + struct.pack("<I4xIIiiHH24x", 0, 54, 40, side, side, 1, 24)
 
 
 PAST_A_LIMIT: dict[str, Callable[[], bytes]] = {
@@ -81,7 +101,13 @@ PAST_A_LIMIT: dict[str, Callable[[], bytes]] = {
     "merged cells.html": lambda: b"<table>" + b"<tr><td colspan=1000 rowspan=1000>a<td>b" * 10_000,
     "nesting.ipynb": lambda: b"[" * 1_000_000,
     "nesting.eml": lambda: b"Content-Type: message/rfc822\n\n" * 100_000,
+    "unpacked size.zip": lambda: archive((f"{n}.txt", [b" " * 1_000_000] * 101) for n in range(5)),
+    "files.zip": lambda: archive((f"{n}.txt", []) for n in range(limits.MAX_PARTS + 1)),
+    "messages.mbox": lambda: mailbox(limits.MAX_PARTS + 1),
+    "text length.srt": lambda: b"1\n00:00:01,000 --> 00:00:02,000\n" + b"a" * checks.MAX_DOCUMENT_CHARS,
 }
+if has_ocr():
+    PAST_A_LIMIT["pixels.bmp"] = lambda: picture(20_000)
 
 # Each is read at scale 1, which is a large ordinary file, and at scale 10.
 GROWING: dict[str, Callable[[int], bytes]] = {
@@ -105,6 +131,16 @@ GROWING: dict[str, Callable[[int], bytes]] = {
         [b"<row>" + b"<c><v>40</v></c>" * 10 + b"</row>"] * 10_000 * scale,
     ),
     "body.eml": lambda scale: b"Subject: Kettle\n\n" + b"The kettle boils.\n" * 28_000 * scale,
+    "messages.mbox": lambda scale: mailbox(2_000 * scale),
+    "files.zip": lambda scale: archive((f"{n}.txt", [b"The kettle boils."]) for n in range(1_000 * scale)),
+    "cues.srt": lambda scale: b"1\n00:00:01,000 --> 00:00:02,000\nThe kettle boils.\n\n" * 10_000 * scale,
+    "cells of one page.pdf": lambda scale: pdf(
+        1,
+        b" ".join(
+            b"1 0 0 1 %d %.1f Tm (%d) Tj" % (20 + n % 10 * 50, 790 - n // 10 * 1.5, n) for n in range(500 * scale)
+        ),
+        1.2,
+    ),
 }
 
 CALLS_PAST_A_LIMIT: dict[str, Callable[["Memory"], object]] = {
@@ -153,7 +189,7 @@ def write_case(path: Path, scale: int | None) -> None:
 def read_case(path: Path) -> Cost:
     def read() -> None:
         with Reader() as reader:
-            reader.read(path.read_bytes(), path.name)
+            reader.read(path.read_bytes(), path.name, ocr=True)
 
     return measured(read)
 

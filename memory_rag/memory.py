@@ -98,13 +98,14 @@ class Memory:
         include: Iterable[str] | None = None,
         exclude: Iterable[str] | None = None,
         encoding: str | None = None,
+        ocr: bool | None = None,
         dry_run: bool = False,
         progress: bool = False,
     ) -> IngestReport:
         """Bring the store in line with a folder or file: new, edited, renamed and deleted files.
 
-        `include` and `exclude` are patterns as in .gitignore. They, `metadata` and `encoding` are remembered
-        until they are given again.
+        `include` and `exclude` are patterns as in .gitignore. They, `metadata`, `encoding` and `ocr`, which reads
+        scans and pictures, are remembered until they are given again.
         """
         request = sync.Request(
             target=checked_path(path).resolve(),
@@ -113,6 +114,7 @@ class Memory:
             include=None if include is None else as_texts(include, "include"),
             exclude=None if exclude is None else as_texts(exclude, "exclude"),
             encoding=encoding,
+            ocr=None if ocr is None else bool(ocr),
             dry_run=dry_run,
             progress=progress,
         )
@@ -128,10 +130,7 @@ class Memory:
         time: When | None = None,
     ) -> None:
         """Store a document, in place of any other of that name. Bytes are read as a file called `source`."""
-        name, scope = checked_name(source, "source"), scopes.for_documents(user)
-        moment = None if time is None else checked_time(time)
-        document = documents.as_document(self._reader, content, name)
-        documents.add(self._writer, scope, name, document, moment, checked_metadata(metadata))
+        documents.add(self._writer, self._reader, scopes.for_documents(user), content, source, metadata, time)
 
     def sources(self, *, user: str | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
@@ -348,7 +347,8 @@ class Backend(NamedTuple):
     store: Store
     embedding: Embedding
     writer: Writer
+    reader: readers.Reader
 
 
 def backend_of(memory: Memory) -> Backend:
-    return Backend(memory._store, memory._embedding, memory._writer)
+    return Backend(memory._store, memory._embedding, memory._writer, memory._reader)

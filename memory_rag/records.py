@@ -92,7 +92,7 @@ class Hit:
     name: str | None = None
     """For a message: the speaker's display name."""
     table_header: str | None = None
-    """The header row, when the passage starts in the middle of a table."""
+    """The header row or the caption, when the passage starts in the middle of a table."""
     hash: str = ""
     """The content hash of the span at `location`."""
 
@@ -197,6 +197,8 @@ class IngestReport:
     """How many passages went through the embedder."""
     ignored: list[Omission] = field(default_factory=list)
     """Files that a rule left out. A folder of over 100 files stands for them all, and ends with a slash."""
+    partial: list[Omission] = field(default_factory=list)
+    """Files that are stored, but not whole, with what is missing."""
 
 
 @dataclass(frozen=True, kw_only=True)

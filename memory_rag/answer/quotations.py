@@ -135,7 +135,7 @@ def paragraphs(hit: Hit) -> Iterator[Paragraph]:
 def _blocks(hit: Hit) -> list[str]:
     """Each on one line. Numbered steps stay together, and so does an item with what is indented under it."""
     blocks: list[str] = []
-    header = tables.markdown_cells(hit.table_header) if hit.table_header else []
+    header = tables.markdown_cells(hit.table_header) if hit.table_header and "|" in hit.table_header else []
     previous, depth = "", 0
     lines = hit.text.splitlines()
     for raw, following in zip(lines, [*lines[1:], ""], strict=False):

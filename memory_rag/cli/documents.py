@@ -38,6 +38,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--exclude", action="append", metavar="PATTERN", help="not these files")
     parser.add_argument("--metadata", action="append", metavar="KEY=VALUE", help="stored with each document")
     parser.add_argument("--encoding", help="for text files that are not Unicode, such as cp1250 (default: detected)")
+    parser.add_argument(
+        "--ocr", action=argparse.BooleanOptionalAction, help="read scanned pages and pictures (needs the ocr extra)"
+    )
     add_embedder(parser)
     parser.add_argument("--passage-size", type=positive, metavar="CHARS", help="the most characters in a passage")
     how = parser.add_mutually_exclusive_group()
@@ -57,7 +60,8 @@ def ingest(arguments: argparse.Namespace) -> None:
     if arguments.name and len(arguments.paths) > 1:
         arguments.usage_error("--name takes one PATH")
     metadata = pairs(arguments, arguments.metadata)
-    options = {key: getattr(arguments, key) for key in ("name", "user", "include", "exclude", "encoding", "dry_run")}
+    passed_on = ("name", "user", "include", "exclude", "encoding", "ocr", "dry_run")
+    options = {key: getattr(arguments, key) for key in passed_on}
     options["metadata"] = metadata and {
         key: values if len(values) > 1 else values[0] for key, values in metadata.items()
     }
@@ -75,7 +79,7 @@ def ingest(arguments: argparse.Namespace) -> None:
 def ingest_with_progress(memory: "Memory", path: str, user: str | None) -> None:
     """Ingest on the way to something else: all that it says goes to stderr."""
     report = memory.ingest(path, user=None if user is None or _is_shared(memory, path) else user, progress=True)
-    for line in [*_skipped_lines(report), _summary(report)]:
+    for line in [*_unread_lines(report), _summary(report)]:
         note(line)
 
 
@@ -173,22 +177,24 @@ def _print(report: IngestReport, arguments: argparse.Namespace, *, each: bool = 
             show(f"{change:<8} {_one_line(name)}")
     for file in report.ignored if arguments.dry_run else ():
         show(f"ignored  {_one_line(file.source)}: {_one_line(file.detail)}")
-    for line in _skipped_lines(report):
+    for line in _unread_lines(report):
         show(line)
     show(_summary(report) + (" This was a dry run: nothing has changed." if arguments.dry_run else ""))
 
 
-def _skipped_lines(report: IngestReport) -> list[str]:
+def _unread_lines(report: IngestReport) -> list[str]:
     unsupported = [file for file in report.skipped if file.reason == "unsupported"]
     listed = [file for file in report.skipped if file.reason != "unsupported"] + unsupported[:_LISTED_UNSUPPORTED]
     lines = [f"skipped  {_one_line(file.source)} ({file.reason.replace('_', ' ')}): {file.detail}" for file in listed]
+    lines[:0] = [f"partial  {_one_line(file.source)}: {_one_line(file.detail)}" for file in report.partial]
     more = len(unsupported) - _LISTED_UNSUPPORTED
     return [*lines, f"skipped  {more:,} more unsupported files; ingest --json lists them"] if more > 0 else lines
 
 
 def _summary(report: IngestReport) -> str:
     kinds = ("added", "updated", "removed", "unchanged", "skipped")
-    return ", ".join(f"{len(getattr(report, kind)):,} {kind}" for kind in kinds) + "."
+    partial = f", {len(report.partial):,} not read whole" if report.partial else ""
+    return ", ".join(f"{len(getattr(report, kind)):,} {kind}" for kind in kinds) + f"{partial}."
 
 
 def _one_line(name: str) -> str:

@@ -206,6 +206,8 @@ def _steps(memory: Memory, dataset: Dataset, progress: bool) -> list[Callable[[]
         report = memory.ingest(folder, exclude=dataset.exclude, progress=progress)
         for skipped in report.skipped:
             log.warning("%s was skipped (%s): %s", skipped.source, skipped.reason, skipped.detail)
+        for partial in report.partial:
+            log.warning("%s was not read whole: %s", partial.source, partial.detail)
         if not memory.sources():
             raise InputError(f"{folder} holds no document that can be read.")
 

@@ -15,6 +15,8 @@ from memory_rag.errors import InputError
 _END = "\0"
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?:\\.|[^\\ ]| +(?=[^ ]))*", re.S)
 _LAST_DOUBLE_STAR = re.compile(r"(?<=/)\*{2,}$")
+_OFFICE_LOCK = "~$"
+_LITTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "node_modules"})
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ def left_out_by(rules: Sequence[Rule], path: str) -> str | None:
     """The origin of the rule that leaves out `path`, which ends with a slash if it is a folder. The last match wins."""
     last = next((rule for rule in reversed(rules) if rule.matches(path)), None)
     return last.origin if last and not last.negated else None
+
+
+def never_read(name: str) -> str | None:
+    """The rule that leaves out a file or folder of this name, wherever it is."""
+    if name.startswith("."):
+        return f"{name} is hidden"
+    if name.startswith(_OFFICE_LOCK):
+        return "It is an Office lock file"
+    return f"{name} is always left out" if name in _LITTER else None
 
 
 def gitignore(folder: Path, base: str) -> list[Rule]:

@@ -14,7 +14,7 @@ from memory_rag.store.ledger.files import Root
 Options = dict[str, Any]
 """Those of `REMEMBERED` that were given."""
 
-REMEMBERED = ("include", "exclude", "metadata", "encoding")
+REMEMBERED = ("include", "exclude", "metadata", "encoding", "ocr")
 
 
 def given_for(root: Root, folder: str, given: Options) -> Root:

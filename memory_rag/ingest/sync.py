@@ -4,14 +4,15 @@ import codecs
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
-from memory_rag.ingest import exposure, options, readers, roots
+from memory_rag.ingest import documents, exposure, options, readers, roots
+from memory_rag.ingest.readers.formats import format_of, reader_of, refusal_of
 from memory_rag.ingest.walk import File, Found, display, load, signature, walk
 from memory_rag.progress import progress_bar
 from memory_rag.records import IngestReport, Omission, Skipped
@@ -39,6 +40,7 @@ class Request:
     include: list[str] | None
     exclude: list[str] | None
     encoding: str | None
+    ocr: bool | None
     dry_run: bool
     progress: bool
 
@@ -50,6 +52,7 @@ class _Change:
     """None leaves the stored document as it is."""
     cut: Sequence[chunking.Passage] = ()
     time: datetime | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -> IngestReport:
@@ -66,7 +69,6 @@ class _Sync:
     def __init__(self, writer: Writer, reader: readers.Reader, scope: str, request: Request) -> None:
         self._writer, self._reader, self._scope, self._request = writer, reader, scope, request
         self._store, self._partition = writer.store, partition_of(scope)
-        self._pipeline = f"{readers.VERSION}.{chunking.VERSION}.{writer.passage_size}"
         self._report = IngestReport()
         with self._store.ledger.read() as tx:
             self._root = roots.root_for(tx, scope, request.target, request.name)
@@ -154,15 +156,16 @@ class _Sync:
         if len(name) > MAX_NAME_CHARS or len(name.encode(errors="replace")) > MAX_NAME_BYTES:
             self._report.skipped.append(Skipped(source=name, reason="too_large", detail="Its path is too long."))
             return None
-        known, wanted = self._known.get(name), self._wanted(name, file)
+        known, (wanted, ocr) = self._known.get(name), self._wanted(name, file)
         if known and known == replace(wanted, hash=known.hash, reason=known.reason, detail=known.detail):
             self._note(known, changed=False)
             return None
-        change = self._read(wanted, known, file)
+        change = self._read(wanted, known, file, ocr)
         self._note(change.state, changed=change.text is not None)
         return change if change.state != known else None
 
-    def _wanted(self, name: str, file: File) -> FileState:
+    def _wanted(self, name: str, file: File) -> tuple[FileState, bool]:
+        """The state that the file has if nothing has changed, and whether it gets OCR."""
         earlier = self._earlier.get(name)
         own = earlier.options if earlier else {}
         if self._is_lone_file:
@@ -170,25 +173,33 @@ class _Sync:
         chosen = options.of_file(self._root, name.removeprefix(self._name("")), own)
         if earlier:  # Older stores hold a subfolder's options only in its files' states.
             chosen |= {key: getattr(earlier, key) for key in ("metadata", "encoding") if key not in self._given}
-        return FileState(
+        kind = earlier.pipeline.rpartition(":")[0] if earlier else ""
+        state = FileState(
             name=name,
             root=self._root.name,
             signature=signature(file.stat),
-            pipeline=self._pipeline,
+            pipeline=self._pipeline(kind, chosen["ocr"]),
             metadata=chosen["metadata"],
             encoding=chosen["encoding"],
             options=own,
         )
+        return state, chosen["ocr"]
 
-    def _read(self, wanted: FileState, known: FileState | None, file: File) -> _Change:
+    def _pipeline(self, kind: str, ocr: bool) -> str:
+        return f"{reader_of(kind, ocr=ocr)}.{chunking.VERSION}.{self._writer.passage_size}"
+
+    def _read(self, wanted: FileState, known: FileState | None, file: File, ocr: bool) -> _Change:
         try:
-            if not readers.supported(wanted.name):
-                raise UnreadableError("unsupported", "Files of this type are not read.")
+            if refusal := refusal_of(wanted.name, ocr=ocr):
+                raise refusal
             loaded = load(file.path)
             wanted = replace(wanted, signature=loaded.signature, hash=roots.file_hash(loaded.data))
-            if known and replace(known, signature=wanted.signature) == wanted:
-                return _Change(wanted)
-            document = self._reader.read(loaded.data, wanted.name, encoding=wanted.encoding)
+            wanted = replace(wanted, pipeline=self._pipeline(format_of(loaded.data, wanted.name), ocr))
+            if known and replace(known, signature=wanted.signature, detail="") == wanted:
+                return _Change(replace(wanted, detail=known.detail))
+            document = self._reader.read(
+                loaded.data, wanted.name, encoding=wanted.encoding, ocr=ocr, progress=self._request.progress
+            )
         except UnreadableError as error:
             kept = error.reason in _MAY_PASS and wanted.name in self._stored
             detail = f"{error.detail} Its earlier version stays in the store." if kept else error.detail
@@ -196,9 +207,16 @@ class _Sync:
             return _Change(
                 replace(wanted, reason=error.reason, detail=detail, signature="" if retry else wanted.signature)
             )
+        state = replace(wanted, detail=" ".join(document.omissions))
+        read_before = known is not None and known.hash == wanted.hash and not known.reason
         title = " ".join(PurePosixPath(wanted.name).with_suffix("").parts[1:][-2:])
-        cut = [] if self._request.dry_run else self._writer.cut(document, title=title)
-        return _Change(wanted, document.text, cut, loaded.time)
+        cut = self._writer.cut(document, title=title) if read_before or not self._request.dry_run else []
+        metadata = documents.metadata_of(document, wanted.metadata)
+        if read_before:  # A new reader, or a new option, often gives the same result.
+            with self._store.ledger.read() as tx:
+                if documents.is_stored(Write(tx, self._scope), wanted.name, document.text, cut, metadata):
+                    return _Change(state)
+        return _Change(state, document.text, cut, document.time or loaded.time, metadata)
 
     def _note(self, state: FileState, *, changed: bool) -> None:
         report, stored = self._report, state.name in self._stored
@@ -209,6 +227,7 @@ class _Sync:
         else:
             (report.unchanged if not changed else report.updated if stored else report.added).append(state.name)
             self._added += [] if stored else [state]
+            report.partial += [Omission(source=state.name, detail=state.detail)] if state.detail else []
 
     def _commit(self, batch: list[_Change]) -> None:
         if self._request.dry_run or (self._saved and not batch):
@@ -219,7 +238,7 @@ class _Sync:
             for change in batch:
                 state = change.state
                 if change.text is not None and change.time is not None:
-                    write.put_document(state.name, change.text, change.cut, change.time, state.metadata)
+                    write.put_document(state.name, change.text, change.cut, change.time, change.metadata)
                 elif state.reason and state.name in self._report.removed:
                     self._drop(tx, [state.name])
                 files.save_file(tx, self._scope, state)

@@ -13,12 +13,9 @@ from typing import NamedTuple
 
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.errors import InputError
-from memory_rag.ingest.ignoring import Rule, exclusions, gitignore, left_out_by, patterns
+from memory_rag.ingest.ignoring import Rule, exclusions, gitignore, left_out_by, never_read, patterns
 from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 from memory_rag.text.layout import UnreadableError
-
-_OFFICE_LOCK = "~$"
-_LITTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "node_modules"})
 
 _LISTED_FILES = 100
 
@@ -115,7 +112,7 @@ class _Walker:
             # What a link to a folder inside the root leads to is walked under its own name.
             is_folder = entry.is_dir(follow_symlinks=False)
             path = f"{folder}{name}/" if is_folder else folder + name
-            rule = _never_read(name, entries) or self._ruled_out(path, rules)
+            rule = never_read(name) or _of_a_store(name, entries) or self._ruled_out(path, rules)
             if is_folder and rule:
                 self.ignore_folder(path, rule)
             elif is_folder:
@@ -172,14 +169,8 @@ class _Walker:
         return None
 
 
-def _never_read(name: str, siblings: Collection[str]) -> str | None:
-    if name.startswith("."):
-        return f"{name} is hidden"
-    if name.startswith(_OFFICE_LOCK):
-        return "It is an Office lock file"
-    if LEDGER in siblings and (name == INDEXES or name.startswith("ledger.")):
-        return "It belongs to a store"
-    return f"{name} is always left out" if name in _LITTER else None
+def _of_a_store(name: str, siblings: Collection[str]) -> str | None:
+    return "It belongs to a store" if LEDGER in siblings and (name == INDEXES or name.startswith("ledger.")) else None
 
 
 class Loaded(NamedTuple):

@@ -104,6 +104,7 @@ class _Options(_Strict):
     exclude: list[str] = []
     metadata: dict[str, Any] = {}
     encoding: str | None = None
+    ocr: bool = False
 
 
 class _Root(_Strict):
@@ -116,6 +117,7 @@ class _Root(_Strict):
     metadata: dict[str, Any]
     encoding: str | None
     subfolders: dict[str, _Options] = {}
+    ocr: bool = False
 
 
 class _RootLine(_Strict):

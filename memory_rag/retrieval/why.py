@@ -86,7 +86,7 @@ def _unindexed(part: Part) -> Explanation:
 def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
     """A skipped file's text is unknown, so any file that could hold text is a suspect, the best-named first."""
     roots = [pair for scope in query.scopes for pair in files.roots(tx, scope)]
-    skipped = [file for scope, root in roots for file in files.of_root(tx, scope, root.name).values() if file.reason]
+    skipped = [file for scope, root in roots for file in files.of_root(tx, scope, root.name).values() if file.detail]
     named = [file for file in skipped if file.name == expected or file.name.endswith(f"/{expected}")]
     asked = f"{query.text[:200]} {expected[:200]}".casefold()
     skipped.sort(
@@ -96,8 +96,12 @@ def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
     )
     suspects = named or [file for file in skipped if file.reason != "unsupported" and not _is_empty(file)]
     if suspects:
-        listed = "; ".join(f"{file.name} ({file.reason}: {file.detail})" for file in suspects[:5])
-        lead = "That file was skipped" if named else "No stored text holds it. It may be in a file that was skipped"
+        listed = "; ".join(f"{file.name} ({file.reason or 'partial'}: {file.detail})" for file in suspects[:5])
+        lead = (
+            "That file was skipped"
+            if named
+            else "No stored text holds it. It may be in a file that was skipped or not read whole"
+        )
         return Explanation(stage="file_skipped", detail=f"{lead}: {listed}")
     others = f" {len(skipped)} empty or unsupported files were skipped, such as {skipped[0].name}." if skipped else ""
     return Explanation(

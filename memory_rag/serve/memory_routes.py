@@ -7,10 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, Query, UploadFile
 
 from memory_rag.errors import InputError
+from memory_rag.ingest import documents
+from memory_rag.memory import backend_of
 from memory_rag.records import Context, Counts, Fact, Status
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Store, User, Who, check_form
 from memory_rag.serve.tokens import ADMIN, ForbiddenError, remove_document, remove_fact
+from memory_rag.store.scopes import for_documents
 
 router = APIRouter()
 
@@ -53,7 +56,7 @@ def list_documents(
     return shapes.Sources(sources=rest[:limit], next_cursor=rest[limit - 1] if len(rest) > limit else None)
 
 
-@router.post("/documents", tags=["documents"], dependencies=[Depends(check_form)])
+@router.post("/documents", tags=["documents"], dependencies=[Depends(check_form)], response_model_exclude_defaults=True)
 def upload_document(
     file: UploadFile,
     memory: Store,
@@ -61,11 +64,11 @@ def upload_document(
     source: Annotated[str | None, Form(description="Its name, with the extension; by default the file's.")] = None,
     metadata: Annotated[str | None, Form(description="A JSON object.")] = None,
     time: Annotated[str | None, Form()] = None,
-) -> shapes.Stored:
+) -> shapes.Uploaded:
     """Store a file, in place of any document of that name. With no user it is shared."""
-    name = source or file.filename or ""
-    memory.add(file.file.read(), source=name, user=user, metadata=_parsed(metadata), time=time)
-    return shapes.Stored(source=name)
+    name, backend, scope = source or file.filename or "", backend_of(memory), for_documents(user)
+    partial = documents.add(backend.writer, backend.reader, scope, file.file.read(), name, _parsed(metadata), time)
+    return shapes.Uploaded(source=name, partial=partial)
 
 
 @router.put("/documents/{source:path}", tags=["documents"])

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memory_rag.agent.reply import StopReason, Usage
 from memory_rag.messages import Role, ToolCall
-from memory_rag.records import Citation, Fact, Hit, Kind, Mode
+from memory_rag.records import Citation, Fact, Hit, Kind, Mode, Omission
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
 
@@ -87,6 +87,10 @@ class Found(BaseModel):
 
 class Stored(BaseModel):
     source: str
+
+
+class Uploaded(Stored):
+    partial: list[Omission] = Field([], description="What could not be read of the file. Absent if it is whole.")
 
 
 class DocumentText(Stored):

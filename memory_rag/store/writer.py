@@ -100,7 +100,7 @@ class Writer:
             cut = chunk(document, self.passage_size, active.model.fits if active else _any_length)
         except EmbedderError:  # The text is stored all the same, and the failure shows when it is embedded.
             cut = chunk(document, self.passage_size, _any_length)
-        return [replace(passage, title=title, location=replace(passage.location, time=time)) for passage in cut]
+        return [replace(p, title=title, location=replace(p.location, time=time or p.location.time)) for p in cut]
 
     @interruptible
     def writing(self, scope: str, coming: Sequence[Passage] = ()) -> Iterator[Write]:

@@ -75,6 +75,7 @@ def chunk(document: Document, size: int, fits: Fits) -> list[Passage]:
                 slide=section.slide,
                 sheet=section.sheet,
                 heading=section.heading,
+                time=section.time or document.time,
             )
             passages.append(Passage(text[start:end], location, header_at(start)))
     return passages

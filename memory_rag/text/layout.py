@@ -1,7 +1,9 @@
 """A document's text with the structure that citations need, and finding it in Markdown and reStructuredText."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 from memory_rag.errors import InputError
 from memory_rag.records import SkipReason
@@ -10,7 +12,7 @@ MAX_TITLE_CHARS = 120
 MAX_PATH_CHARS = 300
 MAX_HEADER_CHARS = 400
 
-_FRONT_MATTER = re.compile(
+FRONT_MATTER = re.compile(
     r"\ufeff?(?:---[ \t\r]*\n(?![ \t\r]*\n).*?^(?:---|\.\.\.)|\+\+\+\r?\n.*?^\+\+\+)[ \t\r]*$", re.S | re.M
 )
 _MARKED_LINE = re.compile(r"^\ufeff?([ \t]*+)((?:[#`~=|:-]|<!--).*)", re.M)
@@ -35,11 +37,13 @@ class Section:
     page: int | None = None
     slide: int | None = None
     sheet: str | None = None
+    time: datetime | None = None
+    """Where parts of a document have their own dates, as the messages of a mailbox do."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The body rows of a table whose header stands only once in the text."""
+    """The body rows of a table whose header or caption stands only once in the text."""
 
     start: int
     end: int
@@ -58,6 +62,11 @@ class Layout:
 class Document:
     text: str
     layout: Layout = Layout()
+    omissions: tuple[str, ...] = ()
+    """A sentence on each thing in the file that could not be read."""
+    time: datetime | None = None
+    """When it was written, by its own account."""
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 class UnreadableError(InputError):
@@ -81,7 +90,8 @@ def shortened(text: str, limit: int) -> str:
 class Headings:
     """The headings above the current place in a document."""
 
-    def __init__(self) -> None:
+    def __init__(self, path_chars: int = MAX_PATH_CHARS) -> None:
+        self._path_chars = path_chars
         self._open: list[tuple[int, str]] = []
 
     def enter(self, level: int, title: str) -> str | None:
@@ -93,7 +103,7 @@ class Headings:
         path = ""
         for _, outer in reversed(self._open):
             longer = f"{outer} > {path}" if path else outer
-            if len(longer) > MAX_PATH_CHARS:
+            if len(longer) > self._path_chars:
                 break
             path = longer
         return path or None
@@ -104,7 +114,7 @@ def markdown_layout(text: str) -> Layout:
     headings = Headings()
     sections: list[Section] = []
     tables: list[Table] = []
-    front_matter = _FRONT_MATTER.match(text)
+    front_matter = FRONT_MATTER.match(text)
     position = front_matter.end() if front_matter else 0
     while match := _MARKED_LINE.search(text, position):
         used, position = position, match.end()

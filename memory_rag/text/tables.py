@@ -4,18 +4,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise, zip_longest
+from statistics import median
 
 from memory_rag.text.layout import shortened
 
 Row = Sequence[str]
 
+MERGED = "\ufddf"
+"""Stands in a cell that is merged with the one on its left."""
+
 _LOOKAHEAD = 50
+_MAX_HEADER_ROWS = 4
 _MAX_LABEL_CHARS = 120
 _MAX_HEADER_CELL_CHARS = 300  # Surveys have whole questions for headers.
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?[.,]?\d[\d\s.,:/'’TZ+-]*+(?:[eE][-+]?\d+)?[%$€£¥)]?")
 _ADDRESS = re.compile(r"https?://\S+|[^@\s]++@\S+")
 _PLACEHOLDERS = {"-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "pending", "tbd", "free"}
-_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
+PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
+_SENTENCE_ENDS = tuple(".?!。？！")
 
 
 def row_lines(rows: Iterable[Row], header_rows: int | None = None) -> Iterator[str]:
@@ -26,6 +32,7 @@ def row_lines(rows: Iterable[Row], header_rows: int | None = None) -> Iterator[s
     cleaned = ([" ".join(cell.split()) for cell in row] for row in rows)
     head = list(islice(cleaned, _LOOKAHEAD))
     first, stop = _find_header(head) if header_rows is None else (0, header_rows)
+    stop = _below_subheaders(head, first, stop)
     yield from (labelled(row, []) for row in head[:first])
     yield from map(_heading_line, head[first:stop])
     header = _labels(head[first:stop])
@@ -40,7 +47,7 @@ def row_lines(rows: Iterable[Row], header_rows: int | None = None) -> Iterator[s
             yield labelled(row, [] if is_title else header)
         if _filled(row) > 1:
             last, run, after_gap = row, 1 if after_gap else run + 1, False
-        elif not any(row):
+        elif not _filled(row):
             after_gap = True
 
 
@@ -52,17 +59,50 @@ def _find_header(rows: list[list[str]]) -> tuple[int, int]:
     usual = max(widths, key=lambda width: (widths[width], width))
     for index, row in enumerate(rows):
         below = [other for other in rows[index + 1 :] if any(other)]
+        if _has_subheader(row, rows[index + 1 :]):
+            return index, index + 1
         blank_corner = len(row) >= usual == 2 and not row[0] and bool(row[1]) and bool(below and below[0][0])
         is_short = _filled(row) < 2 or (_filled(row) < usual and below and _is_preamble(row, below[0], usual))
-        if is_short and not (blank_corner and _is_value(below[0][-1])):
+        if is_short and not (blank_corner and is_value(below[0][-1])):
             continue
         return (index, index + 1) if below and _is_header(row, below) else (0, 0)
     return 0, 0
 
 
+def _below_subheaders(rows: list[list[str]], first: int, stop: int) -> int:
+    while first < stop < min(first + _MAX_HEADER_ROWS, len(rows)) and _has_subheader(rows[stop - 1], rows[stop:]):
+        stop += 1
+    return stop
+
+
+def _has_subheader(row: Row, below: list[list[str]]) -> bool:
+    """Whether `row` names groups of columns, as in "Region, 2023, , 2024,", and the next names the columns in each."""
+    if len(below) < 2 or _filled(below[0]) < 2 or not (_is_labels(row) and _is_labels(below[0])):
+        return False
+    under = below[0]
+    top = [*row, *[""] * (len(under) - len(row))]
+    grouped = [
+        column
+        for column in range(2, len(under))
+        if top[column] in ("", MERGED, top[column - 1]) and any(top[1:column]) and under[column] and under[column - 1]
+    ]
+    if not grouped or (_filled(row) == 1 and top[0]):  # The second is a title.
+        return False
+    shares_corner = under[0] in ("", top[0]) or not top[0]
+    if any(top[column] == MERGED for column in grouped):
+        return shares_corner or any(map(is_value, below[1]))
+    # Where no merge is recorded, as in CSV, a gap in the header may be just that: numbers must follow the labels.
+    has_values = any(is_value(other[column]) for other in below[1:3] for column in grouped if column < len(other))
+    return shares_corner and has_values
+
+
+def _is_labels(row: Row) -> bool:
+    return all(PERIOD.fullmatch(cell) or not is_value(cell) for cell in row)
+
+
 def _is_preamble(row: Row, following: Row, usual: int) -> bool:
     """Whether a short row is a note such as "Exported, 2024-05-03" and not a header with some cells missing."""
-    if _filled(row) * 2 <= usual or any(map(_is_value, row)):
+    if _filled(row) * 2 <= usual or any(map(is_value, row)):
         return True
     return bool(row[0]) and _filled(following) >= usual and row[0].endswith(":")
 
@@ -70,41 +110,85 @@ def _is_preamble(row: Row, following: Row, usual: int) -> bool:
 def _is_header(row: Row, below: list[list[str]]) -> bool:
     if any(len(cell) > _MAX_HEADER_CELL_CHARS for cell in row):
         return False
-    values = [cell for cell in row if _is_value(cell)]
+    values = [cell for cell in row if is_value(cell)]
     if values:  # Only years or dates can head columns, and then the next row does not have them too.
-        periods_below = sum(bool(_PERIOD.fullmatch(cell)) for cell in below[0])
-        return all(map(_PERIOD.fullmatch, values)) and len(values) > 1 and periods_below < len(values)
+        periods_below = sum(bool(PERIOD.fullmatch(cell)) for cell in below[0])
+        return all(map(PERIOD.fullmatch, values)) and len(values) > 1 and periods_below < len(values)
     others = [other for other in below if other != row]  # Long exports repeat their header.
-    return not any(cell and cell == under for other in others for cell, under in zip(row, other, strict=False))
+    columns = [[other[at] for other in others if at < len(other) and other[at]] for at in range(len(row))]
+    filled = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell not in ("", MERGED) and column]
+    if any(cell in column or _is_one_of(cell, column) for cell, column in filled):
+        return False
+    # Labels are short, or, as a survey's questions, much longer than the answers.
+    return not filled or not all(
+        len(cell.split()) > 3 and 0.4 < len(cell) / median(map(len, column)) < 2.5 for cell, column in filled
+    )
+
+
+def _is_one_of(cell: str, column: list[str]) -> bool:
+    """Whether `cell` has the form of those below it: a sentence among sentences, or a code among codes."""
+    if cell.endswith(_SENTENCE_ENDS) and (len(cell.split()) > 2 or not cell[-1].isascii()):
+        return 2 * sum(other[-1] == cell[-1] for other in column) > len(column)
+    return any(map(str.isdigit, cell)) and all(_form(other) == _form(cell) for other in column)
+
+
+def _form(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell)
 
 
 def _starts_another_table(last: Row, row: Row, following: Row) -> bool:
     """Words only, above a row with numbers, where the table before had numbers or other columns."""
-    if _filled(row) < 2 or any(map(_is_value, row)) or not any(map(_is_value, following)):
+    if _filled(row) < 2 or any(map(is_value, row)) or not any(map(is_value, following)):
         return False
     if any(len(cell) > _MAX_LABEL_CHARS or cell.lower() in _PLACEHOLDERS for cell in row):
         return False
     if any(under and not cell for cell, under in zip_longest(row, following, fillvalue="")):
         return False
-    return _filled(row) != _filled(last) or any(map(_is_value, last))
+    return _filled(row) != _filled(last) or any(map(is_value, last))
 
 
-def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _ADDRESS.fullmatch(cell))
+def is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _ADDRESS.fullmatch(cell) or cell.startswith("="))
 
 
 def _filled(row: Row) -> int:
-    return len(row) - row.count("")
+    return len(row) - row.count("") - row.count(MERGED)
 
 
 def _labels(header_rows: Sequence[Row]) -> list[str]:
-    columns = zip_longest(*header_rows, fillvalue="")
+    width = max(map(len, header_rows), default=0)
+    spread = [_spread([*row, *[""] * (width - len(row))], below) for row, below in pairwise([*header_rows, []])]
+    columns = zip(*spread, strict=True)
     return [shortened(" ".join(dict.fromkeys(column)), _MAX_LABEL_CHARS).rstrip(":") for column in columns]
 
 
+def _spread(row: list[str], below: Row) -> list[str]:
+    """A header row with the name of each group of columns above all of them."""
+    names_groups = MERGED not in row and _filled(below) > 1 and _filled(row[1:]) * 2 <= len(row) - 1
+    for column in range(len(row)):
+        if row[column] == MERGED or (names_groups and column > 1 and not row[column]):
+            row[column] = row[column - 1] if column else ""
+    return row
+
+
 def labelled(row: Row, header: Row) -> str:
+    """A merged cell stands under each of its labels, unless it starts the row, as "Total" does."""
     labels = chain(header, [""] * (len(row) - len(header)))
-    return " | ".join(f"{label}: {cell}" if label else cell for cell, label in zip(row, labels, strict=False) if cell)
+    pairs = zip(labels, row, strict=False)
+    return " | ".join(
+        f"{label}: {cell}" if label else cell for label, cell in (_unmerged(pairs) if MERGED in row else pairs) if cell
+    )
+
+
+def _unmerged(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    last_label = repeated = ""
+    for column, (label, cell) in enumerate(pairs):
+        if cell != MERGED:
+            repeated = cell if column and len(cell) <= _MAX_LABEL_CHARS else ""
+            yield label, cell
+        elif label and label != last_label:
+            yield label, repeated
+        last_label = label
 
 
 def heads(line: str, following: str) -> bool:
@@ -118,4 +202,4 @@ def markdown_cells(line: str) -> list[str]:
 
 def _heading_line(row: Row) -> str:
     """A title or header, with each merged cell once."""
-    return " | ".join(dict.fromkeys(filter(None, row)))
+    return " | ".join(dict.fromkeys(cell for cell in row if cell not in ("", MERGED)))

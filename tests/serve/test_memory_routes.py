@@ -47,6 +47,11 @@ def test_an_uploaded_pdf_is_found_by_page_and_metadata_then_deleted(served):
     assert found(served.dana, "kettle") == []
 
 
+def test_an_upload_that_is_not_read_whole_says_what_is_missing(served):
+    answer = served.dana.post("/documents", files={"file": ("a.md", b"---\ntitle: [\n---\nApples.")}).json()
+    assert [(file["source"], "front matter" in file["detail"]) for file in answer["partial"]] == [("a.md", True)]
+
+
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(served):
     response = served.dana.post("/documents", files={"file": ("broken.pdf", b"%PDF-1.4 nothing more")})
     assert response.status_code == 400

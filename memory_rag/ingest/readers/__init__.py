@@ -4,15 +4,12 @@ from typing import Self
 
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.ingest.readers.convert import IN_PROCESS, convert
-from memory_rag.ingest.readers.formats import format_of, supported
+from memory_rag.ingest.readers.formats import format_of
 from memory_rag.ingest.readers.limits import check_limit
 from memory_rag.ingest.readers.process import ParserProcess
-from memory_rag.text.layout import Document, UnreadableError
-
-VERSION = 1
-"""Raised whenever a reader's output changes, so that files are read again."""
-
-__all__ = ["VERSION", "Reader", "supported"]
+from memory_rag.ingest.readers.reading import Reading
+from memory_rag.progress import progress_bar
+from memory_rag.text.layout import Document
 
 
 class Reader:
@@ -24,17 +21,24 @@ class Reader:
     def __init__(self) -> None:
         self._process = ParserProcess()
 
-    def read(self, data: bytes, name: str, *, encoding: str | None = None) -> Document:
+    def read(
+        self, data: bytes, name: str, *, encoding: str | None = None, ocr: bool = False, progress: bool = False
+    ) -> Document:
         """The text and layout of the file `name`, whose content is `data`. Raises only UnreadableError.
 
         `encoding` is for text that has no byte-order mark, is not valid UTF-8 and does not declare its own.
+        `progress` shows a bar for the pages that go through OCR.
         """
         check_limit(len(data), MAX_FILE_BYTES, "bytes")
-        if not data.strip(b"\0\xef\xbb\xbf\xfe\xff"):  # Padding, or a byte-order mark alone.
-            raise UnreadableError("no_text", "The file is empty.")
         if format_of(data, name) in IN_PROCESS:
-            return convert(data, name, encoding)
-        return self._process.convert(data, name, encoding)
+            return convert(data, name, Reading(encoding))
+        with progress_bar(f"OCR of {name}", 0, "page", progress and ocr) as bar:
+
+            def on_scan(done: int, total: int) -> None:
+                bar.total = total
+                bar.update(done - bar.n)
+
+            return self._process.convert(data, name, Reading(encoding, ocr, on_scan))
 
     def close(self) -> None:
         """Stop the child process, once any file that it is reading is done."""

@@ -1,23 +1,34 @@
 """Hands a file to its format's reader, in whichever process this is, and checks what comes back."""
 
+import contextlib
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+
 from memory_rag.checks import storable
+from memory_rag.ingest.readers.archive import read_archive
 from memory_rag.ingest.readers.delimited import read_delimited
-from memory_rag.ingest.readers.formats import Format, extension_of, format_of
+from memory_rag.ingest.readers.formats import Format, base_name, extension_of, format_of, refusal_of
 from memory_rag.ingest.readers.limits import check_text_length
+from memory_rag.ingest.readers.markdown import read_markdown
 from memory_rag.ingest.readers.plain import decode, plain_text, read_json, read_notebook
-from memory_rag.text.layout import Document, Layout, UnreadableError, markdown_layout, rst_layout, shortened
+from memory_rag.ingest.readers.reading import Reading
+from memory_rag.ingest.readers.subtitles import read_subtitles
+from memory_rag.text.layout import Document, Layout, UnreadableError, rst_layout, shortened
 
-IN_PROCESS: frozenset[Format] = frozenset({"text", "code", "markdown", "table", "json", "notebook"})
+IN_PROCESS: frozenset[Format] = frozenset({"text", "code", "markdown", "table", "json", "notebook", "subtitles"})
+
+_DATE_IN_NAME = re.compile(r"(?:^|(?<![\da-z])(?=\d{4}\D))((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?![\da-su-z])")
 
 
-def convert(data: bytes, name: str, encoding: str | None, depth: int = 0) -> Document:
-    """The file as a document with some storable text. `depth` counts the messages that it is attached to."""
+def convert(data: bytes, name: str, reading: Reading) -> Document:
+    """The file as a document with some storable text."""
     try:
         kind = format_of(data, name)
         if kind in IN_PROCESS:
-            document = _read_text(kind, plain_text(data, encoding), name)
+            document = _read_text(kind, plain_text(data, reading.encoding), name)
         else:
-            document = _parse(kind, data, name, encoding, depth)
+            document = _parse(kind, data, name, reading)
     except UnreadableError:
         raise
     except MemoryError:
@@ -31,14 +42,25 @@ def convert(data: bytes, name: str, encoding: str | None, depth: int = 0) -> Doc
         raise UnreadableError("damaged", f"The file cannot be parsed ({cause}). Save or download it again.") from error
     check_text_length(len(document.text))
     if not document.text.strip():
-        raise UnreadableError("no_text", "The file holds no text. If it holds pictures of text, run OCR on it first.")
-    return Document(storable(document.text), document.layout)
+        advice = " ".join(document.omissions) or "If it holds pictures of text, export it as PDF and ingest with OCR."
+        raise UnreadableError("no_text", f"The file holds no text. {advice}")
+    return dated(replace(document, text=storable(document.text)), name)
+
+
+def dated(document: Document, name: str) -> Document:
+    """A document that does not say when it was written takes the date in its name, if there is just one."""
+    dates = _DATE_IN_NAME.findall(base_name(name))
+    if document.time is None and len(dates) == 1:
+        year, _, month, day = dates[0]
+        with contextlib.suppress(ValueError):
+            return replace(document, time=datetime(int(year), int(month), int(day), tzinfo=UTC))
+    return document
 
 
 def _read_text(kind: Format, text: str, name: str) -> Document:
     match kind:
         case "markdown":
-            return Document(text, markdown_layout(text))
+            return read_markdown(text)
         case "text":
             return Document(text, rst_layout(text))
         case "table":
@@ -47,25 +69,35 @@ def _read_text(kind: Format, text: str, name: str) -> Document:
             return read_json(text)
         case "notebook":
             return read_notebook(text)
+        case "subtitles":
+            return read_subtitles(text)
         case _:
             return Document(text, Layout(has_lines=True))
 
 
-def _parse(kind: Format, data: bytes, name: str, encoding: str | None, depth: int) -> Document:
+def _parse(kind: Format, data: bytes, name: str, reading: Reading) -> Document:
     """Each parser loads on first use, so that native code stays out of the caller's process."""
     match kind:
         case "pdf":
             from memory_rag.ingest.readers.pdf import read_pdf
 
-            return read_pdf(data)
+            return read_pdf(data, reading)
+        case "image":
+            if refusal := refusal_of(name, ocr=reading.ocr):
+                raise refusal
+            from memory_rag.ingest.readers.pages.ocr import read_image
+
+            return read_image(data, reading)
         case "html":
             from memory_rag.ingest.readers.webpage import read_html
 
-            return read_html(decode(data, encoding))
-        case "mail":
+            return read_html(decode(data, reading.encoding))
+        case "mail" | "mailbox" | "outlook":
             from memory_rag.ingest.readers.mail import read_mail
 
-            return read_mail(data, encoding, depth, convert)
+            return read_mail(kind, data, reading, convert)
+        case "archive":
+            return read_archive(data, reading, convert)
         case _:
             from memory_rag.ingest.readers.office import read_office
 

@@ -2,42 +2,48 @@
 
 import contextlib
 import mimetypes
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 from email import message_from_bytes
 from email.errors import HeaderParseError
 from email.header import Header, decode_header
 from email.message import Message
+from email.utils import parsedate_to_datetime
 
-from memory_rag.checks import storable
+from memory_rag.checks import checked_time, storable
+from memory_rag.ingest.readers.archive import Convert
 from memory_rag.ingest.readers.builder import Builder
-from memory_rag.ingest.readers.formats import supported
-from memory_rag.ingest.readers.limits import MAX_MAIL_DEPTH, MAX_PARTS, check_limit
+from memory_rag.ingest.readers.formats import MAILBOX_BREAK, Format, extension_of, is_picture, refusal_of
+from memory_rag.ingest.readers.limits import MAX_PARTS, check_limit
+from memory_rag.ingest.readers.outlook import outlook_message
 from memory_rag.ingest.readers.plain import decode, plain_text
+from memory_rag.ingest.readers.reading import Reading
 from memory_rag.ingest.readers.webpage import read_html
 from memory_rag.text.layout import MAX_TITLE_CHARS, Document, UnreadableError, shortened
-
-Convert = Callable[[bytes, str, str | None, int], Document]
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
 _MAX_HEADER_CHARS = 2_000
 # Mail that is labelled with the first is commonly written in the second, which extends it.
 _SUPERSETS = {"iso-8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+_SIGNATURES = ("p7s", "asc", "sig")
+_QUOTED_FROM = re.compile(rb"^>(>*From )", re.M)
 
 
-def read_mail(data: bytes, encoding: str | None, depth: int, convert: Convert) -> Document:
-    """`convert` reads an attachment, and `depth` counts the messages that this one is attached to."""
+def read_mail(kind: Format, data: bytes, reading: Reading, convert: Convert) -> Document:
+    """A message, or a mailbox of many, which is dated by its latest. `convert` reads an attachment."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):
         data = decode(data).encode()
+    mail = _Mail(reading.encoding, convert)
+    if kind == "mailbox":
+        return mail.builder.document(mail.write_mailbox(data, reading))
     # The default policy is forgiving and quick; the modern one raises on malformed addresses.
-    message = message_from_bytes(data.lstrip())
-    if message.get_content_type() in _ENCRYPTED and message.get_param("smime-type") != "signed-data":
-        raise UnreadableError("encrypted", "The message is encrypted. Save a decrypted copy.")
+    message = outlook_message(data) if kind == "outlook" else message_from_bytes(data.lstrip())
     if not message.keys():
-        return Document(plain_text(data, encoding))
-    mail = _Mail(encoding, convert)
-    mail.write(message, depth)
-    return mail.builder.document()
+        return Document(plain_text(data, reading.encoding))
+    return mail.builder.document(mail.write(message, reading))
 
 
 class _Mail:
@@ -46,22 +52,45 @@ class _Mail:
         self._encoding = encoding
         self._convert = convert
 
-    def write(self, message: Message, depth: int) -> None:
-        check_limit(depth, MAX_MAIL_DEPTH, "levels of attached messages")
+    def write_mailbox(self, data: bytes, reading: Reading) -> datetime | None:
+        before, *messages = MAILBOX_BREAK.split(data, MAX_PARTS + 1)
+        if before.strip() or not messages:
+            raise UnreadableError(
+                "damaged", 'The file does not start with "From ", as a mailbox does. Export it again.'
+            )
+        check_limit(len(messages), MAX_PARTS, "messages")
+        times = []
+        for number, message in enumerate(messages, 1):
+            try:
+                times.append(self.write(message_from_bytes(_QUOTED_FROM.sub(rb"\1", message)), reading))
+            except UnreadableError as error:
+                self.builder.leave_out(f"Message {number}", error)
+        return max(filter(None, times), default=None)
+
+    def write(self, message: Message, reading: Reading) -> datetime | None:
+        """Returns the message's date."""
+        if message.get_content_type() in _ENCRYPTED and message.get_param("smime-type") != "signed-data":
+            raise UnreadableError("encrypted", "The message is encrypted. Save a decrypted copy.")
         headers = {name: self._header(message.get(name, "")) for name in _HEADERS}
-        self.builder.restart()
+        time = _date(headers["Date"])
+        self.builder.restart(time=time)
         self.builder.enter(1, headers["Subject"])
         self.builder.lines(f"{name}: {value}" for name, value in headers.items() if value)
         parts = list(_parts(message))
         check_limit(len(parts), MAX_PARTS, "parts")
         for part in sorted(parts, key=lambda part: not _is_body(part)):
-            with contextlib.suppress(UnreadableError):  # One bad part does not cost the message.
+            name = self._header(part.get_filename() or "")
+            name = name or "attachment" + (mimetypes.guess_extension(part.get_content_type()) or ".bin")
+            try:
                 if _is_body(part):
                     self.builder.embed(self._body(part), shortened(headers["Subject"], MAX_TITLE_CHARS))
                 elif part.is_multipart():
-                    self.write(_children(part)[0], depth + 1)
-                else:
-                    self._attachment(part, depth)
+                    self.write(_children(part)[0], reading.deeper())
+                elif not _is_decoration(part, name):
+                    self.builder.attach(f"Attachment: {name}", self._attachment(part, name, reading), time)
+            except UnreadableError as error:  # One bad part does not cost the message.
+                self.builder.leave_out("The body" if _is_body(part) else name, error)
+        return time
 
     def _body(self, part: Message) -> Document:
         data = _content(part)
@@ -72,15 +101,10 @@ class _Mail:
             text = text.replace(" \n", "" if str(part.get_param("delsp")).lower() == "yes" else " ")
         return Document(text.strip())
 
-    def _attachment(self, part: Message, depth: int) -> None:
-        name = self._header(part.get_filename() or "")
-        name = name or "attachment" + (mimetypes.guess_extension(part.get_content_type()) or ".bin")
-        if supported(name) and (part.get_filename() or part.get_content_type() != "text/css"):
-            document = self._convert(_content(part), name, _charset(part) or self._encoding, depth + 1)
-            title = shortened(f"Attachment: {name}", MAX_TITLE_CHARS)
-            self.builder.restart()
-            self.builder.heading(1, title)
-            self.builder.embed(document, title)
+    def _attachment(self, part: Message, name: str, reading: Reading) -> Document:
+        if refusal := refusal_of(name, ocr=reading.ocr):
+            raise refusal
+        return self._convert(_content(part), name, replace(reading.deeper(), encoding=_charset(part) or self._encoding))
 
     def _header(self, value: str | Header) -> str:
         """A header's text, whether it comes in encoded words or in raw bytes."""
@@ -93,6 +117,20 @@ class _Mail:
 
     def _piece(self, piece: bytes | str, label: str | None) -> str:
         return piece if isinstance(piece, str) else decode(piece, _codec(label, piece) or self._encoding)
+
+
+def _date(header: str) -> datetime | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        return checked_time(parsedate_to_datetime(header))
+    return None
+
+
+def _is_decoration(part: Message, name: str) -> bool:
+    """Logos, signatures, and the styles and fonts of a saved web page: nobody would miss their text."""
+    if part.get_content_disposition() != "attachment" and is_picture(name):
+        return True
+    is_unnamed = not part.get_filename() and bool(refusal_of(name, ocr=True) or name.endswith(".css"))
+    return (is_unnamed and part.get_content_disposition() != "attachment") or extension_of(name) in _SIGNATURES
 
 
 def _parts(message: Message) -> Iterator[Message]:

@@ -32,7 +32,7 @@ _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def encoding_of(data: bytes, named: str | None = None) -> str:
     """`named` is for files that are not Unicode and do not declare their encoding. Binary data is refused."""
-    data = _TERMINAL_CODES.sub(b"", data)
+    data = _TERMINAL_CODES.sub(lambda code: b" " * len(code[0]), data)  # Of equal length, as UTF-16 needs.
     found = chardet.detect(
         data, max_bytes=len(data) or 1, encoding_era=_ERAS, exclude_encodings=_RARE, prefer_superset=True
     )

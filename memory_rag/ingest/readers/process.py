@@ -12,12 +12,14 @@ import subprocess
 import sys
 import threading
 import weakref
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from memory_rag.ingest.readers.convert import convert
-from memory_rag.ingest.readers.limits import MAX_PARSER_BYTES, parse_seconds
+from memory_rag.ingest.readers.limits import MAX_PARSER_BYTES, SCAN_SECONDS, parse_seconds
+from memory_rag.ingest.readers.reading import Reading
 from memory_rag.text.layout import Document, Layout, Section, Table, UnreadableError
 
 _START_SECONDS = 60
@@ -35,6 +37,8 @@ serve(int(sys.argv[3]))
 """
 
 _GRACE_SECONDS = 5
+# The cap on memory counts address space, of which these libraries would otherwise reserve much for each core.
+_THRIFTY = {"MALLOC_ARENA_MAX": "2", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
 class ParserProcess:
@@ -45,18 +49,21 @@ class ParserProcess:
         self._child: _Child | None = None
         self._owner = os.getpid()
 
-    def convert(self, data: bytes, name: str, encoding: str | None) -> Document:
+    def convert(self, data: bytes, name: str, reading: Reading) -> Document:
         with self._own_lock():
             if self._child is None or not self._child.alive():
                 self._stop()
                 self._child = _Child()
             seconds = parse_seconds(len(data))
             try:
-                reply = self._child.exchange([request(name, encoding, seconds), data], seconds)
+                fields = json.loads(self._child.exchange([request(name, reading, seconds), data], seconds))
+                while "scan" in fields:  # The clock starts anew with each scanned page.
+                    reading.on_scan(*fields["scan"])
+                    fields = json.loads(self._child.exchange([], seconds + SCAN_SECONDS))
             except BaseException:  # After Ctrl-C too: the late reply must not pass for the next file's.
                 self._stop()
                 raise
-        return document(reply)
+        return document(fields)
 
     def close(self) -> None:
         with self._own_lock():
@@ -82,7 +89,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env={key: value for key, value in os.environ.items() if key != "PYTHONPATH"},
+                env={key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | _THRIFTY,
                 start_new_session=True,
             )
             self.stop = weakref.finalize(self, _kill, self._process, os.getpid())
@@ -153,24 +160,28 @@ def receive(pipe: IO[bytes]) -> bytes:
     return _exactly(pipe, int.from_bytes(_exactly(pipe, 4)))
 
 
-def request(name: str, encoding: str | None, seconds: float) -> bytes:
-    return json.dumps([name, encoding, seconds]).encode()
+def request(name: str, reading: Reading, seconds: float) -> bytes:
+    return json.dumps([name, reading.encoding, reading.ocr, seconds]).encode()
 
 
 def reply(result: Document | UnreadableError) -> bytes:
     if isinstance(result, UnreadableError):
         return json.dumps({"reason": result.reason, "detail": result.detail}).encode()
-    return json.dumps({"text": result.text, "layout": astuple(result.layout)}, ensure_ascii=False).encode()
+    return json.dumps({"document": astuple(result)}, ensure_ascii=False, default=datetime.isoformat).encode()
 
 
-def document(frame: bytes) -> Document:
+def document(fields: dict[str, Any]) -> Document:
     """The document in a reply. Raises the error in it, if that is what it holds."""
-    fields = json.loads(frame)
     if "reason" in fields:
         raise UnreadableError(fields["reason"], fields["detail"])
-    sections, tables, has_lines = fields["layout"]
-    layout = Layout(tuple(Section(*row) for row in sections), tuple(Table(*row) for row in tables), has_lines)
-    return Document(fields["text"], layout)
+    text, (sections, tables, has_lines), omissions, time, metadata = fields["document"]
+    sections = (replace(Section(*row), time=_time(row[-1])) for row in sections)
+    layout = Layout(tuple(sections), tuple(Table(*row) for row in tables), has_lines)
+    return Document(text, layout, tuple(omissions), _time(time), metadata)
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
 
 
 def _exactly(pipe: IO[bytes], size: int) -> bytes:
@@ -188,14 +199,19 @@ def serve(memory_bytes: int) -> None:
     threading.Thread(target=_listen, args=(frames,), daemon=True).start()
     send(replies, b"ready")
     while True:
-        send(replies, _answer(frames.get(), frames.get()))
+        send(replies, _answer(frames.get(), frames.get(), replies))
 
 
-def _answer(request: bytes, data: bytes) -> bytes:
-    name, encoding, seconds = json.loads(request)
+def _answer(request: bytes, data: bytes, replies: IO[bytes]) -> bytes:
+    name, encoding, ocr, seconds = json.loads(request)
+
+    def on_scan(done: int, total: int) -> None:
+        _end_in(int(seconds + SCAN_SECONDS) + _GRACE_SECONDS)
+        send(replies, json.dumps({"scan": [done, total]}).encode())
+
     _end_in(int(seconds) + _GRACE_SECONDS)
     try:
-        return reply(convert(data, name, encoding))
+        return reply(convert(data, name, Reading(encoding, ocr, on_scan)))
     except UnreadableError as error:
         return reply(error)
     finally:

@@ -8,8 +8,11 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.limits import MAX_COLUMNS, MAX_HTML_DEPTH, check_limit
+from memory_rag.ingest.readers.marks import spelled_out
 from memory_rag.ingest.readers.plain import with_newlines, without_blobs
+from memory_rag.ingest.readers.styles import apply_styles
 from memory_rag.text.layout import Document
+from memory_rag.text.tables import MERGED
 
 
 def _names(names: str) -> frozenset[str]:
@@ -27,13 +30,13 @@ _CONTAINERS = _names("div section article main aside header footer blockquote ul
 _BLOCKS = _CONTAINERS | _HEADINGS | _names("p pre hr address form details summary figcaption caption legend tr td th")
 _LINES = _names("br li dt dd")
 _CONTAINER_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_CONTAINERS))}|pre)[\s>]", re.I)
-_HIDING_STYLE = re.compile(r"display\s*:\s*none", re.I)
 _SPACE = re.compile(r"\s+")
 
 
 def read_html(html: str) -> Document:
     _check_depth(html)
     tree = LexborHTMLParser(html)
+    apply_styles(tree)
     title = tree.css_first("head > title")
     page = _Page()
     if tree.body is not None:
@@ -78,8 +81,7 @@ def _is_chrome(node: LexborNode, tag: str) -> bool:
         attributes.get("role") in _CHROME_ROLES
         or not _CHROME_CLASSES.isdisjoint((attributes.get("class") or "").split())
         or attributes.get("id") in ("nav", "navbar", "navigation")
-        or ("hidden" in attributes and attributes.get("role") != "tabpanel" and attributes["hidden"] != "until-found")
-        or bool(_HIDING_STYLE.search(attributes.get("style") or ""))
+        or "hidden" in attributes
     )
 
 
@@ -112,7 +114,7 @@ def _flat(root: LexborNode, *, verbatim: bool = False) -> str:
             pieces.append(separator)
         elif tag in _BLOCKS and not verbatim:
             pieces.append(" ")
-    return "".join(pieces)
+    return spelled_out("".join(pieces))
 
 
 def _is_layout(table: LexborNode) -> bool:
@@ -141,8 +143,11 @@ def _headed(table: LexborNode) -> tuple[Iterator[list[str]], int | None]:
     """The rows, and how many of them are the header."""
     rows = [_cells(node) for node, tag, _ in _walk(table, _names("tr")) if tag == "tr"]
     marked = next((index for index, row in enumerate(rows) if not _is_header_row(row)), 0)
-    by_row = any(row and row[0].tag == "th" for row in rows[:1]) or max(map(len, rows)) < 3
-    return _grid(rows, marked), marked or (0 if by_row else None)
+    by_row = (
+        any(row and row[0].tag == "th" for row in rows[:1])
+        or max(sum(_span(cell, "colspan") for cell in row) for row in rows) < 3
+    )
+    return _grid(rows), marked or (0 if by_row else None)
 
 
 def _is_header_row(row: list[LexborNode]) -> bool:
@@ -152,8 +157,8 @@ def _is_header_row(row: list[LexborNode]) -> bool:
     return len(row) > 1 and all(cell.tag == "th" or not cell.text(strip=True) for cell in row)
 
 
-def _grid(rows: list[list[LexborNode]], header_rows: int) -> Iterator[list[str]]:
-    """A merged cell is repeated down its rows, and across its columns only in the header."""
+def _grid(rows: list[list[LexborNode]]) -> Iterator[list[str]]:
+    """A merged cell is repeated down its rows."""
     hanging: dict[int, tuple[int, str]] = {}  # By column: the last row that a cell covers, and its text.
     for index, cells in enumerate(rows):
         row: list[str] = []
@@ -163,7 +168,7 @@ def _grid(rows: list[list[LexborNode]], header_rows: int) -> Iterator[list[str]]
             if cell is not None:
                 text, last = _flat(cell), index + _span(cell, "rowspan") - 1
                 for step in range(_span(cell, "colspan")):
-                    hanging[len(row)] = (last, text if step == 0 or index < header_rows else "")
+                    hanging[len(row)] = (last, MERGED if step else text)
                     row.append(hanging[len(row)][1])
                 check_limit(len(row), MAX_COLUMNS, "columns")
         yield row
@@ -211,7 +216,7 @@ class _Page:
         elif tag == "table" and not _is_layout(node):
             captions = [" ".join(_flat(child).split()) for child in node.iter() if child.tag == "caption"]
             self.builder.lines(captions)
-            self.builder.table(*_headed(node))
+            self.builder.table(*_headed(node), caption=" ".join(captions) or None)
 
     def _next_marker(self) -> str:
         number = self._lists[-1] if self._lists else None
@@ -222,7 +227,7 @@ class _Page:
 
     def _end_paragraph(self) -> None:
         if self._pieces:
-            lines = "\n".join(" ".join(line.split()) for line in "".join(self._pieces).split("\n"))
+            lines = "\n".join(" ".join(line.split()) for line in spelled_out("".join(self._pieces)).split("\n"))
             self._pieces = []
             for paragraph in without_blobs(lines).split("\n\n"):
                 self.builder.paragraph(paragraph)

@@ -23,6 +23,7 @@ class Root:
     encoding: str | None = None
     subfolders: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The options that were given for subfolders, by their path below the root with a closing slash."""
+    ocr: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ class FileState:
     reason: SkipReason | None = None
     """Why it was skipped."""
     detail: str = ""
+    """More on that; or, without a reason, what could not be read of it."""
     options: dict[str, Any] = field(default_factory=dict)
     """Those that were given for this file alone."""
 
 
 # The stored keys, in the order of the fields above. The ledger and exports hold them, so they never change.
 # Records that were stored before a key was added lack it, so new keys go last.
-ROOT_KEYS = ("name", "path", "whole", "identity", "include", "exclude", "metadata", "encoding", "subfolders")
+ROOT_KEYS = ("name", "path", "whole", "identity", "include", "exclude", "metadata", "encoding", "subfolders", "ocr")
 FILE_KEYS = ("name", "root", "signature", "hash", "pipeline", "metadata", "encoding", "reason", "detail", "options")
 
 

@@ -108,3 +108,7 @@ def test_any_bytes_give_storable_text_or_a_refusal(start, data):
 @given(st.text(st.characters(categories=["L", "N", "P", "S"])), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
 def test_unicode_files_round_trip(text, encoding):
     assert decode(f"Note: {text}".encode(encoding)) == f"Note: {text}"
+
+
+def test_wide_characters_whose_bytes_look_like_terminal_codes_are_text():
+    assert decode("Note: 万丈 Ĉć".encode("utf-32")) == "Note: 万丈 Ĉć"

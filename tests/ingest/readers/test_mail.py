@@ -20,7 +20,7 @@ def test_a_message_gives_its_headers_and_one_form_of_its_body(read, place):
     assert place(document, "lid").heading == "Größe"
 
 
-def test_readable_attachments_are_included_and_others_cost_nothing(read, place):
+def test_readable_attachments_are_included_and_others_are_reported(read, place):
     pdf = FPDF()
     pdf.add_page()
     pdf.set_font("Helvetica")
@@ -34,6 +34,7 @@ def test_readable_attachments_are_included_and_others_cost_nothing(read, place):
     assert (place(document, "Total 79").heading, place(document, "Total 79").page) == ("Attachment: reçu.pdf", 1)
     assert place(document, "in stock").heading == "Earlier"
     assert "broken" not in document.text
+    assert [omission.split()[0] for omission in document.omissions] == ["broken.pdf", "logo.png"]
 
 
 def test_legacy_charsets_raw_headers_and_flowed_lines_are_read(read):
@@ -47,5 +48,6 @@ def test_an_encrypted_message_is_reported(refusal):
 
 
 def test_messages_attached_too_deeply_are_left_out(read):
-    text = read("Subject: Fwd\nContent-Type: message/rfc822\n\n" * 30 + "Subject: Core\n\nHello", "a.eml").text
-    assert (text.count("Fwd"), "Core" in text) == (11, False)
+    document = read("Subject: Fwd\nContent-Type: message/rfc822\n\n" * 30 + "Subject: Core\n\nHello", "a.eml")
+    assert (document.text.count("Fwd"), "Core" in document.text) == (11, False)
+    assert "10 levels" in document.omissions[0]

@@ -80,7 +80,7 @@ def test_sheets_are_named_even_when_alone(read, names):
         sheet = book.create_sheet(name)
         for row in [("Report",), (), ("Name", "Due"), (name, date(2024, 5, 3))]:
             sheet.append(row)
-        sheet.row_dimensions[4].hidden = True  # As by a filter.
+        sheet.auto_filter.ref, sheet.row_dimensions[4].hidden = "A3:B4", True
     document = read(book, "a.xlsx")
     assert [section.sheet for section in document.layout.sections] == names
     assert all(f"Name: {name} | Due: 2024-05-03" in document.text for name in names)

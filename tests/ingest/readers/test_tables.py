@@ -33,6 +33,21 @@ def test_each_row_carries_its_header(read, delimiter):
         ("Name,Price\r\r\nElm,1\r\r\nFir,2\r\r\nBirch,on request\r\r\nAster,40", ASTER),
         ("Birch,65,65\nAster,40,40", "Aster | 40 | 40"),
         ("Birch,kettle\nAster,kettle", "Aster | kettle"),
+        ("How do I reset it?,Hold the button.\nCan I pause?,Yes: for a month.", "Can I pause? | Yes: for a month."),
+        (
+            "To reset the router,hold the rear button down\nTo pause the plan,call us on any weekday",
+            "To pause the plan | call us on any weekday",
+        ),
+        ("K-100,Kettle\nK-25,Lid\nK-7,Base", "K-7 | Base"),
+        (
+            "Do you like it?,What would you change?\nYes,Nothing",
+            "Do you like it?: Yes | What would you change?: Nothing",
+        ),
+        (
+            "Region,2023,,2024,\n,H1,H2,H1,H2\nNorth,1,2,3,4",
+            "Region: North | 2023 H1: 1 | 2023 H2: 2 | 2024 H1: 3 | 2024 H2: 4",
+        ),
+        ("Sales,,\n\n,Price,\nName,net,gross\nAster,1,2", "Name: Aster | Price net: 1 | Price gross: 2"),
         ("Name\nElm\nFir\nOak\nBirch, large", "Birch, large"),
     ],
 )

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memory_rag.checks import MAX_DOCUMENT_CHARS, storable
-from memory_rag.ingest.readers import supported
+from memory_rag.ingest.readers.formats import refusal_of
 from memory_rag.text.layout import UnreadableError
 
 NOISE = random.Random(1).randbytes(3000)
@@ -20,12 +20,12 @@ SAMPLES = Path(__file__).parents[3] / "knowledge_base"
     "name", ["a.MD", "b/Report.Docx", "x.tar.py", "README", "Dockerfile.dev", "app.log.2", "v1.2/x"]
 )
 def test_documents_and_code_are_supported_by_name(name):
-    assert supported(name)
+    assert refusal_of(name, ocr=False) is None
 
 
-@pytest.mark.parametrize("name", ["photo.JPG", "a.zip", "readme.png", "server.key", "prod.env", "a.pyc"])
-def test_pictures_archives_and_keys_are_not(name):
-    assert not supported(name)
+@pytest.mark.parametrize("name", ["photo.JPG", "a.gz", "readme.png", "server.key", "prod.env", "a.pyc"])
+def test_pictures_keys_and_binaries_are_not(name):
+    assert refusal_of(name, ocr=False).reason == "unsupported"
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.md", "a.rst", "a.py", "a.yaml", "NOTES"])

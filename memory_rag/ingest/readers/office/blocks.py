@@ -1,59 +1,28 @@
-"""Word processor files, slides, workbooks and books, from anydoc's document model."""
+"""anydoc's document model as text."""
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby, tee
 from operator import itemgetter
 
 import anydoc
 
-from memory_rag.ingest.readers import package
 from memory_rag.ingest.readers.builder import Builder
-from memory_rag.ingest.readers.formats import OLE, ZIP
-from memory_rag.text.layout import Document, UnreadableError
-from memory_rag.text.tables import row_lines
+from memory_rag.ingest.readers.marks import Look, address_after, marked, spelled_out, without_asides
+from memory_rag.ingest.readers.office.sheets import SLICE_END
+from memory_rag.ingest.readers.office.slides import SLIDE_BREAK
+from memory_rag.text.tables import MERGED, row_lines
 
-_ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
 _PICTURE_NAME = re.compile(r"(?:picture|image|graphic)\s*\d*|.*\.(?:png|jpe?g|gif|svg|emf)", re.I)
+_PLAIN, _STRUCK = Look(), Look(hidden=True)
 
 
-def read_office(data: bytes, name: str) -> Document:
-    parts: package.Parts = {}
-    if data.startswith(ZIP):
-        parts = package.unpack(data)
-        package.mark_slides(parts)
-    files = package.slices(parts) if parts else iter([data if data.startswith(OLE) else data[data.find(b"{\\rtf") :]])
-    kind, source = _parse(next(files), name)
-    writer = _Writer(source.notes)
-    if kind in ("xlsx", "ods"):
-        blocks = chain(source.blocks, (block for file in files for block in _parse(file, name)[1].blocks))
-        writer.sheets(blocks, package.first_sheet(parts, b"" if parts else data))
-    else:
-        writer.blocks(source.blocks)
-        writer.closing(package.margin_lines(parts))
-    return writer.builder.document()
-
-
-def _parse(data: bytes, name: str) -> tuple[str, anydoc.Document]:
-    """Only `to_document` is used: unlike anydoc's Markdown functions, it has no way to upload a file."""
-    kind = anydoc.format_from_bytes(data)
-    try:
-        if kind is None and data.startswith(OLE) and _ENCRYPTED_STREAM in data:
-            raise anydoc.EncryptedError
-        if kind is None and anydoc.format_from_path(name.encode("ascii", "replace").decode()) is None:
-            raise UnreadableError("unsupported", "There is no reader for this kind of file. Export it as PDF or text.")
-        return kind or "", anydoc.to_document(data, kind)
-    except anydoc.EncryptedError:
-        raise UnreadableError("encrypted", "The file needs a password. Save a copy without one.") from None
-    except anydoc.ResourceLimitError as error:
-        raise UnreadableError(
-            "too_large", f"The file is too big or too deeply nested ({error.limit}). Split it, or export it as text."
-        ) from None
-
-
-class _Writer:
-    def __init__(self, notes: list[anydoc.Note]) -> None:
+class Writer:
+    def __init__(self, notes: list[anydoc.Note], kind: str) -> None:
         self.builder = Builder()
+        self.asides: set[str] = set()
+        """The comments that have been written beside their rows."""
+        self._kind = kind
         self._notes = {note.id: note for note in notes}
         self._numbers = {note.id: number for number, note in enumerate(notes, 1)}
         self._cited: list[str] = []
@@ -61,9 +30,16 @@ class _Writer:
 
     def sheets(self, blocks: Iterable[anydoc.Block], first_name: str | None) -> None:
         for name, tables in groupby(self._named_tables(blocks, first_name), key=itemgetter(0)):
-            rows = (row for _, table in tables for row in self._rows(table, 0))
+            rows = (row for _, table in tables for row in self._rows(table) if row[:1] != [SLICE_END])
+            cells, notes = tee([without_asides(cell) for cell in row] for row in rows)
+            lines = row_lines([text for text, _ in row] for row in cells)
             self.builder.restart(sheet=name)
-            self.builder.table(row for row in rows if row[:1] != [package.SLICE_END])
+            self.builder.lines(self._with_asides(line, row) for line, row in zip(lines, notes, strict=True))
+
+    def _with_asides(self, line: str, row: list[tuple[str, list[str]]]) -> str:
+        asides = [text for _, texts in row for text in texts]
+        self.asides.update(asides)
+        return " ".join([line, *asides]).strip()
 
     def _named_tables(
         self, blocks: Iterable[anydoc.Block], name: str | None
@@ -83,19 +59,19 @@ class _Writer:
                 self._table(block.table)
             elif block.blocks is not None:
                 self.blocks(block.blocks)
-            elif (text := "\n".join(self._lines([block]))) == package.SLIDE_BREAK:
+            elif (text := "\n".join(self._lines([block]))) == SLIDE_BREAK:
                 self._slide += 1
                 self.builder.restart(slide=self._slide)
             else:
                 self.builder.paragraph(text)
             self._write_cited_notes()
 
-    def closing(self, margins: list[str]) -> None:
-        """Notes that nothing refers to, then headers and footers, which belong under no heading."""
+    def closing(self, lines: Iterable[str]) -> None:
+        """Notes that nothing refers to, then `lines`, such as headers and footers, under no heading."""
         self.builder.restart()
         self._cited += self._notes
         self._write_cited_notes()
-        self.builder.lines(margins)
+        self.builder.lines(lines)
 
     def _write_cited_notes(self) -> None:
         """A note follows the paragraph that cites it, so that they are found together."""
@@ -117,22 +93,22 @@ class _Writer:
 
     def _headed(self, table: anydoc.Table) -> tuple[list[list[str]], int | None]:
         """The rows, and how many are the header. Two columns with no marked header are most often names and values."""
-        rows = self._rows(table, table.header_rows)
+        rows = self._rows(table)
         return rows, table.header_rows or (None if rows and len(rows[0]) > 2 else 0)
 
-    def _rows(self, table: anydoc.Table, header_rows: int) -> list[list[str]]:
-        """A merged cell is repeated down its rows, and across its columns only in the header."""
+    def _rows(self, table: anydoc.Table) -> list[list[str]]:
+        """A merged cell is repeated down its rows."""
         rows: list[list[str]] = []
-        for index, slots in enumerate(table.grid):
+        for slots in table.grid:
             row: list[str] = []
             rows.append(row)
             for column, slot in enumerate(slots):
                 if (cell := slot.cell) is not None:
                     row.append(" ".join(self._lines(cell.blocks)))
-                elif slot.origin_col == column or index < header_rows:
+                elif slot.origin_col == column:
                     row.append(rows[slot.origin_row or 0][slot.origin_col or 0])
                 else:
-                    row.append("")
+                    row.append(MERGED)
         return rows
 
     def _lines(self, blocks: list[anydoc.Block]) -> Iterator[str]:
@@ -154,12 +130,14 @@ class _Writer:
                 yield from (f"  {line}" for line in lines[1:])
 
     def _inline(self, content: list[anydoc.Inline] | None) -> str:
-        return "".join(map(self._piece, content or []))
+        return spelled_out("".join(map(self._piece, content or [])))
 
     def _piece(self, piece: anydoc.Inline) -> str:
         match piece.kind:
             case "link":
-                return self._inline(piece.content)
+                text, target = self._inline(piece.content), piece.target
+                is_outside = target and target.kind != "anchor" and (target.kind == "external" or self._kind != "epub")
+                return text + (address_after(text, target.value) if target and is_outside else "")
             case "line_break":
                 return "\n"
             case "image":
@@ -170,7 +148,12 @@ class _Writer:
                 self._cited.append(piece.note_id)
                 return f" (note {self._numbers[piece.note_id]})"  # "[1]" would read as a citation mark in a prompt.
             case _:
-                return piece.text or ""
+                return marked(piece.text or "", self._look(piece.style)) if piece.style else piece.text or ""
+
+    def _look(self, style: anydoc.Style) -> Look:
+        if self._kind == "doc":  # See `binary`.
+            return Look(style.strike, "super" if style.bold else "sub" if style.italic else None)
+        return _STRUCK if style.strike else _PLAIN
 
 
 def _marker(style: str, number: int) -> str:

@@ -1,0 +1,110 @@
+"""The order in which a page with columns is read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import median
+
+from memory_rag.ingest.readers.pages.spans import Box, Row, Span, by_height
+
+_CANDIDATES = 6
+_MAX_DEPTH = 12
+
+
+def regions(rows: list[Row], rules: Sequence[Box], depth: int = 0) -> Iterator[list[Row]]:
+    """Runs of rows that are each read from top to bottom."""
+    bands = [(start, stop, x) for x in _gutters(rows) for start, stop in _bands(rows, x, rules)]
+    if not bands or depth > _MAX_DEPTH:
+        yield from [rows] if rows else []
+        return
+    start, stop, x = max(bands, key=lambda band: (band[1] - band[0], -band[2]))
+    left, right = _sides(rows[start:stop], x)
+    for part in (rows[:start], by_height(left), by_height(right), rows[stop:]):
+        yield from regions(part, rules, depth + 1)
+
+
+def _gutters(rows: list[Row]) -> list[float]:
+    """Just left of where several lines start that have other text to their left."""
+    margin = min((row[0].left for row in rows), default=0)
+    starts = Counter(
+        round(cell.left / 3) for row in rows for cell in row if _words(cell) > 2 and cell.left > margin + 60
+    )
+    return [3 * start - 2.5 for start, count in starts.most_common(_CANDIDATES) if count > 1]
+
+
+def _bands(rows: list[Row], x: float, rules: Sequence[Box]) -> Iterator[tuple[int, int]]:
+    """The runs of rows that are two columns of prose, one on either side of `x`."""
+    for is_clear, run in groupby(range(len(rows)), lambda at: not any(cell.left < x < cell.right for cell in rows[at])):
+        indexes = list(run)
+        if not is_clear or len(indexes) < 2:
+            continue
+        # A table or a title may stand above or below the columns, with a gap of its own at `x`.
+        cuts = [
+            at
+            for before, at in pairwise(indexes)
+            if rows[at][0].baseline - rows[before][0].baseline > 1.9 * rows[at][0].size
+        ]
+        chunks = list(pairwise([indexes[0], *cuts, indexes[-1] + 1]))
+        while len(chunks) > 1 and _is_table(rows[slice(*chunks[0])], x):
+            del chunks[0]
+        while len(chunks) > 1 and _is_table(rows[slice(*chunks[-1])], x):
+            del chunks[-1]
+        if _are_columns(rows[chunks[0][0] : chunks[-1][1]], x, rules):
+            yield chunks[0][0], chunks[-1][1]
+
+
+def _is_table(rows: list[Row], x: float) -> bool:
+    left, right = _sides(rows, x)
+    return bool(left and right) and max(map(_prose_share, (left, right))) < 0.5 and _turns(left, right) >= len(rows)
+
+
+def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
+    left, right = _sides(rows, x)
+    if min(sum(_words(cell) > 2 for cell in side) for side in (left, right)) < 2:
+        return False
+    top, bottom = rows[0][0].baseline, rows[-1][0].baseline
+    if len({round(rule.top) for rule in rules if rule.left < x - 3 < rule.right and top < rule.top < bottom}) > 1:
+        return False
+    shares, turns = sorted(map(_prose_share, (left, right))), _turns(left, right)
+    widths = sorted(max(cell.right for cell in side) - min(cell.left for cell in side) for side in (left, right))
+    side_by_side = sum(
+        row[0].left < x <= row[-1].left and abs(row[0].baseline - row[-1].baseline) < 0.5 for row in rows
+    )
+    if turns <= 4 and shares[0] > 0.3 and side_by_side < 0.6 * min(len(left), len(right)):
+        return True
+    if turns <= 2:  # One side was drawn and then the other, as columns are.
+        return shares[0] > 0.4 or (shares[1] > 0.6 and len(rows) > 8 and widths[0] > 0.6 * widths[1])
+    # A table is drawn cell by cell. Columns that are drawn line by line have sentences that run on.
+    runs_on = all(sum(not cell.text[0].isupper() for cell in side) > len(side) / 4 for side in (left, right))
+    is_unending = all(sum(cell.text[-1] in ".?!" for cell in side) < len(side) / 2 for side in (left, right))
+    is_even = median(cell.right - cell.left for cell in left) > 0.5 * (x - min(cell.left for cell in left))
+    by_line = turns >= 1.6 * min(len(left), len(right))
+    return (
+        by_line
+        and shares[0] > 0.6
+        and is_even
+        and widths[0] > 0.6 * widths[1]
+        and (runs_on or (is_unending and len(rows) > 8))
+    )
+
+
+def _sides(rows: list[Row], x: float) -> tuple[list[Span], list[Span]]:
+    cells = [cell for row in rows for cell in row]
+    return [cell for cell in cells if cell.left < x], [cell for cell in cells if cell.left >= x]
+
+
+def _turns(left: list[Span], right: list[Span]) -> int:
+    """How often the drawing went from one side to the other."""
+    sides = [side for _, side in sorted([(cell.order, 0) for cell in left] + [(cell.order, 1) for cell in right])]
+    return sum(one != other for one, other in pairwise(sides))
+
+
+def _prose_share(cells: list[Span]) -> float:
+    return sum(len(cell.text) for cell in cells if _words(cell) > 3) / sum(
+        len(cell.text) + 8 * (_words(cell) <= 3) for cell in cells
+    )
+
+
+def _words(cell: Span) -> float:
+    """In scripts without spaces, two characters count as a word."""
+    return len(cell.text) / 2 if cell.text[0] >= "\u3000" else cell.text.count(" ") + 1

@@ -1,0 +1,84 @@
+"""Dropping running headers, running footers and page numbers."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from memory_rag.ingest.readers.pages.spans import Page, Row
+
+_MARGIN = 0.13  # Of the page's height.
+_MARGIN_ROWS = 3
+_NEIGHBOURS = 4
+_NUMBER = re.compile(r"\d{1,9}")
+_ENDS_IN_NUMBER = re.compile(r"(?:^|[ -])\d{1,4}[ -]*$")
+_PAGE_NUMBER = re.compile(
+    r"[-–— ]*(?:(?:page|seite|p\.) ?)?(?:[A-Z]-)?(\d{1,4}|[ivx]{1,5})(?: ?(?:of|von|/) ?\d+)?[-–— ]*", re.I
+)
+
+
+def drop_margins(pages: Sequence[Page]) -> None:
+    """What stands apart at a page's top or bottom goes if nearby pages have it too, or if it is the page's number."""
+    usual = median([row[0].size for page in pages for row in page.rows] or [0])
+    needed = 2 if len(pages) > 3 else 1
+    for side in (1, -1):
+        edges = [_edge(page, side) for page in pages]
+        for index, page in enumerate(pages):
+            nearby = range(max(index - _NEIGHBOURS, 0), min(index + _NEIGHBOURS + 1, len(pages)))
+            for row in edges[index]:
+                alike = [
+                    at for at in nearby if at != index and any(_is_alike(row, other, at - index) for other in edges[at])
+                ]
+                if row[0].size > 1.15 * usual:  # A title, unless it only repeats one.
+                    goes = any(_text(other) == _text(row) for at in alike if at < index for other in edges[at])
+                else:
+                    goes = len(alike) >= needed or _is_number_of(row, page)
+                if goes:
+                    page.rows.remove(row)
+
+
+def _edge(page: Page, side: int) -> list[Row]:
+    """The outermost rows at the top (1) or the bottom (-1), as far as a gap parts them from the rest."""
+    rows, height = page.rows[::side][: _MARGIN_ROWS + 1], page.box.bottom - page.box.top
+    if len(rows) == 1:
+        return rows if _are_numbers(rows) else []
+    border = page.box.top if side > 0 else page.box.bottom
+    apart = 0
+    for count, (row, following) in enumerate(pairwise(rows), 1):
+        # A web page that was printed has its page number where its text ends.
+        is_foot = side < 0 and count == 1 and _ENDS_IN_NUMBER.search(_text(row))
+        if len(row) > 3 or not (is_foot or abs(row[0].baseline - border) < _MARGIN * height):
+            break
+        if len(following) == len(row) > 1 and _are_aligned(row, following):
+            break  # The rows of a table.
+        if abs(following[0].baseline - row[0].baseline) > 1.7 * row[0].size:
+            apart = count
+    return rows[:apart]
+
+
+def _are_aligned(row: Row, other: Row) -> bool:
+    return all(a.left < b.right and b.left < a.right for a, b in zip(row, other, strict=True))
+
+
+def _text(row: Row) -> str:
+    return " ".join(cell.text for cell in row)
+
+
+def _are_numbers(rows: list[Row]) -> bool:
+    return all(_PAGE_NUMBER.fullmatch(_text(row)) for row in rows)
+
+
+def _is_number_of(row: Row, page: Page) -> bool:
+    found = _PAGE_NUMBER.fullmatch(_text(row))
+    return bool(
+        found and (found[1] == str(page.number) or found[1].islower() or (found[0][0].isalpha() and len(found[0]) > 5))
+    )
+
+
+def _is_alike(row: Row, other: Row, pages_on: int) -> bool:
+    """The same words, and numbers that are the same or count the pages."""
+    mine, theirs = _text(row), _text(other)
+    if _NUMBER.sub("", mine) != _NUMBER.sub("", theirs):
+        return False
+    pairs = zip(map(int, _NUMBER.findall(mine)), map(int, _NUMBER.findall(theirs)), strict=False)
+    return all(a == b or (b - a == pages_on and (a < 1000 or _are_numbers([row]))) for a, b in pairs)

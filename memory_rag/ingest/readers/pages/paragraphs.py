@@ -1,0 +1,113 @@
+"""A page's rows as paragraphs and tables, in the order of reading."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+
+from memory_rag.ingest.readers.pages.columns import regions
+from memory_rag.ingest.readers.pages.spans import RIGHT_TO_LEFT, Page, Row, Span, joined
+from memory_rag.ingest.readers.pages.tables import Table, table_of, table_ranges
+
+_PARAGRAPH_GAP = 1.35  # Times the page's usual distance between lines.
+_MARKER = re.compile(
+    r"[•·▪◦●○■□☐☑☒✓➢►*†‡–—-]|\[[x ]\]|\^?\(?(?:\d{1,2}(?:\.\d+)*|[a-zA-Z]|[ivx]{1,4})[.)]|\^\w|\[\d+\]|\d+(?:\.\d+)+"
+)
+_ITEM = re.compile(rf"(?:{_MARKER.pattern}) ")
+
+SOFT_BREAK = "\r"
+"""Between the lines of a paragraph where the text only wrapped."""
+
+
+@dataclass
+class Paragraph:
+    text: str
+    size: float
+    bold: bool
+    lines: int
+
+
+Block = Paragraph | Table
+
+
+def blocks_of(page: Page) -> list[Block]:
+    blocks: list[Block] = []
+    for region in regions(page.rows, page.rules):
+        rows, done, first = list(map(_with_marker_joined, region)), 0, len(blocks)
+        for start, stop in table_ranges(rows):
+            if table := table_of(rows[start:stop], page):
+                blocks += [*_paragraphs(rows[done:start], rows), table]
+                done = stop
+        blocks += _paragraphs(rows[done:], rows)
+        if first:
+            _run_on(blocks, first)
+    return blocks
+
+
+def _run_on(blocks: list[Block], at: int) -> None:
+    """Join a sentence that runs from the end of one column to the start of the next."""
+    before, after = blocks[at - 1 : at + 1]
+    if (
+        isinstance(before, Paragraph)
+        and isinstance(after, Paragraph)
+        and after.text[0].islower()
+        and before.text[-1] not in ".!?:"
+    ):
+        blocks[at - 1 : at + 1] = [
+            Paragraph(before.text + SOFT_BREAK + after.text, before.size, before.bold, before.lines + after.lines)
+        ]
+
+
+def _with_marker_joined(row: Row) -> Row:
+    """A list is no table."""
+    is_item = len(row) == 2 and _MARKER.fullmatch(row[0].text) and any(map(str.isalpha, row[1].text))
+    return [joined(row)] if is_item else row
+
+
+def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
+    if not rows:
+        return
+    lines = list(map(joined, rows))
+    right = max(row[-1].right for row in region)
+    gaps = [
+        (below[0].baseline - above[0].baseline) / below[0].size for above, below in pairwise(region) if len(above) == 1
+    ]
+    usual = median_low([gap for gap in gaps if 0.9 < gap < 2.4] or [1.2])
+    if usual > 1.8 and min(gaps) < 1.5:  # Short paragraphs, and not double spacing.
+        usual = 1.2
+    text, first, count = lines[0].text, lines[0], 1
+    for above, line in pairwise(lines):
+        wraps = _wraps(above, line, right)
+        is_indented = (
+            line.left > above.left + 0.8 * line.size
+            and count > 1
+            and above.text[-1] in ".!?:。"
+            and line.text[0].isupper()
+        )
+        if (
+            line.baseline - above.baseline > _PARAGRAPH_GAP * usual * max(line.size, above.size)
+            or abs(line.size - above.size) > 0.08 * line.size
+            or (
+                line.bold != above.bold
+                and not (wraps and (line.text[0].islower() or not above.bold) and above.text[-1] not in ".:")
+            )
+            or (is_indented and not _ITEM.match(text))
+        ):
+            yield Paragraph(text, first.size, first.bold and above.bold, count)
+            text, first, count = line.text, line, 1
+        else:
+            text, count = text + (SOFT_BREAK if wraps else "\n") + line.text, count + 1
+    yield Paragraph(text, first.size, first.bold and lines[-1].bold, count)
+
+
+def _wraps(above: Span, line: Span, right: float) -> bool:
+    """Whether `line` is below `above` only because it did not fit."""
+    if above.text.endswith(("-", "\xad")) and line.text[0].isalnum():
+        return True
+    if (_ITEM.match(line.text) and not line.text.startswith("(")) or RIGHT_TO_LEFT.match(line.text):
+        return False
+    word = min(len(line.text.partition(" ")[0]), 1 if line.text[0] >= "\u3000" else 20) + 2
+    is_full = above.right + word * (line.right - line.left) / len(line.text) > right
+    is_long = above.right - above.left > 12 * above.size
+    return is_long and (is_full or (line.text[0].islower() and len(above.text) >= 40))

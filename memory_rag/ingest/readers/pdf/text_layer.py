@@ -1,0 +1,255 @@
+"""The words that a PDF's page shows, from its characters."""
+
+import ctypes
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from memory_rag.ingest.readers.marks import Look, marked, spelled_out
+from memory_rag.ingest.readers.pages.spans import Box, Span
+from memory_rag.ingest.readers.pdf.drawings import Colour, Drawings, Frame, fill_colour
+
+_WORD = re.compile(r"\S+")
+_UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf01f\uf100-\uf8ff\ufdd0-\ufdef\ufffd-\uffff]")
+_LATIN_WORD = re.compile(r"\b[A-Za-z][a-z]*[aeiou][a-z]*\b")
+# PDFium writes a hyphen at the end of a line as one of the last two.
+_PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)} | {0x02: "-", 0xFFFE: "-"}
+_ACCENTS = dict(
+    zip(
+        "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
+        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
+_ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]")
+_BOLD = re.compile(rb"bold|black|heavy|demi|-medi(?!um)|cmbx|sfbx", re.I)
+_CODED = {
+    "symbol": re.compile(rb"(?:^|\+)(?:Open|Standard)?Symbol(?!a)"),
+    "wingdings": re.compile(rb"Wingdings(?!.?\d)"),
+}
+_PROBES = 50
+
+
+class _Style(NamedTuple):
+    size: float
+    angle: int
+    bold: bool
+    font: str
+    colour: Colour | None
+    invisible: bool
+
+
+class TextLayer:
+    def __init__(self, text: pdfium.PdfTextPage) -> None:
+        self._text, count = text.raw, text.count_chars()
+        whole = text.get_text_range(errors="replace") if count else ""
+        if len(whole) != count:  # Characters without a meaning were left out, or some take two places.
+            whole = "".join(chr(min(raw.FPDFText_GetUnicode(self._text, at), 0x10FFFF)) for at in range(count))
+        self._chars = whole.translate({0x02: "-", 0xFFFE: "-"})
+        self._styles: dict[int, _Style] = {}
+        self._fonts: dict[int, tuple[bool, str]] = {}
+        self._probes = [at for at in range(0, count, count // _PROBES + 1) if not whole[at].isspace()]
+        styles = [style for at in self._probes if (style := self._style(at))]
+        angles = Counter(style.angle for style in styles if style.angle % 90 == 0)
+        self.angle = angles.most_common(1)[0][0] if angles else 0
+        """That of most of the text."""
+        self.is_from_ocr = 2 * sum(style.invisible for style in styles) > len(styles)
+        """Whether most of the text is invisible, as OCR programs lay it over a scan."""
+
+    def is_garbled(self) -> bool:
+        """Fonts without a map to Unicode give glyph numbers, which show as control codes or as a cipher."""
+        visible = len("".join(self._chars.split()))
+        if len(_UNPRINTABLE.findall(self._chars)) > visible * 0.3:
+            return True
+        unmapped = sum(raw.FPDFText_HasUnicodeMapError(self._text, at) == 1 for at in self._probes)
+        # Old TeX fonts have no map either, but their glyph numbers are ASCII.
+        return unmapped > len(self._probes) / 2 and sum(map(len, _LATIN_WORD.findall(self._chars))) < visible * 0.3
+
+    def words(self, frame: Frame, drawings: Drawings, strikes: Sequence[Box]) -> tuple[list[Span], list[str]]:
+        """The visible words at the page's angle, in the order of drawing, and the text at each other angle."""
+        chars = self._with_accents_joined() if _ACCENT.search(self._chars) else list(self._chars)
+        words: list[Span] = []
+        ranges: list[range] = []
+        turned: dict[int, str] = {}
+        x, y, end = ctypes.c_double(), ctypes.c_double(), 0
+        for start, stop, edges in self._runs(chars):
+            style, before, end = self._style(start), "".join(chars[end:start]), stop
+            spaced = bool(before.strip("\r\n"))  # PDFium also breaks the line at a superscript.
+            text = _spelled("".join(chars[start:stop]), style.font) if style else ""
+            if not style or not text or style.size < 1 or (style.invisible and drawings.picture_share < 0.1):
+                continue
+            raw.FPDFText_GetCharOrigin(self._text, start, x, y)
+            box, baseline = frame.box(*edges), frame.point(x.value, y.value)[1]
+            middle = (box.left + box.right) / 2, (box.top + box.bottom) / 2
+            if style.colour and not style.invisible and drawings.hides(style.colour, *middle, style.size):
+                continue
+            if style.angle == frame.angle:
+                words.append(Span(text, box.left, box.right, baseline, style.size, style.bold, spaced, len(words)))
+                ranges.append(range(start, stop))
+            else:
+                turned[style.angle] = turned.get(style.angle, "") + " " * bool(before) + text
+        lines = [*strikes, *_striking(drawings.rules, words)]
+        if lines:
+            words = [
+                kept
+                for word, at in zip(words, ranges, strict=True)
+                for kept in self._unstruck(word, at, chars, lines, frame)
+            ]
+        return _upright(words), [text.strip() for text in turned.values()]
+
+    def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
+        """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
+        rect, measure, text = raw.FS_RECTF(), raw.FPDFText_GetLooseCharBox, self._text
+        for word in _WORD.finditer("".join(char[:1] or "\0" for char in chars)):
+            start, left, bottom, right, top = -1, 0.0, 0.0, 0.0, 0.0
+            for at in range(*word.span()):
+                if not chars[at]:
+                    continue
+                measure(text, at, rect)
+                if (
+                    start >= 0
+                    and rect.top == top
+                    and rect.bottom == bottom
+                    and left <= rect.left < right + (top - bottom) / 8
+                ):
+                    right = rect.right
+                    continue
+                if start >= 0:
+                    yield start, at, (left, bottom, right, top)
+                start, left, bottom, right, top = at, rect.left, rect.bottom, rect.right, rect.top
+            if start >= 0:
+                yield start, word.end(), (left, bottom, right, top)
+
+    def _style(self, at: int) -> _Style | None:
+        shape = raw.FPDFText_GetTextObject(self._text, at)
+        if not shape:
+            return None
+        key = ctypes.addressof(shape.contents)
+        if key not in self._styles:
+            raw.FPDFText_GetMatrix(self._text, at, matrix := raw.FS_MATRIX())
+            size = raw.FPDFText_GetFontSize(self._text, at)
+            angle = math.degrees(math.atan2(matrix.b, matrix.a)) + 180 * (size < 0)
+            nearest = round(angle / 90) * 90
+            mode = raw.FPDFTextObj_GetTextRenderMode(shape)
+            font = raw.FPDFTextObj_GetFont(shape)
+            if (known := ctypes.addressof(font.contents)) not in self._fonts:
+                raw.FPDFFont_GetBaseFontName(font, name := ctypes.create_string_buffer(200), 200)
+                is_bold = bool(_BOLD.search(name.value))
+                self._fonts[known] = (
+                    is_bold,
+                    next((font for font, names in _CODED.items() if names.search(name.value)), ""),
+                )
+            is_bold, coded = self._fonts[known]
+            self._styles[key] = _Style(
+                abs(size) * math.hypot(matrix.c, matrix.d),
+                (nearest if abs(angle - nearest) < 10 else round(angle)) % 360,
+                is_bold or mode == raw.FPDF_TEXTRENDERMODE_FILL_STROKE,
+                coded,
+                fill_colour(raw.FPDFPageObj_GetFillColor, shape) if mode == raw.FPDF_TEXTRENDERMODE_FILL else None,
+                mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE,
+            )
+        return self._styles[key]
+
+    def _box(self, at: int, frame: Frame) -> Box:
+        raw.FPDFText_GetLooseCharBox(self._text, at, rect := raw.FS_RECTF())
+        return frame.box(rect.left, rect.bottom, rect.right, rect.top)
+
+    def _with_accents_joined(self) -> list[str]:
+        """TeX draws an accent apart from its letter. The letter gets it, and the accent's own place is left empty."""
+        chars, frame = list(self._chars), Frame(self.angle)
+        for found in _ACCENT.finditer(self._chars):
+            at, accent = found.start(), self._box(found.start(), frame)
+            x, y = (accent.left + accent.right) / 2, (accent.top + accent.bottom) / 2
+            nearby = sorted(range(max(at - 30, 0), min(at + 4, len(chars))), key=lambda other: abs(other - at - 0.1))
+            letters = (other for other in nearby if chars[other].isalpha() and chars[other] not in _ACCENTS)
+            if (under := next((other for other in letters if self._box(other, frame).holds(x, y)), None)) is not None:
+                chars[under] = unicodedata.normalize("NFC", chars[under].replace("ı", "i") + _ACCENTS[found[0]])
+                chars[at] = ""
+        return chars
+
+    def _unstruck(self, word: Span, indexes: range, chars: list[str], lines: list[Box], frame: Frame) -> list[Span]:
+        through = [line for line in lines if _crosses(line, word)]
+        if not through:
+            return [word]
+        boxes = ((at, self._box(at, frame)) for at in indexes)
+        kept = [
+            (at, box)
+            for at, box in boxes
+            if not any(line.left < (box.left + box.right) / 2 < line.right for line in through)
+        ]
+        text = _spelled("".join(chars[at] for at, _ in kept), "")
+        # An empty span holds the place, or the gap would be taken for one between columns.
+        return [replace(word, text=text)]
+
+
+def _spelled(text: str, font: str) -> str:
+    if text.isascii() and not font and text.isprintable():
+        return text
+    whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    # A font of symbols has no Latin letters. Its other characters have been given their meaning already.
+    look = Look(font=font if font == "wingdings" or (whole.isascii() and whole.isalpha()) else "")
+    return spelled_out(marked(_UNPRINTABLE.sub("", whole).translate(_PLAIN), look))
+
+
+def _crosses(line: Box, word: Span) -> bool:
+    return 0.15 < (word.baseline - line.top) / word.size < 0.5 and line.left < word.right and word.left < line.right
+
+
+def _striking(rules: list[Box], words: list[Span]) -> Iterator[Box]:
+    """The lines that run through words and end where those do, unlike the lines of a table or a chart."""
+    by_height: dict[int, list[Span]] = {}
+    for word in words if rules else ():
+        by_height.setdefault(round(word.baseline - word.size / 3), []).append(word)
+    for rule in rules:
+        near = (word for step in range(-2, 3) for word in by_height.get(round(rule.top) + step, ()))
+        if crossed := [word for word in near if _crosses(rule, word)]:
+            slack = crossed[0].size
+            if (
+                min(word.left for word in crossed) - slack < rule.left
+                and rule.right < max(word.right for word in crossed) + slack
+            ):
+                yield rule
+
+
+def _upright(words: list[Span]) -> list[Span]:
+    """Without the places of struck words, and with Chinese or Japanese that runs downwards laid on its side."""
+    downwards = sum(
+        word.text >= "\u3000"
+        and len(word.text) == 1
+        and abs(word.left - above.left) < 1
+        and word.baseline > above.baseline
+        for above, word in pairwise(words)
+    )
+    if downwards > 0.6 * len(words) > 5:
+        return [
+            replace(w, left=w.baseline - w.size, right=w.baseline, baseline=-w.left, spaced=False)
+            for w in words
+            if w.text
+        ]
+    kept: list[Span] = []
+    struck: Span | None = None
+    for word in words:
+        if not word.text:
+            struck = struck if struck and abs(struck.baseline - word.baseline) < 1 else word
+            struck.right = word.right
+            continue
+        if struck and abs(struck.baseline - word.baseline) < 1 and 0 <= word.left - struck.right + 1 < word.size:
+            word = replace(word, left=struck.left, spaced=word.spaced or struck.spaced)
+        elif (
+            struck
+            and kept
+            and 0 <= struck.left - kept[-1].right + 1 < word.size
+            and abs(kept[-1].baseline - struck.baseline) < 1
+        ):
+            kept[-1].right = struck.right
+        kept.append(word)
+        struck = None
+    return kept
