@@ -89,8 +89,12 @@ def _has_subheader(row: Row, below: list[list[str]]) -> bool:
     if not grouped or (_filled(row) == 1 and top[0]):  # The second is a title.
         return False
     shares_corner = under[0] in ("", top[0]) or not top[0]
-    if any(top[column] == MERGED for column in grouped):
-        return shares_corner or any(map(is_value, below[1]))
+    if MERGED in top:
+        names_each = all(under[at] and under[at] != under[at - 1] for at in range(2, len(under)) if top[at] == MERGED)
+        is_like_data = under[0] not in ("", top[0]) and any(
+            cell in other[1:] for other in below[1:] for cell in under[1:] if cell
+        )
+        return names_each and not is_like_data and (shares_corner or any(map(is_value, below[1])))
     # Where no merge is recorded, as in CSV, a gap in the header may be just that: numbers must follow the labels.
     has_values = any(is_value(other[column]) for other in below[1:3] for column in grouped if column < len(other))
     return shares_corner and has_values
@@ -202,4 +206,4 @@ def markdown_cells(line: str) -> list[str]:
 
 def _heading_line(row: Row) -> str:
     """A title or header, with each merged cell once."""
-    return " | ".join(dict.fromkeys(cell for cell in row if cell not in ("", MERGED)))
+    return " | ".join(cell for cell in row if cell not in ("", MERGED))

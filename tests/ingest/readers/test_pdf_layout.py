@@ -135,6 +135,20 @@ def test_columns_are_read_in_order(read, across):
     assert read(pdf.output(), "a.pdf").text.split("\n\n")[1:] == [BOILING, DESCALING]
 
 
+def test_three_narrow_justified_columns_above_a_table_are_no_table(read):
+    pdf = new_pdf()
+    pdf.set_right_margin(240)
+    with pdf.text_columns(ncols=3, gutter=15, text_align="J", balance=True) as columns:
+        columns.write(f"{BOILING} {DESCALING} " * 2)
+    pdf.set_xy(pdf.l_margin, 260)
+    with pdf.table() as table:
+        for row in [("Name", "Size", "Price"), ("Aster", "small", "40"), ("Birch", "large", "65")]:
+            table.row(row)
+    prose, rows = read(pdf.output(), "a.pdf").text.split("Name | Size | Price")
+    assert prose.split() == f"{BOILING} {DESCALING} ".split() * 2
+    assert rows.endswith("Name: Birch | Size: large | Price: 65")
+
+
 def test_headings_give_the_place_and_running_headers_and_page_numbers_stay_out(read, place):
     pdf = new_pdf()
     for number, title in enumerate(["Boiling", "Descaling", "Storing"], 1):

@@ -41,6 +41,7 @@ def test_only_the_main_element_is_read_where_there_is_one(read):
             "<tr><td>Menu<td><h1>Care</h1><table><tr><th>Name<th>Price<tr><td>Aster<td>40</table>",
             "Name: Aster | Price: 40",
         ),
+        ("<tr><th><th colspan=2>Open<tr><td>Mon<td>yes<td>no<tr><td>Tue<td>no<td>yes", "Tue | Open: no | Open: yes"),
         ("<tr><td>Dear owner<tr><td>Your lid is on its way.", "Your lid is on its way."),
     ],
 )

@@ -7,7 +7,8 @@ from statistics import median
 
 from memory_rag.ingest.readers.pages.spans import Box, Row, Span, by_height
 
-_CANDIDATES = 6
+_CANDIDATES = 8
+_TALL = 8  # Rows. A cell of a table seldom has as many.
 _MAX_DEPTH = 12
 
 
@@ -27,7 +28,7 @@ def _gutters(rows: list[Row]) -> list[float]:
     """Just left of where several lines start that have other text to their left."""
     margin = min((row[0].left for row in rows), default=0)
     starts = Counter(
-        round(cell.left / 3) for row in rows for cell in row if _words(cell) > 2 and cell.left > margin + 60
+        round(cell.left / 3) for row in rows for cell in row if _words(cell) > 1 and cell.left > margin + 60
     )
     return [3 * start - 2.5 for start, count in starts.most_common(_CANDIDATES) if count > 1]
 
@@ -51,6 +52,22 @@ def _bands(rows: list[Row], x: float, rules: Sequence[Box]) -> Iterator[tuple[in
             del chunks[-1]
         if _are_columns(rows[chunks[0][0] : chunks[-1][1]], x, rules):
             yield chunks[0][0], chunks[-1][1]
+        else:
+            yield from _drawn_as_columns(rows, indexes, x, rules)
+
+
+def _drawn_as_columns(rows: list[Row], indexes: list[int], x: float, rules: Sequence[Box]) -> Iterator[tuple[int, int]]:
+    """The runs of rows down which the drawing went on the left before it jumped back up to the right."""
+    drawn = sorted((cell.order, at, cell.left >= x) for at in indexes for cell in rows[at])
+    for (_, bottom, was_right), (_, top, is_right) in pairwise(drawn):
+        if is_right and not was_right and bottom - top >= _TALL:
+            first, last = rows[top][0], rows[bottom][0]
+            crossing = [rule.top for rule in rules if rule.left < x - 3 < rule.right]
+            is_boxed = any(0 < first.baseline - y < 2 * first.size for y in crossing) and any(
+                0 < y - last.baseline < 1.5 * last.size for y in crossing
+            )
+            if not is_boxed and _are_columns(rows[top : bottom + 1], x, rules):
+                yield top, bottom + 1
 
 
 def _is_table(rows: list[Row], x: float) -> bool:
@@ -60,7 +77,7 @@ def _is_table(rows: list[Row], x: float) -> bool:
 
 def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
     left, right = _sides(rows, x)
-    if min(sum(_words(cell) > 2 for cell in side) for side in (left, right)) < 2:
+    if min(sum(_words(cell) > 1 for cell in side) for side in (left, right)) < 2:
         return False
     top, bottom = rows[0][0].baseline, rows[-1][0].baseline
     if len({round(rule.top) for rule in rules if rule.left < x - 3 < rule.right and top < rule.top < bottom}) > 1:
@@ -70,22 +87,23 @@ def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
     side_by_side = sum(
         row[0].left < x <= row[-1].left and abs(row[0].baseline - row[-1].baseline) < 0.5 for row in rows
     )
-    if turns <= 4 and shares[0] > 0.3 and side_by_side < 0.6 * min(len(left), len(right)):
+    runs_on = all(sum(cell.text[0].islower() for cell in side) > len(side) / 4 for side in (left, right))
+    if turns <= 4 and (
+        (runs_on and len(rows) >= _TALL) or (shares[0] > 0.3 and side_by_side < 0.6 * min(len(left), len(right)))
+    ):
         return True
     if turns <= 2:  # One side was drawn and then the other, as columns are.
-        return shares[0] > 0.4 or (shares[1] > 0.6 and len(rows) > 8 and widths[0] > 0.6 * widths[1])
-    # A table is drawn cell by cell. Columns that are drawn line by line have sentences that run on.
-    runs_on = all(sum(not cell.text[0].isupper() for cell in side) > len(side) / 4 for side in (left, right))
-    is_unending = all(sum(cell.text[-1] in ".?!" for cell in side) < len(side) / 2 for side in (left, right))
-    is_even = median(cell.right - cell.left for cell in left) > 0.5 * (x - min(cell.left for cell in left))
+        return (
+            (runs_on and len(rows) > 2)
+            or shares[0] > 0.4
+            or (shares[1] > 0.6 and len(rows) > _TALL and widths[0] > 0.6 * widths[1])
+        )
+    # A table is drawn cell by cell. Columns that are drawn line by line are alike, and have sentences that run on.
     by_line = turns >= 1.6 * min(len(left), len(right))
-    return (
-        by_line
-        and shares[0] > 0.6
-        and is_even
-        and widths[0] > 0.6 * widths[1]
-        and (runs_on or (is_unending and len(rows) > 8))
-    )
+    is_even = median(cell.right - cell.left for cell in left) > 0.5 * (x - min(cell.left for cell in left))
+    is_unending = all(sum(cell.text[-1] in ".?!。" for cell in side) < len(side) / 2 for side in (left, right))
+    is_prose = shares[0] > 0.6 and (runs_on or (is_unending and len(rows) > _TALL))
+    return by_line and is_even and is_prose and widths[0] > 0.45 * widths[1]
 
 
 def _sides(rows: list[Row], x: float) -> tuple[list[Span], list[Span]]:

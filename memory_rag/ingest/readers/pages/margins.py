@@ -49,9 +49,10 @@ def _edge(page: Page, side: int) -> list[Row]:
         is_foot = side < 0 and count == 1 and _ENDS_IN_NUMBER.search(_text(row))
         if len(row) > 3 or not (is_foot or abs(row[0].baseline - border) < _MARGIN * height):
             break
-        if len(following) == len(row) > 1 and _are_aligned(row, following):
+        gap = abs(following[0].baseline - row[0].baseline) / row[0].size
+        if gap < 2.8 and len(following) == len(row) > 1 and _are_aligned(row, following):
             break  # The rows of a table.
-        if abs(following[0].baseline - row[0].baseline) > 1.7 * row[0].size:
+        if gap > 1.7:
             apart = count
     return rows[:apart]
 

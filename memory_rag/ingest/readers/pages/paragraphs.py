@@ -60,9 +60,9 @@ def _run_on(blocks: list[Block], at: int) -> None:
 
 
 def _with_marker_joined(row: Row) -> Row:
-    """A list is no table."""
+    """A list is no table, and neither are the lines of a form."""
     is_item = len(row) == 2 and _MARKER.fullmatch(row[0].text) and any(map(str.isalpha, row[1].text))
-    return [joined(row)] if is_item else row
+    return [joined(row)] if is_item or (len(row) == 2 and row[0].text.endswith(":")) else row
 
 
 def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
@@ -76,9 +76,10 @@ def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
     usual = median_low([gap for gap in gaps if 0.9 < gap < 2.4] or [1.2])
     if usual > 1.8 and min(gaps) < 1.5:  # Short paragraphs, and not double spacing.
         usual = 1.2
+    is_prose = sum(line.text[0].islower() for line in lines) > len(lines) / 3
     text, first, count = lines[0].text, lines[0], 1
     for above, line in pairwise(lines):
-        wraps = _wraps(above, line, right)
+        wraps = _wraps(above, line, right, is_prose)
         is_indented = (
             line.left > above.left + 0.8 * line.size
             and count > 1
@@ -101,7 +102,7 @@ def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
     yield Paragraph(text, first.size, first.bold and lines[-1].bold, count)
 
 
-def _wraps(above: Span, line: Span, right: float) -> bool:
+def _wraps(above: Span, line: Span, right: float, is_prose: bool) -> bool:
     """Whether `line` is below `above` only because it did not fit."""
     if above.text.endswith(("-", "\xad")) and line.text[0].isalnum():
         return True
@@ -109,5 +110,5 @@ def _wraps(above: Span, line: Span, right: float) -> bool:
         return False
     word = min(len(line.text.partition(" ")[0]), 1 if line.text[0] >= "\u3000" else 20) + 2
     is_full = above.right + word * (line.right - line.left) / len(line.text) > right
-    is_long = above.right - above.left > 12 * above.size
+    is_long = above.right - above.left > (5 if is_prose else 12) * above.size
     return is_long and (is_full or (line.text[0].islower() and len(above.text) >= 40))

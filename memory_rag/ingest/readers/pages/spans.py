@@ -13,6 +13,7 @@ from memory_rag.ingest.readers.marks import Look, marked, spelled_out
 _CELL_GAP = 0.7  # The space of a typewriter font is 0.6.
 _NUMBER_GAP = 0.45
 _SPACE = 0.17
+_WIDEST_SPACE = 5
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _CURRENCIES = ("$", "€", "£", "¥")
@@ -145,25 +146,28 @@ def _lines(words: Sequence[Span]) -> Iterator[list[Span]]:
 
 def _cells(line: list[Span], walls: Sequence[Box]) -> Iterator[list[Span]]:
     gaps = [_gap(*pair) / max(pair[0].size, pair[1].size) for pair in pairwise(line)]
-    spaces = [gap for gap in gaps if gap > _SPACE]
-    limit = after_sentence = _CELL_GAP
-    if 2 * sum(word.spaced and word.text[0].islower() for word in line) >= len(spaces) - 1 > 1:
-        limit = max(limit, min(1.5 * median(spaces), 1.6))  # Justified prose has wide spaces, all alike.
-        after_sentence = max(limit, min(4 * median(spaces), 2.5))
+    space = _stretched_space(line, [gap for gap in gaps if gap > _SPACE])
     height = line[0].baseline - line[0].size / 3
     between = [wall.left for wall in walls if wall.top < height < wall.bottom]
     cell = line[:1]
     for (before, word), gap in zip(pairwise(line), gaps, strict=True):
-        is_column = gap > _NUMBER_GAP and is_figure(before.text) and (word.text in _CURRENCIES or gap > 0.62)
-        if (
-            gap > (after_sentence if before.text[-1] in ".,;:?!" else limit)
-            or is_column
-            or (between and any(before.right <= x <= word.left for x in between))
-        ):
+        if is_figure(before.text):
+            limit = max(_NUMBER_GAP if word.text in _CURRENCIES else _CELL_GAP - 0.08, 1.1 * space)
+        else:  # TeX stretches the space after a sentence further.
+            limit = max(_CELL_GAP, 1.5 * space, min(4 * space, 2.5) if before.text[-1] in ".,;:?!" else 0)
+        if gap > limit or (between and any(before.right <= x <= word.left for x in between)):
             yield cell
             cell = []
         cell.append(word)
     yield cell
+
+
+def _stretched_space(line: list[Span], spaces: list[float]) -> float:
+    """The usual space of a line of prose, which is wide if the line is justified. 0 for what may be a table's row."""
+    small_words = sum(word.spaced and word.text[0].islower() for word in line) + line[0].text[0].islower()
+    if small_words and len(spaces) > 1 and max(spaces) < min(1.08 * min(spaces), _WIDEST_SPACE):
+        return max(spaces)
+    return min(median(spaces), 1.1) if 2 * small_words >= len(spaces) > 2 else 0
 
 
 def _tidied(row: Row) -> Row:

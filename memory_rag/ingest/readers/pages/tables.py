@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
+from statistics import median
 
 from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, is_figure
-from memory_rag.text.tables import MERGED, PERIOD
+from memory_rag.text.tables import MERGED, PERIOD, heads, row_lines
 
 _MAX_LONE_ROWS = 6
 _MAX_HEADER_ROWS = 8
@@ -25,7 +26,9 @@ class Table:
 
     def go_on_from(self, earlier: "Table") -> bool:
         """If this is more of `earlier`, whose header it lacks, take that over."""
-        model = earlier.header or ([] if earlier.has_figures else earlier.rows[0])
+        first, second, *_ = *row_lines(earlier.rows[:20]), ""
+        has_plain_header = not earlier.has_figures and len(earlier.columns) > 2 and heads(first, second)
+        model = earlier.header or (earlier.rows[0] if has_plain_header else [])
         if not model or self.rows[0] == model or self.has_figures != earlier.has_figures:
             return False
         if not self.header and len(self.columns) == len(model):
@@ -91,7 +94,9 @@ def _end(rows: list[Row], start: int) -> int:
             stop, last_wide, has_figures = at + 1, row, has_figures or _has_figure(row)
         elif at == stop and (row[0].left > last_wide[0].right or row[0].text[0].islower()) and gap < 1.6:
             stop = at + 1
-        elif size > (1.15 if has_figures else 1.35) * last_wide[0].size:  # A header is often in small print.
+        elif (
+            size > (1.15 if has_figures or gap > 1.8 else 1.35) * last_wide[0].size
+        ):  # A header is often in small print.
             break
     return stop
 
@@ -121,6 +126,8 @@ def _has_figure(row: Row) -> bool:
 
 def table_of(rows: list[Row], page: Page) -> Table | None:
     """None if the cells do not line up."""
+    if not _line_up([row for row in rows if len(row) > 1]):
+        return None
     head = _header_height(rows)
     columns = _columns(rows[head:], rows[:head])
     if len(columns) < 2:
@@ -131,17 +138,36 @@ def table_of(rows: list[Row], page: Page) -> Table | None:
     return Table(_header(rows[:head], columns, page, walls) if head else [], body, columns, has_figures)
 
 
+def _line_up(rows: list[Row]) -> bool:
+    """The words of narrow justified lines stand apart too, but close, and not below each other."""
+    gaps = [(cell.left - last.right) / cell.size for row in rows for last, cell in pairwise(row)]
+    if median(gaps) > 6:
+        return True
+
+    def is_aligned(cell: Span, row: Row, others: list[Row]) -> bool:
+        edges = ("left", "middle") if cell is row[-1] and not is_figure(cell.text) else ("left", "middle", "right")
+        near = (other for line in others if line is not row for other in line[1:])
+        return any(
+            abs(getattr(cell, edge) - getattr(other, edge)) < 0.3 * cell.size for other in near for edge in edges
+        )
+
+    aligned = [is_aligned(cell, row, rows[max(at - 3, 0) : at + 4]) for at, row in enumerate(rows) for cell in row[1:]]
+    return 2 * sum(aligned) >= len(aligned) or 2 * sum(is_figure(cell.text) for row in rows for cell in row[1:]) >= len(
+        aligned
+    )
+
+
 def _header_height(rows: list[Row]) -> int:
     """The rows above the first figure; in a table of words, those in bold."""
     first = next((at for at, row in enumerate(rows) if _has_figure(row)), len(rows))
     bold = next((at for at, row in enumerate(rows) if not all(cell.bold for cell in row)), 0)
     edge = _second_column(rows)
     margin = min(row[0].left for row in rows)
-    labelled = sum(len(row) > 1 and row[0].left < margin + 40 for row in rows[:first])
-    if first == len(rows) or first > _MAX_HEADER_ROWS or (labelled > 1 and 0 < bold < first and len(rows[bold]) > 1):
+    labelled = [at for at, row in enumerate(rows[:first]) if len(row) > 1 and row[0].left < margin + 40]
+    if first == len(rows) or first > _MAX_HEADER_ROWS:
         first = bold if bold <= _MAX_HEADER_ROWS else 0
-    elif labelled > 2 and bold < first:
-        first = 0
+    elif len(labelled) > 1 and labelled[1] >= bold and _is_data(rows[labelled[1]]):
+        first = bold or labelled[1] * (len(rows[labelled[0]]) > 2)
     while (
         first
         and len(rows[first - 1]) == 1
@@ -150,6 +176,15 @@ def _header_height(rows: list[Row]) -> int:
     ):
         first -= 1
     return first
+
+
+def _is_data(row: Row) -> bool:
+    """Whether a row with a label of its own, but without figures, is more than a header's second line."""
+    return (
+        row[0].text[0].isupper()
+        and not row[0].text.isupper()
+        and not any(PERIOD.search(cell.text[-4:]) for cell in row[1:])
+    )
 
 
 def _columns(body: list[Row], header: list[Row]) -> list[Column]:
@@ -240,12 +275,16 @@ def _logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: lis
     row_gap = sorted(starts)[len(starts) * 2 // 3] if starts else 0
     lines = [_walled(row, columns, walls) for row in rows]
     joined, open_above = lines[:1], [set[int]()]
-    for line, gap, rules in zip(lines[1:], gaps, ruled, strict=True):
+    for line, height, gap, rules in zip(lines[1:], heights[1:], gaps, ruled, strict=True):
         above = joined[-1]
         clashes = any(is_figure(a) and is_figure(b) for a, b in zip(above, line, strict=True))
         is_tight = gap < 0.8 or gap < min(1.4, 0.8 * row_gap)
         is_tight &= gap < 0.8 or any(line[1:]) or not (any(map(is_figure, above)) and line[0][:1].isupper())
-        if rules or clashes or not (is_tight or is_grid or (gap < 1.7 and _continues(above, line))):
+        if (
+            rules
+            or clashes
+            or not (is_tight or (is_grid and _is_within(height, walls)) or (gap < 1.7 and _continues(above, line)))
+        ):
             joined.append(line)
             open_above.append(set(range(len(columns))) - rules if is_grid and rules else set())
         else:
@@ -255,6 +294,10 @@ def _logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: lis
     for at in range(len(columns)) if is_grid else ():
         _fill_merged(joined, at, [at not in columns_open for columns_open in open_above])
     return joined
+
+
+def _is_within(height: float, walls: Sequence[Box]) -> bool:
+    return any(wall.top < height < wall.bottom for wall in walls)
 
 
 def _fill_merged(rows: list[list[str]], column: int, starts_a_cell: list[bool]) -> None:

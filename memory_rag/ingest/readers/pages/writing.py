@@ -19,7 +19,9 @@ Style = tuple[float, bool]
 _WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*")
 _BROKEN_WORD = re.compile(rf"(?<!\w)(\w++)([-\xad]){SOFT_BREAK}(\w*)")
 _TWO_WORDS = re.compile(r"\b([A-Za-z]+) (?=([A-Za-z]+))")
-_UNSPACED_BREAK = re.compile(f"(?<=[\u3000-\u9fff\uff00-\uffef]){SOFT_BREAK}(?=[\u3000-\u9fff\uff00-\uffef])")
+_UNSPACED_BREAK = re.compile(
+    f"(?<=\\w[–—]){SOFT_BREAK}|(?<=[\u3000-\u9fff\uff00-\uffef]){SOFT_BREAK}(?=[\u3000-\u9fff\uff00-\uffef])"
+)
 _NUMBERED = re.compile(r"\d\d?((?:\.\d+)*)\.? ")
 _SENTENCE_START = re.compile(r"(?<=[a-z)]{2}\.) (?=[A-Z])")
 _UNITS = re.compile(r"\(.*\)$|.*\b(?:millions?|thousands|billions|ended)\b", re.I)
@@ -68,6 +70,9 @@ class _Writer:
         self._words = Counter(
             word for one in paragraphs for word in _WORD.findall(_BROKEN_WORD.sub(" ", one.text).lower())
         )
+        breaks = [(start, end) for one in paragraphs for start, _, end in _BROKEN_WORD.findall(one.text)]
+        # Browsers and word processors mostly break a line only at a hyphen that was there.
+        self._splits_words = 20 * sum((start + end).lower() in self._words for start, end in breaks) > len(breaks)
         styles: Counter[Style] = Counter()
         for paragraph in paragraphs:
             styles[round(paragraph.size, 1), paragraph.bold] += len(paragraph.text)
@@ -171,13 +176,14 @@ class _Writer:
         whole, hyphenated = start + end, f"{start}-{end}"
         if hyphen == "\xad":
             return whole
-        if not (end[:1].islower() and start[-1].isalpha()) and whole.lower() not in self._words:
-            return hyphenated
-        if end in ("and", "or", "und", "oder") and whole.lower() not in self._words:
+        if whole.lower() in self._words and hyphenated.lower() not in self._words:
+            return whole
+        if end in ("and", "or", "und", "oder"):
             return f"{start}- {end}"
-        are_words = all(len(half) > 2 and half.lower() in self._words for half in (start, end))
-        is_compound = hyphenated.lower() in self._words or (are_words and whole.lower() not in self._words)
-        return hyphenated if is_compound else whole
+        known = [len(half) > 2 and half.lower() in self._words for half in (start, end)]
+        is_likely = not self._splits_words and any(known) and min(len(start), len(end)) > 3
+        is_compound = hyphenated.lower() in self._words or all(known) or is_likely
+        return whole if end[:1].islower() and start[-1].isalpha() and not is_compound else hyphenated
 
 
 def _cut_at(block: Block, titles: set[str]) -> list[Block]:

@@ -20,8 +20,8 @@ from memory_rag.ingest.readers.pdf.drawings import Colour, Drawings, Frame, fill
 _WORD = re.compile(r"\S+")
 _UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf01f\uf100-\uf8ff\ufdd0-\ufdef\ufffd-\uffff]")
 _LATIN_WORD = re.compile(r"\b[A-Za-z][a-z]*[aeiou][a-z]*\b")
-# PDFium writes a hyphen at the end of a line as one of the last two.
-_PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)} | {0x02: "-", 0xFFFE: "-"}
+_LINE_END_HYPHEN = re.compile("[\x02\ufffe]")  # As PDFium writes it, and also a character that it does not know.
+_PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _ACCENTS = dict(
     zip(
         "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
@@ -53,7 +53,9 @@ class TextLayer:
         whole = text.get_text_range(errors="replace") if count else ""
         if len(whole) != count:  # Characters without a meaning were left out, or some take two places.
             whole = "".join(chr(min(raw.FPDFText_GetUnicode(self._text, at), 0x10FFFF)) for at in range(count))
-        self._chars = whole.translate({0x02: "-", 0xFFFE: "-"})
+        self._chars = _LINE_END_HYPHEN.sub(
+            lambda mark: "-" if raw.FPDFText_IsHyphen(self._text, mark.start()) else mark[0], whole
+        )
         self._styles: dict[int, _Style] = {}
         self._fonts: dict[int, tuple[bool, str]] = {}
         self._probes = [at for at in range(0, count, count // _PROBES + 1) if not whole[at].isspace()]
