@@ -32,6 +32,8 @@ def row_lines(rows: Iterable[Row], header_rows: int | None = None) -> Iterator[s
     cleaned = ([" ".join(cell.split()) for cell in row] for row in rows)
     head = list(islice(cleaned, _LOOKAHEAD))
     first, stop = _find_header(head) if header_rows is None else (0, header_rows)
+    if header_rows == 1 and head and _is_sentences(head[0], head[1:]):  # Programs mark a first row by default.
+        stop = 0
     stop = _below_subheaders(head, first, stop)
     yield from (labelled(row, []) for row in head[:first])
     yield from map(_heading_line, head[first:stop])
@@ -97,7 +99,12 @@ def _has_subheader(row: Row, below: list[list[str]]) -> bool:
         return names_each and not is_like_data and (shares_corner or any(map(is_value, below[1])))
     # Where no merge is recorded, as in CSV, a gap in the header may be just that: numbers must follow the labels.
     has_values = any(is_value(other[column]) for other in below[1:3] for column in grouped if column < len(other))
-    return shares_corner and has_values
+    heads_values = any(is_value(cell) for cell in below[1][1:]) and _PLACEHOLDERS.isdisjoint(map(str.lower, under))
+    return (
+        has_values
+        if shares_corner
+        else heads_values and not (any(map(is_value, under)) or _is_preamble(row, under, _filled(under)))
+    )
 
 
 def _is_labels(row: Row) -> bool:
@@ -121,7 +128,7 @@ def _is_header(row: Row, below: list[list[str]]) -> bool:
     others = [other for other in below if other != row]  # Long exports repeat their header.
     columns = [[other[at] for other in others if at < len(other) and other[at]] for at in range(len(row))]
     filled = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell not in ("", MERGED) and column]
-    if any(cell in column or _is_one_of(cell, column) for cell, column in filled):
+    if _is_sentences(row, others) or any(cell in column or _is_code_like(cell, column) for cell, column in filled):
         return False
     # Labels are short, or, as a survey's questions, much longer than the answers.
     return not filled or not all(
@@ -129,10 +136,17 @@ def _is_header(row: Row, below: list[list[str]]) -> bool:
     )
 
 
-def _is_one_of(cell: str, column: list[str]) -> bool:
-    """Whether `cell` has the form of those below it: a sentence among sentences, or a code among codes."""
-    if cell.endswith(_SENTENCE_ENDS) and (len(cell.split()) > 2 or not cell[-1].isascii()):
-        return 2 * sum(other[-1] == cell[-1] for other in column) > len(column)
+def _is_sentences(row: Row, below: list[list[str]]) -> bool:
+    """Whether `row` has a sentence that ends as most of those below it do."""
+    return any(
+        2 * sum(other[at].endswith(cell[-1]) for other in below if at < len(other)) > len(below)
+        for at, cell in enumerate(row)
+        if cell.endswith(_SENTENCE_ENDS) and (len(cell.split()) > 2 or not cell[-1].isascii())
+    )
+
+
+def _is_code_like(cell: str, column: list[str]) -> bool:
+    """Whether `cell` differs from all below it only in its digits, as K-100 does from K-25."""
     return any(map(str.isdigit, cell)) and all(_form(other) == _form(cell) for other in column)
 
 
@@ -169,8 +183,10 @@ def _labels(header_rows: Sequence[Row]) -> list[str]:
 def _spread(row: list[str], below: Row) -> list[str]:
     """A header row with the name of each group of columns above all of them."""
     names_groups = MERGED not in row and _filled(below) > 1 and _filled(row[1:]) * 2 <= len(row) - 1
+    starts = [column for column, cell in enumerate(row) if column and cell]
+    end = starts[-1] + max((b - a for a, b in pairwise(starts)), default=len(row)) if starts else 0
     for column in range(len(row)):
-        if row[column] == MERGED or (names_groups and column > 1 and not row[column]):
+        if row[column] == MERGED or (names_groups and 1 < column < end and not row[column]):
             row[column] = row[column - 1] if column else ""
     return row
 

@@ -142,3 +142,9 @@ def test_a_fault_in_a_sheet_is_named_with_its_line(shop, write, by_keyword, cont
     write("docs/b/notes.md", "Two.")
     with pytest.raises(InputError, match=message):
         by_keyword(load(shop, questions=write("q.csv", content)))
+
+
+def test_a_file_that_is_not_read_whole_brings_a_warning(shop, write, by_keyword, caplog):
+    (shop / "notes.md").write_text("---\ntitle: [\n---\nApples.")
+    by_keyword(load(shop, questions=write("q.csv", "question,source\nrefund,returns.md\n")))
+    assert "notes.md was not read whole" in caplog.text

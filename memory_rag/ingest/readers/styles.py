@@ -15,6 +15,7 @@ _DECLARATION = re.compile(
 _TELLING = re.compile(r"display|visibility|line-through|vertical-align\s*:\s*su|symbol\b|wingdings", re.I)
 _MAX_SELECTORS = 500
 _SCRIPTS: dict[str | None, Script] = {"sup": "super", "super": "super", "sub": "sub"}
+_ENTERED = ("text", "number", "date", "time", "email", "tel", "url")
 _ZERO = re.compile(r"0+(?:\.0*)?[a-z%]*")
 _CONTROLS = ("aria-controls", "data-target", "data-bs-target", "popovertarget", "href", "onclick")
 _FOLDING = re.compile(r"accordion|collaps|faq|answer|toggle|spoiler|expand|tab-?(?:pane|content)|read-?more", re.I)
@@ -48,6 +49,20 @@ def apply_styles(tree: LexborHTMLParser) -> None:
         address = link.attributes.get("href") or ""
         if is_absolute(address) and (shown := address_after(link.text(), address)):
             link.insert_child(shown)
+    for field in tree.css("input, select"):
+        if "hidden" not in field.attributes and (value := _value(field)):
+            field.insert_after(f" {value} ")
+
+
+def _value(field: LexborNode) -> str | None:
+    """What has been entered in a form."""
+    if field.tag == "select":
+        return ", ".join(option.text(strip=True) for option in field.css("option[selected]"))
+    kind = (field.attributes.get("type") or "text").lower()
+    if kind in ("checkbox", "radio"):
+        # Pages also use unnamed boxes as switches for their menus.
+        return "[x]" if "checked" in field.attributes else "[ ]" if "name" in field.attributes else None
+    return field.attributes.get("value") if kind in _ENTERED else None
 
 
 def _from_style_sheets(tree: LexborHTMLParser) -> dict[int, tuple[LexborNode, str]]:

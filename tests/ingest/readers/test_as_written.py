@@ -285,6 +285,29 @@ def test_raised_text_and_links_are_spelled_out_only_where_that_says_more(read, h
     assert read(html, "a.html").text == text
 
 
+def test_a_form_on_a_page_keeps_what_was_entered(read):
+    form = """Plate: <input value=KX-4471><input type=hidden value=token><br>Electric: <input type=checkbox checked>
+        <br>Zone: <select><option>A<option selected>B</select>"""
+    assert read(form, "a.html").text == "Plate: KX-4471\nElectric: [x]\nZone: B"
+
+
+def test_a_word_form_keeps_what_was_entered_and_questions_are_no_header(read):
+    source = docx.Document()
+    paragraph = source.add_paragraph("Plate: ")
+    box = '<w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData></w:fldChar>'
+    for xml in [
+        "<w:sdt {}><w:sdtContent><w:r><w:t>KX-4471</w:t></w:r></w:sdtContent></w:sdt>",
+        "<w:r {}>" + box + "</w:r>",
+        "<w:r {}><w:instrText>FORMCHECKBOX</w:instrText></w:r>",
+        '<w:r {}><w:fldChar w:fldCharType="end"/></w:r>',
+    ]:
+        paragraph._p.append(parse_xml(xml.format(WORD)))
+    answers = [("How do I reset it?", "Hold the rear button."), ("Can I pause it?", "Yes, for a month.")]
+    for row, texts in zip(source.add_table(2, 2).rows, answers, strict=True):
+        row.cells[0].text, row.cells[1].text = texts
+    assert read(source, "a.docx").text == "Plate: KX-4471 [x]\n\n" + "\n".join(map(" | ".join, answers))
+
+
 def test_a_book_says_what_it_shows(read, zipped):
     chapter = "<html><body><p>Due in <del>30</del>60 days: 10<sup>5</sup></p></body></html>"
     assert read(zipped(BOOK | {"a.xhtml": chapter}), "a.epub").text == "Due in 60 days: 10^5"

@@ -1,10 +1,15 @@
 """PDFs as people have them: tables, columns, headings, margins and forms."""
 
+import itertools
+import random
+import re
 import textwrap
 
 import pytest
 from fpdf import FPDF
 
+from memory_rag.ingest.readers.pages.spans import Box, Page, Span, rows_of
+from memory_rag.ingest.readers.pages.writing import document_of
 from memory_rag.text.chunking import chunk
 from tests.ingest.readers.test_as_written import HALVES, NORTH, PORTAL, RUNS, SAID
 
@@ -168,6 +173,17 @@ def test_headings_give_the_place_and_running_headers_and_page_numbers_stay_out(r
     assert "Page" not in document.text
 
 
+def test_lines_that_only_resemble_each_other_are_no_running_header(read):
+    pdf = new_pdf()
+    lines = [[f"Room {n} has a view", f"Its code is {4470 + n}", f"Meet in room {n}"] for n in (1, 2, 3)]
+    for number, page in enumerate(lines):
+        if number:
+            pdf.add_page()
+        for y, line in zip((40, 100, 130), page, strict=True):
+            pdf.text(50, y, line)
+    assert read(pdf.output(), "a.pdf").text.split() == " ".join(map(" ".join, lines)).split()
+
+
 def test_a_word_is_mended_across_pages_and_a_compound_keeps_its_hyphen(read):
     pdf = new_pdf()
     for at, line in enumerate(
@@ -221,9 +237,42 @@ def test_form_fields_stand_beside_their_labels(read, catalog):
     assert list(lines) == ["Number plate: KX-4471", "Electric: [x]", "[ ] Disabled badge", "Street: Mill Lane"]
 
 
+def test_japanese_that_runs_downwards_is_read_from_the_right(read):
+    lines = ["むかしむかしあるやまのふもとに、", "おじいさんがすんでいた。"]
+    content = "".join(
+        f"BT /F 10 Tf {500 - 15 * at} 700 Td <{line.encode('utf-16-be').hex()}> Tj ET " for at, line in enumerate(lines)
+    )
+    system = "/CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)/Supplement 2>>"
+    font = f"/Type0/Encoding/UniJIS-UCS2-V/DescendantFonts[<</Subtype/CIDFontType0/BaseFont/HeiseiMin-W3{system}>>]"
+    pdf = by_hand(content).replace("/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding", font)
+    assert "".join(read(pdf, "a.pdf").text.split()) == "".join(lines)
+
+
 def test_a_table_on_its_side_is_read_as_if_upright(read):
     pdf = new_pdf()
     with pdf.rotation(90, 300, 400):
         for at, row in enumerate([("Name", "Size", "Price"), ("Aster", "", "40"), ("Birch", "large", "65")]):
             put(pdf, 400 + 15 * at, row, [200, 300, 400])
     assert "Name: Aster | Price: 40" in read(pdf.output(), "a.pdf").text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_arrangement_of_words_fails_or_loses_one(seed):
+    pick = random.Random(seed)
+    fillers = ["2023", "1,200", "(35)", "$", "-", "%", "1.", "•", "Total:", "and", "re-", "......", "Table 1", "表"]
+    for _ in range(300):
+        words, xs, step = [], sorted(pick.sample(range(20, 560, 15), pick.randint(1, 6))), pick.choice([6, 12, 20])
+        for row, x in itertools.product(range(pick.randint(1, 14)), xs):
+            text = pick.choice([pick.choice(fillers), f"w{row}x{x}y", f"Some w{row}x{x}y words that run on", ""])
+            left, size = x + pick.choice([0, 0, 0, 9]), pick.choice([10, 10, 10, 6, 14])
+            if text:
+                words.append(Span(text, left, left + 4 * len(text), 200 + step * row, size, pick.random() < 0.2))
+        if pick.random() < 0.3:
+            words.sort(key=lambda word: word.left)
+        for order, word in enumerate(words):
+            word.order = order
+        wanted = re.findall(r"w\d+x\d+y", " ".join(word.text for word in words))
+        walls = [Box(x - 2, 190, x - 2, pick.randint(200, 500)) for x in xs if pick.random() < 0.4]
+        rules = [Box(pick.choice(xs), y, 600, y) for y in range(203, 500, step) if pick.random() < 0.3]
+        text = document_of([Page(1, Box(0, 0, 600, 800), rows_of(words, walls), rules, walls)], {}, []).text
+        assert [word for word in wanted if word not in text] == []

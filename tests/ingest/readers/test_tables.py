@@ -48,6 +48,7 @@ def test_each_row_carries_its_header(read, delimiter):
             "Region: North | 2023 H1: 1 | 2023 H2: 2 | 2024 H1: 3 | 2024 H2: 4",
         ),
         ("Sales,,\n\n,Price,\nName,net,gross\nAster,1,2", "Name: Aster | Price net: 1 | Price gross: 2"),
+        ("Item,Values,\nName,Price,Note\nAster,40,new", "Item Name: Aster | Values Price: 40 | Values Note: new"),
         ("Name\nElm\nFir\nOak\nBirch, large", "Birch, large"),
     ],
 )

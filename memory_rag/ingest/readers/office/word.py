@@ -81,19 +81,29 @@ def _rewrite_runs(root: Element, styles: _Styles) -> None:
     for run in list(root.iter(sibling(root, "r"))):
         look = styles.look(run)
         for child in list(run):
-            tag = local(child)
-            if tag == "sym":
-                text = marked(
-                    chr(0xF000 | int(attribute(child, "char") or "20", 16) & 0xFF),
-                    replace(look, font=attribute(child, "font")),
-                )
-            elif tag == "noBreakHyphen" or (tag == "t" and look != Look()):
-                text = marked(child.text or "" if tag == "t" else "-", look)
-            else:
-                if look.hidden and tag in ("drawing", "pict", "AlternateContent", "footnoteReference"):
+            if (text := _shown(child, look)) is not None:
+                child.addprevious(_text(run, text))
+                if local(child) != "fldChar":  # That one starts a field, which must still end.
                     run.remove(child)
-                continue
-            run.replace(child, _text(run, text))
+
+
+def _shown(content: Element, look: Look) -> str | None:
+    """The text for one thing in a run, or None if anydoc reads it rightly as it is."""
+    match local(content):
+        case "t":
+            return None if look == Look() else marked(content.text or "", look)
+        case "noBreakHyphen":
+            return marked("-", look)
+        case "sym":
+            char = chr(0xF000 | int(attribute(content, "char") or "20", 16) & 0xFF)
+            return marked(char, replace(look, font=attribute(content, "font")))
+        case "drawing" | "pict" | "AlternateContent" | "footnoteReference" if look.hidden:
+            return ""
+        case "fldChar" if (box := content.find("{*}ffData/{*}checkBox")) is not None:
+            state = next((found for name in ("checked", "default") for found in box.iterfind(f"{{*}}{name}")), None)
+            return marked(" [x] " if is_on(state) else " [ ] ", look)
+        case _:
+            return None
 
 
 def _text(near: Element, text: str) -> Element:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median
+from statistics import median, median_low
 
 from memory_rag.ingest.readers.pages.spans import Page, Row
 
@@ -11,7 +11,7 @@ _MARGIN = 0.13  # Of the page's height.
 _MARGIN_ROWS = 3
 _NEIGHBOURS = 4
 _NUMBER = re.compile(r"\d{1,9}")
-_ENDS_IN_NUMBER = re.compile(r"(?:^|[ -])\d{1,4}[ -]*$")
+_COUNTER = re.compile(r"(?:^|(?<=[|·•–—-] )|(?<=page )|(?<=seite ))\d+|\d+(?=\W*$| [|·•–—-]| ?(?:of|von|/))", re.I)
 _PAGE_NUMBER = re.compile(
     r"[-–— ]*(?:(?:page|seite|p\.) ?)?(?:[A-Z]-)?(\d{1,4}|[ivx]{1,5})(?: ?(?:of|von|/) ?\d+)?[-–— ]*", re.I
 )
@@ -43,16 +43,17 @@ def _edge(page: Page, side: int) -> list[Row]:
     if len(rows) == 1:
         return rows if _are_numbers(rows) else []
     border = page.box.top if side > 0 else page.box.bottom
+    usual_gap = median_low([below[0].baseline - above[0].baseline for above, below in pairwise(page.rows)] or [0])
     apart = 0
     for count, (row, following) in enumerate(pairwise(rows), 1):
         # A web page that was printed has its page number where its text ends.
-        is_foot = side < 0 and count == 1 and _ENDS_IN_NUMBER.search(_text(row))
+        is_foot = side < 0 and count == 1 and _PAGE_NUMBER.fullmatch(row[-1].text)
         if len(row) > 3 or not (is_foot or abs(row[0].baseline - border) < _MARGIN * height):
             break
         gap = abs(following[0].baseline - row[0].baseline) / row[0].size
         if gap < 2.8 and len(following) == len(row) > 1 and _are_aligned(row, following):
             break  # The rows of a table.
-        if gap > 1.7:
+        if gap > 1.7 and (gap * row[0].size > 1.25 * usual_gap or len(page.rows) == 2 or _are_numbers([row])):
             apart = count
     return rows[:apart]
 
@@ -77,9 +78,10 @@ def _is_number_of(row: Row, page: Page) -> bool:
 
 
 def _is_alike(row: Row, other: Row, pages_on: int) -> bool:
-    """The same words, and numbers that are the same or count the pages."""
-    mine, theirs = _text(row), _text(other)
-    if _NUMBER.sub("", mine) != _NUMBER.sub("", theirs):
+    """The same text, but for a number that counts the pages and stands where a page's number does."""
+    mine, theirs = ([_COUNTER.sub("", cell.text) for cell in cells] for cells in (row, other))
+    if sorted(filter(None, mine)) != sorted(filter(None, theirs)):  # Facing pages swap their sides.
         return False
-    pairs = zip(map(int, _NUMBER.findall(mine)), map(int, _NUMBER.findall(theirs)), strict=False)
+    numbers = ([int(number) for cell in cells for number in _NUMBER.findall(cell.text)] for cells in (row, other))
+    pairs = zip(*map(sorted, numbers), strict=False)
     return all(a == b or (b - a == pages_on and (a < 1000 or _are_numbers([row]))) for a, b in pairs)

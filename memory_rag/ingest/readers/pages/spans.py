@@ -19,7 +19,7 @@ RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _CURRENCIES = ("$", "€", "£", "¥")
 _CLOSERS = ("%", ")", ")%", "%)")
 _FIGURE = re.compile(r"[$€£¥]? ?(?:[-–—−]+|[(+−–-]{0,2}[$€£¥]? ?\(?[.,]?\d[\d., ]*+\)?) ?[%x]?\)?(?: ?[(^*].{0,8})?")
-_LEADER = re.compile(r" ?(?:\. ?){5,}$")
+_LEADER = re.compile(r" ?(?:\. ?){5,}")
 
 
 @dataclass(slots=True)
@@ -104,8 +104,8 @@ def joined(spans: Sequence[Span]) -> Span:
         spans = sorted(spans, key=lambda span: span.order)
     pieces = [_scripted(spans[0], main)]
     for before, span in pairwise(spans):
-        is_apart = span.spaced or not -2 < _gap(before, span) / main.size <= _SPACE
-        pieces += [" " if is_apart else "", _scripted(span, main)]
+        text, touches = _scripted(span, main), -2 < _gap(before, span) / main.size <= _SPACE
+        pieces += ["" if touches and (not span.spaced or text != span.text) else " ", text]
     return Span(
         spelled_out("".join(pieces)),
         min(span.left for span in spans),
@@ -174,7 +174,7 @@ def _tidied(row: Row) -> Row:
     """Joins what was drawn apart but belongs together, such as an amount and its currency sign."""
     tidy: Row = []
     for cell in row:
-        cell.text = _LEADER.sub("", cell.text)
+        cell.text = _LEADER.sub(" ", cell.text).strip()
         last = tidy[-1] if tidy else None
         if not cell.text:
             continue

@@ -203,6 +203,7 @@ def _without_shared(header: list[str]) -> tuple[list[str], str]:
     words = [label.split() for label in header[1:]]
     shared = takewhile(lambda nth: len(set(nth)) == 1, zip(*(label[:-1] for label in words), strict=False))
     count = len(list(shared)) if len(words) > 1 else 0
+    count -= bool(count and words[0][count].rstrip(",").isdecimal() and len(words[0][count]) < 4)  # A day's month.
     count = count if count > 2 else 0
     labels = [" ".join(label[count:]) for label in words]
     return ["" if corner else header[0], *labels], " ".join([corner, *words[0][:count]]).strip()

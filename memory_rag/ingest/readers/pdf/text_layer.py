@@ -16,6 +16,7 @@ import pypdfium2.raw as raw
 from memory_rag.ingest.readers.marks import Look, marked, spelled_out
 from memory_rag.ingest.readers.pages.spans import Box, Span
 from memory_rag.ingest.readers.pdf.drawings import Colour, Drawings, Frame, fill_colour
+from memory_rag.ingest.readers.pdf.strikes import closed_up, crosses, striking
 
 _WORD = re.compile(r"\S+")
 _UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf01f\uf100-\uf8ff\ufdd0-\ufdef\ufffd-\uffff]")
@@ -98,14 +99,14 @@ class TextLayer:
                 ranges.append(range(start, stop))
             else:
                 turned[style.angle] = turned.get(style.angle, "") + " " * bool(before) + text
-        lines = [*strikes, *_striking(drawings.rules, words)]
-        if lines:
-            words = [
-                kept
-                for word, at in zip(words, ranges, strict=True)
-                for kept in self._unstruck(word, at, chars, lines, frame)
-            ]
-        return _upright(words), [text.strip() for text in turned.values()]
+        if lines := [*strikes, *striking(drawings.rules, words)]:
+            for word, indexes in zip(words, ranges, strict=True):
+                if through := [line for line in lines if crosses(line, word)]:
+                    word.text = _spelled(
+                        "".join(chars[at] for at in indexes if not self._is_under(at, through, frame)), ""
+                    )
+            words = closed_up(words)
+        return _laid_down(words), [text.strip() for text in turned.values()]
 
     def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
         """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
@@ -177,19 +178,9 @@ class TextLayer:
                 chars[at] = ""
         return chars
 
-    def _unstruck(self, word: Span, indexes: range, chars: list[str], lines: list[Box], frame: Frame) -> list[Span]:
-        through = [line for line in lines if _crosses(line, word)]
-        if not through:
-            return [word]
-        boxes = ((at, self._box(at, frame)) for at in indexes)
-        kept = [
-            (at, box)
-            for at, box in boxes
-            if not any(line.left < (box.left + box.right) / 2 < line.right for line in through)
-        ]
-        text = _spelled("".join(chars[at] for at, _ in kept), "")
-        # An empty span holds the place, or the gap would be taken for one between columns.
-        return [replace(word, text=text)]
+    def _is_under(self, at: int, lines: list[Box], frame: Frame) -> bool:
+        box = self._box(at, frame)
+        return any(line.left < (box.left + box.right) / 2 < line.right for line in lines)
 
 
 def _spelled(text: str, font: str) -> str:
@@ -201,57 +192,18 @@ def _spelled(text: str, font: str) -> str:
     return spelled_out(marked(_UNPRINTABLE.sub("", whole).translate(_PLAIN), look))
 
 
-def _crosses(line: Box, word: Span) -> bool:
-    return 0.15 < (word.baseline - line.top) / word.size < 0.5 and line.left < word.right and word.left < line.right
-
-
-def _striking(rules: list[Box], words: list[Span]) -> Iterator[Box]:
-    """The lines that run through words and end where those do, unlike the lines of a table or a chart."""
-    by_height: dict[int, list[Span]] = {}
-    for word in words if rules else ():
-        by_height.setdefault(round(word.baseline - word.size / 3), []).append(word)
-    for rule in rules:
-        near = (word for step in range(-2, 3) for word in by_height.get(round(rule.top) + step, ()))
-        if crossed := [word for word in near if _crosses(rule, word)]:
-            slack = crossed[0].size
-            if (
-                min(word.left for word in crossed) - slack < rule.left
-                and rule.right < max(word.right for word in crossed) + slack
-            ):
-                yield rule
-
-
-def _upright(words: list[Span]) -> list[Span]:
-    """Without the places of struck words, and with Chinese or Japanese that runs downwards laid on its side."""
+def _laid_down(words: list[Span]) -> list[Span]:
+    """Chinese or Japanese that runs downwards, with its columns as lines."""
     downwards = sum(
-        word.text >= "\u3000"
-        and len(word.text) == 1
-        and abs(word.left - above.left) < 1
-        and word.baseline > above.baseline
+        word.text >= "\u3000" and abs(word.left - above.left) < 1 and word.baseline > above.baseline
         for above, word in pairwise(words)
+        if len(word.text) == 1
     )
-    if downwards > 0.6 * len(words) > 5:
-        return [
-            replace(w, left=w.baseline - w.size, right=w.baseline, baseline=-w.left, spaced=False)
-            for w in words
-            if w.text
-        ]
-    kept: list[Span] = []
-    struck: Span | None = None
+    if not downwards > 0.6 * len(words) > 5:
+        return words
+    laid: list[Span] = []
     for word in words:
-        if not word.text:
-            struck = struck if struck and abs(struck.baseline - word.baseline) < 1 else word
-            struck.right = word.right
-            continue
-        if struck and abs(struck.baseline - word.baseline) < 1 and 0 <= word.left - struck.right + 1 < word.size:
-            word = replace(word, left=struck.left, spaced=word.spaced or struck.spaced)
-        elif (
-            struck
-            and kept
-            and 0 <= struck.left - kept[-1].right + 1 < word.size
-            and abs(kept[-1].baseline - struck.baseline) < 1
-        ):
-            kept[-1].right = struck.right
-        kept.append(word)
-        struck = None
-    return kept
+        goes_on = bool(laid) and 0 < word.baseline - laid[-1].right < 3 * word.size  # A full stop stands off centre.
+        height = laid[-1].baseline if goes_on else -word.right
+        laid.append(replace(word, left=word.baseline - word.size, right=word.baseline, baseline=height, spaced=False))
+    return laid
