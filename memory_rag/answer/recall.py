@@ -104,7 +104,7 @@ class Recall:
         if not isinstance(self._memory, Memory):
             found = self._memory.search(query, k=_CANDIDATES, user=self._user)
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
-        store, embedding, _, scorer = backend_of(self._memory)
+        store, embedding, _, scorer, _ = backend_of(self._memory)
         request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
         share = min(wanted, self.max_tokens) * room // self.max_tokens * profile

@@ -111,6 +111,7 @@ class _Options(_Strict):
     exclude: list[str] = []
     metadata: dict[str, Any] = {}
     encoding: str | None = None
+    ocr: bool = False
 
 
 class _Root(_Strict):
@@ -123,6 +124,7 @@ class _Root(_Strict):
     metadata: dict[str, Any]
     encoding: str | None
     subfolders: dict[str, _Options] = {}
+    ocr: bool = False
 
 
 class _RootLine(_Strict):

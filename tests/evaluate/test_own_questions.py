@@ -152,3 +152,9 @@ def test_a_saved_question_holds_nothing_that_a_spreadsheet_would_run(tmp_path, f
     assert [cell for cell in cells if cell.strip('" ').startswith(tuple("=+-@＝"))] == []
     (saved,) = load(folder, questions=tmp_path / "saved.csv").questions
     assert (saved.text, saved.expectation.phrases) == (question.strip(), ("=2+2",))
+
+
+def test_a_file_that_is_not_read_whole_brings_a_warning(shop, write, by_keyword, caplog):
+    (shop / "notes.md").write_text("---\ntitle: [\n---\nApples.")
+    by_keyword(load(shop, questions=write("q.csv", "question,source\nrefund,returns.md\n")))
+    assert "notes.md was not read whole" in caplog.text
