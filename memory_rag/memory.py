@@ -155,6 +155,7 @@ class Memory:
         user: str | None = None,
         groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
+        sources: Iterable[str] | None = None,
         where: Where | None = None,
         since: When | None = None,
         until: When | None = None,
@@ -163,7 +164,7 @@ class Memory:
         now: When | None = None,
     ) -> Hits:
         """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
-        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now)
+        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, sources=sources)
         with retrieve(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
             hits = Hits(ranking.hits(ranking.order[:k]))
             hits.degraded = ranking.degraded
@@ -180,6 +181,7 @@ class Memory:
         user: str | None = None,
         groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
+        sources: Iterable[str] | None = None,
         where: Where | None = None,
         since: When | None = None,
         until: When | None = None,
@@ -192,7 +194,9 @@ class Memory:
         Neighbours are merged up to `memory_chunk_size` characters. `exclude` takes the ids of messages to leave out.
         Up to `profile_tokens` of the budget go to the user's profile, chosen with the query in view.
         """
-        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, exclude)
+        request = Query.checked(
+            query, user, groups, kinds, where, since, until, mode, rerank, now, exclude, sources=sources
+        )
         budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
         room = checked_count(profile_tokens, "profile_tokens", 0)
         found = context_for(
@@ -211,6 +215,7 @@ class Memory:
         user: str | None = None,
         groups: Iterable[str] | None = None,
         kinds: Iterable[Kind] | None = None,
+        sources: Iterable[str] | None = None,
         where: Where | None = None,
         since: When | None = None,
         until: When | None = None,
@@ -219,7 +224,7 @@ class Memory:
         now: When | None = None,
     ) -> Explanation:
         """Name the stage that keeps `expected`, a phrase or a source's name, from the first `k` hits or the context."""
-        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now)
+        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, sources=sources)
         limits = (
             checked_count(k, "k"),
             checked_count(max_tokens, "max_tokens", 0),

@@ -15,10 +15,9 @@ from memory_rag.agent.reply import FactChange, Reply, StopReason, Tally, TokenRe
 from memory_rag.agent.request import Composer, History, Request
 from memory_rag.agent.settings import DONE, Settings
 from memory_rag.agent.summarising import summarise
-from memory_rag.answer.follow_up import REMEMBERED_QUESTIONS
 from memory_rag.answer.recall import Recalled
 from memory_rag.answer.section import FRAME, NOTHING_FOUND
-from memory_rag.answer.turn import Turn
+from memory_rag.answer.turn import REMEMBERED_QUESTIONS, Turn
 from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.window import tool_cap
 from memory_rag.chat.wire import words_of
@@ -84,7 +83,7 @@ class _Run:
         self._turn = Turn(
             settings.conversation,
             "\n".join(inputs[:1] + inputs[1:][-1:]),
-            [words_of(message) for message in self._history.inputs(REMEMBERED_QUESTIONS)] if settings.recall else [],
+            self._history.last(REMEMBERED_QUESTIONS) if settings.recall else [],
             settings.recall,
             names=(settings.user, settings.user_name),
             warnings=tally.warnings,

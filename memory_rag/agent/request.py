@@ -53,10 +53,9 @@ class History:
         """As it is stored."""
         return next((stored for stored, _ in self._turns()), [])
 
-    def inputs(self, turns: int) -> list[Message]:
-        """What others said to this agent in the last `turns` earlier turns, oldest first."""
-        recent = [stored for stored, _ in islice(self._turns(), turns)]
-        return [message for turn in reversed(recent) for message in turn if self.is_input(message)]
+    def last(self, turns: int) -> list[Message]:
+        """The last `turns` earlier turns as the model sees them, oldest first."""
+        return [message for turn in reversed([*islice(self.earlier(), turns)]) for message in turn]
 
     def is_input(self, message: Message) -> bool:
         return message.role == "user" or (self._from_another(message) and not message.tool_calls)

@@ -14,9 +14,10 @@ from memory_rag.people.profile import context_for
 from memory_rag.records import Hit, Kind, Mode
 from memory_rag.retrieval.query import Query
 from memory_rag.store import scopes
+from memory_rag.text.questions import leans
 from memory_rag.text.render import numbered
 
-_FILTERS = ("kinds", "where", "since", "until", "mode", "rerank", "now")
+_FILTERS = ("kinds", "sources", "where", "since", "until", "mode", "rerank", "now")
 _CANDIDATES = 20
 _LONGEST_QUERY = 4000
 
@@ -41,6 +42,7 @@ class Retrieval:
     profile_tokens: int | None = None
     """How much of the budget the user's profile may take: by default half. 0 leaves it out."""
     kinds: Collection[Kind] | None = None
+    sources: Collection[str] | None = None
     where: Mapping[str, Any] | None = None
     since: When | None = None
     until: When | None = None
@@ -93,7 +95,14 @@ class Recall:
         return datetime.now().astimezone() if self.options.now is None else checked_time(self.options.now)
 
     def find(
-        self, query: str, *, room: int, exclude: Collection[str], warn: Callable[[str], None], profile: bool = False
+        self,
+        query: str,
+        *,
+        room: int,
+        exclude: Collection[str],
+        warn: Callable[[str], None],
+        earlier: Sequence[str] = (),
+        profile: bool = False,
     ) -> Recalled:
         """The relevant passages that fit in `room` tokens and in the agent's own budget, and perhaps the profile."""
         room = min(room, self.max_tokens)
@@ -102,10 +111,12 @@ class Recall:
         if room < 1 or not (query.strip() or (profile and isinstance(self._memory, Memory))):
             return Recalled([], [])
         if not isinstance(self._memory, Memory):
-            found = self._memory.search(query, k=_CANDIDATES, user=self._user)
+            asked = "\n".join([*earlier, query]) if leans(query) else query
+            found = self._memory.search(asked, k=_CANDIDATES, user=self._user)
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
         store, embedding, _, scorer, _ = backend_of(self._memory)
         request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
+        request = replace(request, earlier=tuple(earlier), now=self.today())
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
         share = min(wanted, self.max_tokens) * room // self.max_tokens * profile
         context = context_for(

@@ -5,10 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from memory_rag.answer import follow_up
 from memory_rag.answer.citations import resolve, uncited_sources, without_marks
 from memory_rag.answer.quotations import quote
-from memory_rag.answer.recall import Recall, Recalled
+from memory_rag.answer.recall import Recall, Recalled, Retrieval
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
 from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
@@ -17,11 +16,14 @@ from memory_rag.memory import Memory
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.records import Citation, Hit
 from memory_rag.store.ledger.derived import REDACTED
-from memory_rag.text.questions import MARKS, is_personal
+from memory_rag.text.questions import MARKS, is_personal, leans
+from memory_rag.text.words import content_terms
 
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
 """For quoting: no model reads the passages, so no tokenizer is needed to measure them."""
 
+REMEMBERED_QUESTIONS = 4
+_ASKED_CHARS, _ANSWERED_CHARS = 300, 300
 _DRAFT_IN_QUERY = 1000
 
 log = logging.getLogger(__name__)
@@ -56,7 +58,7 @@ class Turn:
     """A question, the passages that are shown for it, and what is stored of it.
 
     With a model: `recall`, `numbering.show`, the model's answer, `cite`, `store`. With none: `quote`, `store`.
-    `earlier` is what was asked before, oldest first. `names` are those of the people in the conversation.
+    `earlier` is what was said before, oldest first. `names` are those of the people in the conversation.
     `began` is the transcript's mark, if the history was read before now.
     """
 
@@ -64,7 +66,7 @@ class Turn:
         self,
         conversation: Conversation,
         question: str,
-        earlier: Sequence[str],
+        earlier: Sequence[Message],
         source: Recall | None,
         *,
         names: Collection[str | None] = (),
@@ -73,7 +75,7 @@ class Turn:
     ) -> None:
         self._log = log_of(conversation)
         self._began = self._log.transcript.mark() if began is None else began
-        self.question, self._earlier, self._source, self._names = question, earlier, source, names
+        self.question, self._earlier, self._source, self._names = question, lead_in(earlier), source, names
         self.numbering = Numbering()
         self.warnings = Warnings() if warnings is None else warnings
 
@@ -150,17 +152,21 @@ class Turn:
         return stored
 
     def _relevant(self, room: int, held: Collection[str], draft: str = "", *, profile: bool = False) -> Recalled:
-        source, results = self._source, list[Recalled]()
-        if source is None:
+        if self._source is None:
             return Recalled([], [])
+        text, warn = f"{self.question}\n{draft}".strip(), self.warnings.add
+        return self._source.find(text, earlier=self._earlier, room=room, exclude=held, warn=warn, profile=profile)
 
-        def find(query: str) -> list[Hit]:
-            text = f"{query}\n{draft}".strip()
-            results.append(source.find(text, room=room, exclude=held, warn=self.warnings.add, profile=profile))
-            return results[-1].found
 
-        found = follow_up.retrieve(self.question, self._earlier, find)
-        return Recalled(found, next(one.profile for one in results if {*map(id, one.found)} == {*map(id, found)}))
+def lead_in(earlier: Sequence[Message]) -> tuple[str, ...]:
+    """The last exchange, after the questions that it leant on in its turn."""
+    said = [(one.role, without_marks(words_of(one))) for one in earlier if one.role in ("user", "assistant")]
+    asked: list[str] = []
+    for text in [text for role, text in said if role == "user"][: -REMEMBERED_QUESTIONS - 1 : -1]:
+        asked.insert(0, text[-_ASKED_CHARS:])
+        if not leans(text) and len(content_terms(text)) > 1:
+            break
+    return (*asked, *(text[:_ANSWERED_CHARS] for role, text in said[-1:] if role == "assistant" and asked))
 
 
 def quoted_turn(
@@ -171,12 +177,15 @@ def quoted_turn(
     user: str | None,
     groups: Sequence[str],
     max_tokens: int,
+    options: Retrieval | None = None,
 ) -> Answer:
     """A whole turn with no model, in a conversation that we keep."""
-    recent = conversation.last_turns(follow_up.REMEMBERED_QUESTIONS)
-    earlier = [message.text for message in recent if message.role == "user"]
+    earlier = conversation.last_turns(REMEMBERED_QUESTIONS)
     turn = Turn(
-        conversation, question, earlier, Recall(memory, user, groups=groups, max_tokens=max_tokens, meter=ROUGH)
+        conversation,
+        question,
+        earlier,
+        Recall(memory, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH),
     )
     answer = turn.quote(memory, max_tokens)
     turn.store([Message("user", question)])

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Protocol
 
+from memory_rag.answer.recall import Retrieval
 from memory_rag.answer.turn import quoted_turn
 from memory_rag.chat.conversation import Conversation
+from memory_rag.cli.options import narrowing
 from memory_rag.cli.output import note, show
 from memory_rag.memory import Memory
 from memory_rag.records import Citation
@@ -53,7 +55,6 @@ class Writer:
     def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
         from memory_rag.agent.agent import Agent  # Quoting does without pydantic and the OpenAI client.
         from memory_rag.agent.reply import Reply
-        from memory_rag.answer.recall import Retrieval
 
         self._agent = Agent(
             arguments.model,
@@ -64,7 +65,9 @@ class Writer:
             session=session,
             context_length=arguments.context_length,
             memory_tokens=arguments.memory_tokens,
-            retrieval=Retrieval(required=session is None, profile_tokens=arguments.profile_tokens),
+            retrieval=Retrieval(
+                required=session is None, profile_tokens=arguments.profile_tokens, **narrowing(arguments)
+            ),
         )
         self._last: Reply | None = None
         self.conversation = self._agent.conversation
@@ -89,12 +92,19 @@ class Writer:
 class Quoter:
     def __init__(self, memory: Memory, arguments: argparse.Namespace, session: str | None) -> None:
         self._memory, self._user, self._max_tokens = memory, arguments.user, arguments.memory_tokens
+        self._options = Retrieval(**narrowing(arguments))
         self._groups = arguments.groups
         self.conversation = Conversation() if session is None else memory.conversation(session, user=self._user)
 
     def answer(self, question: str, *, write: Write | None) -> Answer:
         answer = quoted_turn(
-            self._memory, self.conversation, question, user=self._user, groups=self._groups, max_tokens=self._max_tokens
+            self._memory,
+            self.conversation,
+            question,
+            user=self._user,
+            groups=self._groups,
+            max_tokens=self._max_tokens,
+            options=self._options,
         )
         if write is not None:
             write(answer.text)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_rag.cli.documents import ingest_with_progress
-from memory_rag.cli.options import Commands, add_answering, add_command, embedder_option, open_memory
+from memory_rag.cli.options import Commands, add_answering, add_command, add_narrowing, embedder_option, open_memory
 from memory_rag.cli.output import show, show_json
 from memory_rag.errors import missing_path
 
@@ -34,6 +34,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         help="ingest this folder first; with --user, a new one as theirs alone",
     )
     add_answering(parser)
+    add_narrowing(parser)
     parser.add_argument(
         "--model-option",
         action="append",

@@ -77,19 +77,49 @@ def moment(text: str) -> datetime:
         raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2024-05-03 or 2024-05-03T14:00") from None
 
 
+_OPERATORS = {"=": "$in", "!=": "$nin", ">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
+
+
 def pairs(arguments: argparse.Namespace, given: list[str] | None) -> dict[str, list[Any]] | None:
     """KEY=VALUE options, by key. A value that JSON would write just so, such as 2024 or true, is that value."""
     found: dict[str, list[Any]] = {}
     for key, equals, text in (pair.partition("=") for pair in given or ()):
         if not (key and equals):
             arguments.usage_error(f"{key + equals + text!r} is not KEY=VALUE")
-        if key[-1] in "<>!":
-            arguments.usage_error(f"{key + equals + text!r} is a comparison, and only KEY=VALUE is understood")
-        is_json = re.fullmatch(
-            r'true|false|null|0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]|"[^"\\\x00-\x1f]*"', text
-        )
-        found.setdefault(key, []).append(json.loads(text) if is_json else text)
+        found.setdefault(key, []).append(_value(text))
     return found or None
+
+
+def conditions(arguments: argparse.Namespace) -> dict[str, dict[str, Any]] | None:
+    """The --where options, as `where=` takes them."""
+    found: dict[str, dict[str, Any]] = {}
+    for given in arguments.where or ():
+        if not (parsed := re.fullmatch(r"([^=<>]+?) *(>=|<=|!=|[=<>]) *(.*)", given, re.DOTALL)):
+            arguments.usage_error(f"{given!r} is neither KEY=VALUE nor a comparison such as 'year>=2020'")
+            continue
+        operations, operator, value = found.setdefault(parsed[1], {}), _OPERATORS[parsed[2]], _value(parsed[3])
+        operations[operator] = [*operations.get(operator, ()), value] if operator in ("$in", "$nin") else value
+    return found or None
+
+
+def _value(text: str) -> Any:
+    is_json = re.fullmatch(
+        r'true|false|null|0|-?[1-9]\d{0,17}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]|"[^"\\\x00-\x1f]*"', text
+    )
+    return json.loads(text) if is_json else text
+
+
+def add_narrowing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--in", dest="sources", action="append", metavar="PATH", help="only this source, folder or pattern"
+    )
+    parser.add_argument(
+        "--where", action="append", metavar="KEY=VALUE", help="only with this metadata; also !=, <, <=, >, >="
+    )
+
+
+def narrowing(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"sources": arguments.sources, "where": conditions(arguments)}
 
 
 def add_embedder(parser: argparse.ArgumentParser) -> None:
@@ -132,7 +162,7 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
 def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
     parser.add_argument("--kind", action="append", choices=get_args(Kind), help="only this kind")
-    parser.add_argument("--where", action="append", metavar="KEY=VALUE", help="only with this metadata")
+    add_narrowing(parser)
     parser.add_argument("--since", type=moment, metavar="DATE", help="only from this time on")
     parser.add_argument("--until", type=moment, metavar="DATE", help="only before this time")
     parser.add_argument("--now", type=moment, metavar="DATE", help='the time that "last week" counts from')
@@ -142,7 +172,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:
     plain = {key: getattr(arguments, key) for key in ("k", "user", "groups", "since", "until", "now", "mode", "rerank")}
-    return plain | {"kinds": arguments.kind, "where": pairs(arguments, arguments.where)}
+    return plain | {"kinds": arguments.kind} | narrowing(arguments)
 
 
 def open_memory(

@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memory_rag.answer.citations import without_marks
+from memory_rag.answer.turn import lead_in
 from memory_rag.errors import MemoryRagError
 from memory_rag.evaluate import metrics
 from memory_rag.evaluate.config import Config
@@ -18,8 +19,12 @@ from memory_rag.evaluate.datasets.dataset import Dataset, Question, Span
 from memory_rag.evaluate.metrics import Metric
 from memory_rag.evaluate.results import Found, Scored
 from memory_rag.evaluate.stores import code_version, digest
-from memory_rag.memory import Memory
+from memory_rag.memory import Memory, backend_of
+from memory_rag.messages import Message
+from memory_rag.people.profile import context_for
 from memory_rag.records import Hit
+from memory_rag.retrieval import retrieve
+from memory_rag.retrieval.query import Query
 from memory_rag.text.tokens import count_tokens
 
 if TYPE_CHECKING:
@@ -85,8 +90,9 @@ class Answerer:
             user=question.user,
             retrieval=Retrieval(mode=config.mode, rerank=config.rerank, now=question.now),
         )
+        agent.conversation.extend(_earlier(question))
         reply = agent.run(question.text)
-        return Answer(reply.text, [(self.dataset.unit_of(one), Span.of(one)) for one in reply.citations])
+        return Answer(reply.text, [(self.dataset.unit_of(one, question), Span.of(one)) for one in reply.citations])
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class Scorer:
         hits = self._search(question, _FIRST_DEPTH)
         scores = {metrics.LATENCY: 1000 * (time.perf_counter() - started)}
         hits = self._deepened(question, hits)
-        ranking = self._ranking(hits)
+        ranking = self._ranking(question, hits)
         for metric in self.wanted:
             if metric.kind in metrics.RANKS:
                 scores[str(metric)] = metrics.rank_score(metric.kind, metric.at, ranking, question.targets)
@@ -115,7 +121,8 @@ class Scorer:
                 scores[str(metric)] = metrics.span_recall([Span.of(hit) for hit in taken], question.spans)
         answer = None
         if self.answerer or any(metric.kind in metrics.CONTEXT for metric in self.wanted):
-            context = self.memory.context(question.text, **self._options(question))
+            store, embedding, _, scorer, _ = backend_of(self.memory)
+            context = context_for(store, embedding, scorer, self._query(question), max_tokens=2000, block_size=2000)
             _refuse(context.degraded)
             scores |= {"context_tokens": count_tokens(context.text), "context_nonempty": float(bool(context))}
             if self.answerer:
@@ -130,40 +137,47 @@ class Scorer:
             expected=[" or ".join(target.names) for target in question.targets],
             references=list((question.expectation and question.expectation.phrases) or question.answers),
             ranking=ranking,
-            top=[Found(source=self.dataset.unit_of(hit), text=hit.text) for hit in hits[:_SHOWN]],
+            top=[Found(source=self.dataset.unit_of(hit, question), text=hit.text) for hit in hits[:_SHOWN]],
             answer=answer.text if answer else None,
         )
 
-    def _options(self, question: Question) -> dict[str, Any]:
-        return {"user": question.user, "now": question.now, "mode": self.config.mode, "rerank": self.config.rerank}
+    def _query(self, question: Question) -> Query:
+        config = self.config
+        query = Query.checked(question.text, question.user, now=question.now, mode=config.mode, rerank=config.rerank)
+        return replace(query, earlier=lead_in(_earlier(question)))
 
     def _search(self, question: Question, k: int) -> list[Hit]:
-        hits = self.memory.search(question.text, k=k, **self._options(question))
-        _refuse(hits.degraded)
-        return hits
+        store, embedding, *_ = backend_of(self.memory)
+        with retrieve(store, embedding, self._query(question), k) as ranking:
+            _refuse(ranking.degraded)
+            return ranking.hits(ranking.order[:k])
 
     def _deepened(self, question: Question, hits: list[Hit]) -> list[Hit]:
         """More hits while a metric needs them. The first keep their order, so that no metric moves another."""
         depth, found = _FIRST_DEPTH, hits
-        while len(found) == depth and not self._is_enough(hits):
+        while len(found) == depth and not self._is_enough(question, hits):
             found, seen = self._search(question, depth := depth * 3), set(map(Span.of, hits))
             hits = [*hits, *(hit for hit in found if Span.of(hit) not in seen)]
         return hits
 
-    def _ranking(self, hits: list[Hit]) -> list[str]:
-        return list(dict.fromkeys(map(self.dataset.unit_of, hits)))
+    def _ranking(self, question: Question, hits: list[Hit]) -> list[str]:
+        return list(dict.fromkeys(self.dataset.unit_of(hit, question) for hit in hits))
 
-    def _is_enough(self, hits: list[Hit]) -> bool:
+    def _is_enough(self, question: Question, hits: list[Hit]) -> bool:
         """Whether more hits could change no score."""
 
         def deepest(*kinds: str) -> int:
             return max((metric.at for metric in self.wanted if metric.kind in kinds), default=0)
 
         return (
-            len(self._ranking(hits)) >= deepest(*metrics.RANKS)
+            len(self._ranking(question, hits)) >= deepest(*metrics.RANKS)
             and len(hits) >= deepest("passage_recall")
             and (not deepest("span_recall") or len(_within(hits, deepest("span_recall"))) < len(hits))
         )
+
+
+def _earlier(question: Question) -> list[Message]:
+    return [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(question.earlier)]
 
 
 def _refuse(degraded: str | None) -> None:

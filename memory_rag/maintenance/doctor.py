@@ -8,11 +8,11 @@ import numpy as np
 from memory_rag.errors import StoreError
 from memory_rag.records import Diagnosis
 from memory_rag.store.indexes.index_folder import IndexFolder
-from memory_rag.store.indexes.keyword_index import term_counts
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import PARTITIONS, Partition
 from memory_rag.store.store import Store
+from memory_rag.text import words
 
 Item = TypeVar("Item")
 
@@ -68,7 +68,7 @@ def _probe_keywords(store: Store, partition: Partition) -> str | None:
         sample = passages.with_ids(tx, _spread(passages.ids_in_partition(tx, partition, snapshot.applied)))
     missed = 0
     for stored in sample:
-        if term := max(term_counts(stored), key=len, default=None):
+        if term := max(words.terms(stored.passage.indexed_text), key=len, default=None):
             missed += stored.id not in snapshot.postings(stored.scope, term)[0]
     return f"does not find {missed} of {len(sample)} sampled passages by their words" if missed else None
 

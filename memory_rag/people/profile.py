@@ -18,6 +18,7 @@ from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
 from memory_rag.store.ledger import parts
 from memory_rag.store.store import Store, View
+from memory_rag.text.dates import in_zone
 from memory_rag.text.render import Remark, fact_hit, listed, numbered
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
@@ -214,7 +215,7 @@ class Profile:
             return self._fact(part)
         start, end = _run(known, at, part.text)
         text = part.text[start:end]
-        place = Location(start=start, end=end, time=part.time)
+        place = Location(start=start, end=end, time=in_zone(part.time, self._query.now.tzinfo))
         return [
             Remark(
                 text=text,

@@ -4,15 +4,16 @@ import logging
 from collections.abc import Iterator
 
 from memory_rag.errors import StoreError
+from memory_rag.retrieval import follow_ups, hops, shapes
 from memory_rag.retrieval.candidates import gather
-from memory_rag.retrieval.intent import read_intent
+from memory_rag.retrieval.intent import Intent, read_intent
 from memory_rag.retrieval.query import Query
-from memory_rag.retrieval.ranking import Ranking, rank
+from memory_rag.retrieval.ranking import Ranking, rank, rerank
 from memory_rag.retrieval.relevance import judge
 from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.index_folder import IndexFailedError
 from memory_rag.store.locks import interruptible
-from memory_rag.store.store import Store
+from memory_rag.store.store import Store, View
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +24,12 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
     repaired = False
     while True:
         intent = read_intent(store, embedding, query)
+        second = follow_ups.in_context(store, embedding, query)
         with store.view(query.scopes, keywords=query.mode != "vector") as view:
-            if intent.meaning and intent.meaning.embedder_id != view.tx.embedder_id:
+            if any(one and one.meaning and one.meaning.embedder_id != view.tx.embedder_id for one in (intent, second)):
                 continue  # The store was converted to another embedder a moment ago.
             try:
-                pools = gather(store, view, intent, depth)
-                ranking = judge(rank(view, pools, intent))
+                ranking = _ranked(store, view, intent, second, depth)
             except IndexFailedError:
                 if repaired:
                     raise
@@ -41,3 +42,22 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
                 log.warning("%s", ranking.degraded)
             yield ranking
             return
+
+
+def _ranked(store: Store, view: View, intent: Intent, second: Intent | None, depth: int) -> Ranking:
+    pools = gather(store, view, intent, depth)
+    others = gather(store, view, second, depth) if second else []
+    if others:
+        pools = [pool.widened(view.tx, other.rows, intent) for pool, other in zip(pools, others, strict=True)]
+    ranking = shapes.shaped(rank(view, pools, intent))
+    if not ranking.signals.keys() & {"definition", "spread"}:
+        ranking = hops.follow(ranking)
+    if intent.query.rerank:
+        rerank(ranking)
+    judge(ranking)
+    if second:
+        others = [other.widened(view.tx, pool.rows, second) for pool, other in zip(ranking.pools, others, strict=True)]
+        follow_ups.fuse(ranking, judge(rank(view, others, second)))
+    if intent.lists_sources:
+        shapes.one_of_each_source(ranking)
+    return ranking

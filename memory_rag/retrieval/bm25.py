@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
-from memory_rag.text.words import forms, is_distinctive
+from memory_rag.text.words import is_distinctive
 
 K1, B = 0.9, 0.4
 SOURCE_K1, SOURCE_B = 1.2, 0.75
@@ -30,12 +30,12 @@ class Matches:
     """The rows that hold a word of the query's subject."""
     exact: Ints
     """The rows that hold a rare code from the query, or a rare word in another script."""
-    postings: list[tuple[float, Ints, Ints]] = field(default_factory=list)
+    postings: dict[str, tuple[float, Ints, Ints]] = field(default_factory=dict)
     """For each term: its weight in messages, the rows that hold it, and how often each does."""
 
 
-def match(catalogs: Sequence[Catalog], terms: Mapping[str, float], subject: Set[str]) -> list[Matches]:
-    """Score the catalogs as one collection. `terms` gives each query term's weight in messages."""
+def match(catalogs: Sequence[Catalog], families: Mapping[tuple[str, ...], float], subject: Set[str]) -> list[Matches]:
+    """Score the catalogs as one collection. `families` are the query's words, each with its weight in messages."""
     passages = sum(map(len, catalogs))
     sources = sum(int(np.count_nonzero(catalog.source_length)) for catalog in catalogs)
     characters = sum(float(catalog.source_length.sum()) for catalog in catalogs)
@@ -44,22 +44,22 @@ def match(catalogs: Sequence[Catalog], terms: Mapping[str, float], subject: Set[
         for catalog, size in zip(catalogs, map(len, catalogs), strict=True)
     ]
     total = 0.0
-    for family, weight in {forms(term): weight for term, weight in terms.items()}.items():
+    for family, weight in families.items():
         postings = [_postings(catalog, family) for catalog in catalogs]
         frequency = sum(len(rows) for rows, _ in postings)
-        idf = _idf(frequency, passages)
+        idf = rarity(frequency, passages)
         total += idf
         if not frequency:
             continue
         by_source = [np.bincount(c.source[rows], counts) for c, (rows, counts) in zip(catalogs, postings, strict=True)]
-        source_idf = _idf(sum(map(np.count_nonzero, by_source)), sources)
+        source_idf = rarity(sum(map(np.count_nonzero, by_source)), sources)
         on_subject = not subject.isdisjoint(family)
         rare = on_subject and is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
         for catalog, result, (rows, counts), summed in zip(catalogs, results, postings, by_source, strict=True):
             saturated = _saturated(counts, catalog.length[rows], characters / passages, K1, B)
             result.coverage[rows] += idf
             result.on_subject[rows] |= on_subject
-            result.postings.append((weight * idf, rows, counts))
+            result.postings[family[0]] = (weight * idf, rows, counts)
             holders = np.flatnonzero(summed)
             lengths = catalog.source_length[holders]
             in_source = _saturated(summed[holders], lengths, characters / sources, SOURCE_K1, SOURCE_B)
@@ -87,7 +87,7 @@ def in_exchange(catalog: Catalog, words: Matches, rows: Ints, lending: Mask) -> 
     weights[1:] *= lending[window[1:]]
     average = float(catalog.length.mean() * _EXCHANGE.sum())
     scores, held = _zeros(len(rows)), _zeros(len(catalog))
-    for idf, holders, counts in words.postings:
+    for idf, holders, counts in words.postings.values():
         held[holders] = counts
         scores += idf * _saturated((weights * held[window]).sum(axis=0), lengths, average, K1, B)
         held[holders] = 0
@@ -102,7 +102,7 @@ def _postings(catalog: Catalog, family: tuple[str, ...]) -> tuple[Ints, Ints]:
     return holders, np.bincount(places, counts).astype(np.int64)
 
 
-def _idf(frequency: int, count: int) -> float:
+def rarity(frequency: float, count: int) -> float:
     return math.log(1 + (count - frequency + 0.5) / (frequency + 0.5))
 
 

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from memory_rag.retrieval import bm25
+from memory_rag.retrieval import bm25, naming, wording
 from memory_rag.retrieval.intent import Intent
 from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
 from memory_rag.store.indexes.index_folder import IndexFailedError
@@ -25,6 +25,7 @@ NARROW = 2_000
 
 _OVERFETCH_LIMIT = 1_000
 _FACTS = 500
+_NAMED = 0.9
 _WITH_NEIGHBOURS = 5  # Of a document's candidates, only the best fifth match well enough to bring their neighbours in.
 
 Result = TypeVar("Result")
@@ -38,8 +39,16 @@ class Pool:
     allowed: Mask
     rows: Ints
     words: bm25.Matches
+    named: naming.Named
     cosine: Floats
     degraded: str | None = None
+
+    def widened(self, tx: Transaction, rows: Ints, intent: Intent) -> "Pool":
+        """With these rows too, as far as the filters let them through."""
+        rows = np.union1d(self.rows, rows[self.allowed[rows]])
+        if intent.meaning and not self.degraded:
+            _score(tx, self.catalog, self.cosine, rows, intent.meaning.vectors[self.catalog.partition])
+        return replace(self, rows=rows)
 
 
 class _ByMeaning(NamedTuple):
@@ -53,9 +62,16 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
     searched = [(catalog, intent.query.allowed(view.tx, catalog)) for catalog in view.catalogs]
     terms, vectors, depth = intent.terms, intent.meaning.vectors if intent.meaning else {}, max(depth, DEPTH)
 
-    def by_words() -> list[tuple[bm25.Matches, Ints]]:
-        matches = zip(searched, bm25.match(view.catalogs, terms, intent.subject), strict=True)
-        return [(words, _best_worded(catalog, mask, words, depth)) for (catalog, mask), words in matches]
+    def by_words() -> list[tuple[bm25.Matches, naming.Named, Ints]]:
+        matches = bm25.match(view.catalogs, wording.families(view.catalogs, intent), intent.subject)
+        return [
+            (
+                words,
+                named := naming.named(catalog, words, intent),
+                _best_worded(catalog, mask, words, named, depth, intent.lists_sources),
+            )
+            for (catalog, mask), words in zip(searched, matches, strict=True)
+        ]
 
     # Chroma answers without Python's lock, so the words are matched meanwhile.
     with in_parallel(
@@ -66,11 +82,11 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
         ]
         found = worded()
     pools = []
-    for (catalog, mask), (words, by_word), by_meaning in zip(searched, found, meant, strict=True):
+    for (catalog, mask), (words, named, by_word), by_meaning in zip(searched, found, meant, strict=True):
         vector = vectors.get(catalog.partition)
-        if (
-            catalog.partition == "private"
-        ):  # In a conversation a subject runs on for longer, so neighbours reach further.
+        by_name = _in_named(view.tx, catalog, mask, named, by_meaning.cosine, vector, depth)
+        # In a conversation a subject runs on for longer, so neighbours reach further.
+        if catalog.partition == "private":
             facts = np.flatnonzero((catalog.kind == KINDS.index("fact")) & mask)[-_FACTS:]
             facts = facts if vector is not None else facts[words.passage[facts] > 0]
             seeds = np.concatenate([by_word, by_meaning.rows, facts, _pointed_at(catalog, mask, words, intent, depth)])
@@ -79,12 +95,12 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
             seeds = np.concatenate([by_word, by_meaning.rows])
             leading = depth // _WITH_NEIGHBOURS
             near = catalog.neighbours(np.concatenate([by_word[:leading], by_meaning.rows[:leading]]), 1)
-        around = np.unique(np.concatenate([seeds, *near]))
+        around = np.unique(np.concatenate([seeds, by_name, *near]))
         rows = around[(around >= 0) & mask[around]]
         if vector is not None:
             _score(view.tx, catalog, by_meaning.cosine, rows, vector)
-        pools.append(Pool(catalog, mask, rows, words, by_meaning.cosine, by_meaning.degraded))
-    return [pool for pool in pools if len(pool.rows) or pool.degraded]
+        pools.append(Pool(catalog, mask, rows, words, named, by_meaning.cosine, by_meaning.degraded))
+    return pools
 
 
 def best(rows: Ints, scores: Floats, count: int) -> Ints:
@@ -95,9 +111,32 @@ def best(rows: Ints, scores: Floats, count: int) -> Ints:
     return rows[np.lexsort((-rows, -scores))[:count]]
 
 
-def _best_worded(catalog: Catalog, mask: Mask, words: bm25.Matches, depth: int) -> Ints:
+def _best_worded(
+    catalog: Catalog, mask: Mask, words: bm25.Matches, named: naming.Named, depth: int, each_source: bool
+) -> Ints:
     matched = np.flatnonzero((words.passage > 0) & mask)
-    return best(matched, words.passage[matched] + 0.5 * words.source[catalog.source[matched]], depth)
+    if each_source:
+        matched = best(matched, words.passage[matched], len(matched))
+        matched = matched[np.unique(catalog.source[matched], return_index=True)[1]]
+    by_source = 0.5 * words.source + named.share * words.passage.max(initial=0)
+    return best(matched, words.passage[matched] + by_source[catalog.source[matched]], depth)
+
+
+def _in_named(
+    tx: Transaction,
+    catalog: Catalog,
+    mask: Mask,
+    named: naming.Named,
+    cosine: Floats,
+    vector: Floats | None,
+    depth: int,
+) -> Ints:
+    """The closest rows of the documents that the query names. Those of their look-alikes may all be closer."""
+    if vector is None or len(chosen := np.flatnonzero(named.share > _NAMED)) not in range(1, 4):
+        return catalog.ids[:0]
+    rows = np.flatnonzero(np.isin(catalog.source, chosen) & mask & (catalog.vector_seq > 0))[: 2 * NARROW]
+    _score(tx, catalog, cosine, rows, vector)
+    return best(rows, cosine[rows], depth // 2)
 
 
 def _pointed_at(catalog: Catalog, mask: Mask, words: bm25.Matches, intent: Intent, depth: int) -> Ints:

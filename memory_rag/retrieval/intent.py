@@ -51,6 +51,7 @@ class Intent:
     """For "Where were we?": the ids of the passages that the last session ended with."""
     personal: bool
     asks_when: bool
+    lists_sources: bool
     no_subject: bool
     """It names only a speaker or a period: "What did Priya say?", "What did I say last week?"."""
 
@@ -69,21 +70,24 @@ class Intent:
 
 
 def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
-    found = words.query_terms(query.text)
+    listing = questions.listing(query.text)
+    found = [term for term in words.query_terms(query.text) if term not in words.terms(listing)] or words.query_terms(
+        listing
+    )
     found = found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :]
     by_words = query.mode != "vector"
     # The view is closed before the query is embedded: an embedder may be slow, and other searches wait for a view.
     with store.view(query.scopes[:1], keywords=False) as view:
         first_terms = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
         own = view.catalogs[0] if view.catalogs and by_words else None
-        period = _period(view.tx, query, own) if own else None
+        period = _period(view.tx, query, own) if by_words else None
         ending = (
             own.ids[_last_session(view.tx, query, own)[-_ENDING:]] if own and questions.resumes(query.text) else None
         )
     speakers = tuple(name for term in found for name, first in first_terms.items() if first == [term])
     dated = (
         {*found} & {*words.terms(dates.phrase(query.text, query.now) or questions.last_talk(query.text))}
-        if period
+        if period and own
         else set()
     )
     subject = {*found} - dated - words.function_terms(query.text)
@@ -106,15 +110,20 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
         ending=ending,
         personal=bool(view.catalogs) and questions.is_personal(query.text),
         asks_when=by_words and questions.asks_when(query.text),
-        no_subject=ending is not None or (by_words and bool(speakers or period) and only_talk),
+        lists_sources=bool(listing),
+        no_subject=ending is not None or (by_words and bool(own and (speakers or period)) and only_talk),
     )
 
 
-def _period(tx: Transaction, query: Query, catalog: Catalog) -> tuple[int, int] | None:
+def _period(tx: Transaction, query: Query, catalog: Catalog | None) -> tuple[int, int] | None:
     """The time that the query names. "Last time" is the last sitting of the last session."""
     if named := dates.period(query.text, query.now):
         return parts.micros(named[0]), parts.micros(named[1])
-    if not questions.last_talk(query.text) or not len(times := catalog.time[_last_session(tx, query, catalog)]):
+    if (
+        not catalog
+        or not questions.last_talk(query.text)
+        or not len(times := catalog.time[_last_session(tx, query, catalog)])
+    ):
         return None
     return max(int(times.min()), int(times.max()) + 1 - _SITTING), int(times.max()) + 1
 

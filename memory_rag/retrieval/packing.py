@@ -206,7 +206,7 @@ class Packer:
     def _hit(self, pool: Pool, row: int) -> Hit:
         number = int(pool.catalog.ids[row])
         if number not in self._hits:
-            self._hits |= passages.hits(self._ranking.tx, [number])
+            self._hits |= passages.hits(self._ranking.tx, [number], self._ranking.intent.query.now.tzinfo)
         return self._hits[number]
 
 

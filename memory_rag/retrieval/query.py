@@ -10,6 +10,7 @@ import numpy as np
 from memory_rag.checks import MAX_QUERY_CHARS, as_texts, checked_text, checked_time
 from memory_rag.errors import InputError
 from memory_rag.records import Mode
+from memory_rag.retrieval.filters import Condition, conditions, name_test
 from memory_rag.store import scopes
 from memory_rag.store.indexes.catalog import KINDS, Catalog, Mask
 from memory_rag.store.ledger import derived, parts
@@ -21,13 +22,16 @@ class Query:
     text: str
     scopes: tuple[str, ...]
     kinds: tuple[str, ...]
-    where: dict[str, list[Any]]
+    where: tuple[Condition, ...]
+    sources: tuple[str, ...] | None
     since: datetime | None
     until: datetime | None
     mode: Mode
     rerank: bool
     now: datetime
     exclude: tuple[str, ...]
+    earlier: tuple[str, ...] = ()
+    """What a follow-up may lean on: the end of the conversation, oldest first."""
 
     @classmethod
     def checked(
@@ -43,6 +47,7 @@ class Query:
         rerank: bool = False,
         now: object = None,
         exclude: Iterable[str] = (),
+        sources: Iterable[str] | None = None,
     ) -> "Query":
         if mode not in get_args(Mode):
             raise InputError(f"mode must be hybrid, vector or keyword, not {mode!r}.")
@@ -53,7 +58,8 @@ class Query:
             text=checked_text(text, "The query", MAX_QUERY_CHARS),
             scopes=scopes.readable(user, groups),
             kinds=tuple(wanted),
-            where=_checked_where(where),
+            where=conditions(where),
+            sources=None if sources is None else tuple(as_texts(sources, "sources")),
             since=None if since is None else checked_time(since, "since"),
             until=None if until is None else checked_time(until, "until"),
             mode=mode,
@@ -64,7 +70,12 @@ class Query:
 
     def filters(self, tx: Transaction, catalog: Catalog) -> dict[str, Mask]:
         """For each filter that is set, the rows that pass it."""
-        masks = {f"where {key}": catalog.having(tx, key, values) for key, values in self.where.items()}
+        masks: dict[str, Mask] = {}
+        for key, wanted, negated in self.where:
+            passing = catalog.having(tx, key, wanted) != negated
+            masks[f"where {key}"] = passing & masks.get(f"where {key}", passing)
+        if self.sources is not None:
+            masks["sources"] = catalog.named(tx, name_test(self.sources))
         if set(self.kinds) != set(KINDS):
             masks["kinds"] = np.array([kind in self.kinds for kind in KINDS])[catalog.kind]
         if self.since:
@@ -84,17 +95,3 @@ class Query:
         for passing in self.filters(tx, catalog).values():
             mask &= passing
         return mask
-
-
-def _checked_where(where: object) -> dict[str, list[Any]]:
-    if not isinstance(where, Mapping | None):
-        raise InputError(f'where must be a dict such as {{"team": "ops"}}, not {type(where).__name__}.')
-    checked = {}
-    for key, value in (where or {}).items():
-        values = list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
-        if not isinstance(key, str) or key.startswith("$"):
-            raise InputError(f"The where key {key!r} cannot be used: keys are text, and those with $ are reserved.")
-        if not all(isinstance(item, str | int | float | None) for item in values):
-            raise InputError(f"where[{key!r}] must be a value or a list of values. Operators such as $in are reserved.")
-        checked[key] = values
-    return checked

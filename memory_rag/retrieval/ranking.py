@@ -1,5 +1,6 @@
 """The third stage: each candidate gets its signals, and their sum orders the candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +42,8 @@ class Ranking:
     reworded_echo: Mask
     order: Ints
     score: Floats
+    via: Ints | None = None
+    """For an entry that was reached by a second hop, the entry that led to it; else -1."""
 
     @property
     def tx(self) -> Transaction:
@@ -50,14 +53,24 @@ class Ranking:
     def degraded(self) -> str | None:
         return self.intent.degraded or next((pool.degraded for pool in self.pools if pool.degraded), None)
 
+    def entries(self, pool: int, rows: Ints) -> Ints:
+        """Where rows of a pool stand in the arrays."""
+        return np.searchsorted(self.pool, pool) + np.searchsorted(self.pools[pool].rows, rows)
+
+    def with_rows(self, rows: Sequence[Ints]) -> "Ranking":
+        """Ranked again with more rows for each pool, unless it has them all."""
+        wider = [pool.widened(self.tx, more, self.intent) for pool, more in zip(self.pools, rows, strict=True)]
+        return self if sum(len(pool.rows) for pool in wider) == len(self.ids) else rank(self.view, wider, self.intent)
+
     def add_signal(self, name: str, shares: Floats) -> None:
         self.signals[name] = shares
         self.score = self.score + shares
+        self.order = np.union1d(self.order, np.flatnonzero(shares > 0))
         self.order = self.order[np.lexsort((-self.ids[self.order], -self.score[self.order]))]
 
     def hits(self, entries: Ints) -> list[Hit]:
         ids = self.ids[entries].tolist()
-        found = passages.hits(self.tx, ids)
+        found = passages.hits(self.tx, ids, self.intent.query.now.tzinfo)
         return [
             replace(found[number], score=score) for number, score in zip(ids, self.score[entries].tolist(), strict=True)
         ]
@@ -77,7 +90,7 @@ def rank(view: View, pools: list[Pool], intent: Intent) -> Ranking:
     ids = np.concatenate([pool.catalog.ids[pool.rows] for pool in pools])
     score = np.sum(list(shares.values()), axis=0)
     order = np.lexsort((-ids, -score))
-    ranking = Ranking(
+    return Ranking(
         view=view,
         intent=intent,
         pools=pools,
@@ -92,9 +105,6 @@ def rank(view: View, pools: list[Pool], intent: Intent) -> Ranking:
         order=order[np.concatenate([_has_evidence(pool, intent) for pool in pools])[order]],
         score=score,
     )
-    if intent.query.rerank:
-        _rerank(ranking, intent.query.text)
-    return ranking
 
 
 def _signals(pool: Pool, scale: signals.Scale, intent: Intent, heard: echoes.Echoes) -> dict[str, Floats]:
@@ -112,8 +122,8 @@ def _has_evidence(pool: Pool, intent: Intent) -> Mask:
     return found | intent.points_at(pool.catalog, pool.rows)
 
 
-def _rerank(ranking: Ranking, text: str) -> None:
-    top = ranking.order[:_RERANKED]
+def rerank(ranking: Ranking) -> None:
+    top, text = ranking.order[:_RERANKED], ranking.intent.query.text
     if len(top):
         places = [(ranking.pools[pool], row) for pool, row in zip(ranking.pool[top], ranking.row[top], strict=True)]
         shares = np.zeros_like(ranking.score)

@@ -41,6 +41,10 @@ def judge(ranking: Ranking) -> Ranking:
     if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
         pointed_at = np.concatenate([intent.points_at(pool.catalog, pool.rows) for pool in pools])
         ranking.relevant[order[pointed_at[order]][:_FROM_A_PERIOD]] = True
+    for asked_for in ranking.signals.keys() & {"definition", "spread"}:
+        ranking.relevant |= ranking.signals[asked_for] > 0
+    if ranking.via is not None:  # The far end of a hop shares little with the query.
+        ranking.relevant |= (ranking.via >= 0) & ranking.relevant[ranking.via] & ~ranking.echo
     _lift_facts(ranking)
     return ranking
 

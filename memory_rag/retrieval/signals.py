@@ -14,9 +14,9 @@ WEIGHTS = {
     "keyword": 1.0,
     "vector": 0.5,
     "source": 0.4,
+    "named": 0.6,
     "neighbours": 0.2,
     "exchange": 0.8,
-    "dialogue": 0.2,
     "reply": 0.25,
     "speaker": 0.75,
     "date": 1.0,
@@ -83,15 +83,14 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
     keyword, vector = _direct(pool, scale, intent)
     direct = np.zeros(len(catalog) + 1, dtype=np.float32)  # The last place stands for "no such row", which is -1.
     direct[rows] = np.maximum(keyword + vector, 0) * ~echo
-    around = _around(catalog, rows, direct)
     shares = {
         "source": np.minimum(pool.words.source[catalog.source[rows]] / scale.source, 1) * scale.on_words,
-        "neighbours": around * ~is_message,
+        "named": pool.named.share[catalog.source[rows]],
+        "neighbours": _around(catalog, rows, direct),
     }
     if is_message.any():
         shares |= {
             "exchange": _exchange(pool, keyword, echo) * is_message,
-            "dialogue": around * is_message,
             "reply": direct[catalog.previous[rows]] * catalog.asks[catalog.previous[rows]],
             "length": is_message * (np.minimum(catalog.length[rows], _LONG_TURN) / _LONG_TURN - 1),
             "own_words": (catalog.role[rows] == ROLES.index("assistant")) * -1.0,

@@ -16,6 +16,7 @@ from memory_rag.store.ledger import files, parts, passages
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
+from memory_rag.text.render import label
 from memory_rag.text.words import phrase_pattern
 
 _DEEP = 1_000
@@ -145,7 +146,9 @@ def _judged(
         also = " The context holds it all the same." if shown else ""
         return replace(standing, detail=f"It ranks {rank}, and search returns the first {k}.{also}")
     if shown:
-        return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.")
+        led = ranking.hits(ranking.via[[entry]])[0] if ranking.via is not None and ranking.via[entry] >= 0 else None
+        hop = f" A second hop reached it, by a name in {label(led)}." if led else ""
+        return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.{hop}")
     if entry not in worth_showing(ranking):
         detail = f"It ranks {rank}, but is too far from the query in meaning and wording to go into the context."
         return replace(standing, stage="judged_irrelevant", detail=detail)

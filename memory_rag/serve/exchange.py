@@ -52,7 +52,9 @@ class Exchange:
         asked = [at for at, message in enumerate(request.messages) if message.role == "user"]
         if not asked:
             raise InputError("messages must hold a user's message.")
-        *earlier, text = (request.messages[at].text for at in asked)
+        text = request.messages[asked[-1]].text
+        spoken = (one for one in request.messages[: asked[-1]] if one.role in ("user", "assistant") and one.text)
+        earlier = [Message("user" if one.role == "user" else "assistant", one.text) for one in spoken]
         self._said = self._ids[asked[-1]]
         self._after = content_hash(request.messages[asked[-1] - 1].text if asked[-1] else "")[:8]
         self._recent = self._chat.page(limit=2 * len(self._ids) + _INTERLEAVED, newest=True)

@@ -84,6 +84,10 @@ class _Tools:
         kinds: Annotated[list[Kind] | None, Field(description="Only these kinds; by default all.")] = None,
         since: Day = None,
         until: Day = None,
+        sources: Annotated[
+            list[str] | None, Field(description='Only these files, folders or patterns: "*.pdf".')
+        ] = None,
+        where: Annotated[dict[str, Any] | None, Field(description='Metadata, as {"year": {"$gte": 2020}}.')] = None,
     ) -> Passages:
         """Search the user's documents, earlier conversations and facts, by meaning and by keyword.
 
@@ -91,7 +95,15 @@ class _Tools:
         around a hit, use read_document or read_conversation.
         """
         hits = self._memory.search(
-            query, k=k, user=self._user, groups=self._groups, kinds=kinds or None, since=since, until=until
+            query,
+            k=k,
+            user=self._user,
+            groups=self._groups,
+            kinds=kinds or None,
+            since=since,
+            until=until,
+            sources=sources or None,
+            where=where,
         )
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
 

@@ -58,10 +58,18 @@ async def chat(
     """Answer a message from the newest history and the memory. A stream has `text` events, then `answer` or `error`."""
     if not body.message.strip():
         raise InputError("message must not be empty.")
+    options = Retrieval(profile_tokens=how.profile_tokens, sources=body.sources, where=body.where)
     if how.upstream is None:
         history = await run_in_threadpool(memory.conversation, session, user=user)
         quoted = await run_in_threadpool(
-            quoted_turn, memory, history, body.message, user=user, groups=groups, max_tokens=how.memory_tokens
+            quoted_turn,
+            memory,
+            history,
+            body.message,
+            user=user,
+            groups=groups,
+            max_tokens=how.memory_tokens,
+            options=options,
         )
         answer = shapes.Answer.model_validate(quoted)
         return await EventStream.of(_at_once(answer)) if body.stream else answer
@@ -72,7 +80,7 @@ async def chat(
         context_length=None if budget.assumed else budget.window,
         memory=memory,
         memory_tokens=how.memory_tokens,
-        retrieval=Retrieval(profile_tokens=how.profile_tokens),
+        retrieval=options,
         user=user,
         groups=groups,
         session=session,

@@ -18,10 +18,14 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class _Query(Body):
+class _Narrowed(Body):
+    sources: list[str] | None = Field(None, max_length=100)
+    where: dict[str, Any] | None = Field(None, max_length=100)
+
+
+class _Query(_Narrowed):
     query: str
     kinds: list[Kind] | None = None
-    where: dict[str, Any] | None = Field(None, max_length=100)
     since: Time | None = None
     until: Time | None = None
     now: Time | None = None
@@ -80,7 +84,7 @@ class NewMessages(Body):
     messages: list[NewMessage] = Field(max_length=1000)
 
 
-class ChatRequest(Body):
+class ChatRequest(_Narrowed):
     message: str = Field(max_length=1_000_000)
     stream: bool = False
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 Period = tuple[datetime, datetime]
 
@@ -113,3 +113,10 @@ _FORMS = [
         (rf"(?:in|of|during|summer|winter|spring|autumn|fall) {_YEAR}", _calendar),
     )
 ]
+
+
+def in_zone(moment: datetime | None, zone: tzinfo | None) -> datetime | None:
+    """The time on a reader's clock. Midnight in UTC stands for a whole day, which is the same day everywhere."""
+    if moment is None or zone is UTC or (moment.timestamp() % 86_400 == 0) or not 1 < moment.year < 9999:
+        return moment
+    return moment.astimezone(zone)

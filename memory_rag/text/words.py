@@ -5,22 +5,23 @@ import re
 import unicodedata
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import regex
 
-from memory_rag.text import words
+from memory_rag.text import languages
 
-if TYPE_CHECKING:
-    import tantivy
-
-VERSION = 1  # Raising it rebuilds the keyword index.
+VERSION = 2  # Raising it rebuilds the keyword index.
 
 _LONGEST = 64
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
-_WORD = regex.compile(rf"[{_UNSPACED}--\p{{P}}]+|{_LETTER}+(?:[_.\-]+{_LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1)
-_ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
+_SIGNED = r"[A-Za-z](?:#|\+\+)(?![A-Za-z])"  # C# and C++ are not C.
+_WORD = regex.compile(
+    rf"{_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{_LETTER}+(?:[_.\-]+{_LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1
+)
+_ASCII_WORD = re.compile(rf"{_SIGNED}|[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
+_PERIOD = re.compile(r"(?:([qh][1-4])(?=fy|\d{4}))?(?:(fy|cy)(\d\d)|(fy|cy)?((?:19|20)\d\d))([qh][1-4])?")
+_BY_A_DIGIT = re.compile(r"(?<=[a-z])_(?=\d)|(?<=\d)_(?=[a-z])")
 _IS_UNSPACED = regex.compile(_UNSPACED)
 _IS_HAN = regex.compile(r"\p{Han}")
 _JOINER = re.compile(r"[_.\-]+")
@@ -43,6 +44,7 @@ _PARTICLES = re.compile("[的了是在和吗呢有不这那什么]|में|य
 _ALSO_FOREIGN = frozenset(
     {"a", "also", "am", "an", "as", "d", "do", "in", "me", "no", "on", "s", "so", "t", "was", "will"}
 )
+_ENGLISH = STOP_WORDS - _ALSO_FOREIGN
 _ALSO_ENGLISH = frozenset(
     "bin come con dog door era hat men met mine sea son van war man plus ton pour sin den dove".split()  # noqa: SIM905
 )
@@ -66,11 +68,34 @@ _IRREGULAR = """
 
 def terms(text: str) -> list[str]:
     """The terms of a passage, in order. Stop words are marked, so that only a query of nothing else uses them."""
+    return [term for word in split(text) for term in (_cached if len(word) <= _LONGEST else _analyse)(word)]
+
+
+def split(text: str) -> list[str]:
+    """The words as they are written."""
     if text.isascii():
-        words = _ASCII_WORD.findall(text)
-    else:
-        words = _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
-    return [term for word in words for term in (_cached if len(word) <= _LONGEST else _analyse)(word)]
+        return _ASCII_WORD.findall(text)
+    return _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
+
+
+def indexed_terms(text: str) -> list[str]:
+    """The terms, and for a passage in another language its name and each word's stem by that language's rules."""
+    found = terms(text)
+    if 5 * sum(term[0] == _STOP for term in found) > len(found) and text.isascii() and "~the" in found:
+        return found
+    written = [word.lower() for word in split(text) if word.isalpha() and len(word) <= _LONGEST]
+    language = languages.of(written, english=sum(word in _ENGLISH for word in written))
+    return [*found, language_term(language), *(stem_in(language, word) for word in written)] if language else found
+
+
+def language_term(language: str) -> str:
+    return f"{language}/"
+
+
+@functools.lru_cache(maxsize=100_000)
+def stem_in(language: str, word: str) -> str:
+    """Marked with its language, or the French "rate" would find the English "rat"."""
+    return language_term(language) + bare(languages.stem(language, word.lower()))
 
 
 def query_terms(text: str) -> list[str]:
@@ -87,7 +112,7 @@ def content_terms(text: str) -> set[str]:
 def function_terms(text: str) -> set[str]:
     """The terms of a query's words that only hold it together: "the" in English, "der" in German, "в" in Russian."""
     found = _WORD.findall(text[:2_000].casefold())
-    foreign = [] if seems_english(text) else [word for word in found if not _foreign_stop_words().analyze(word)]
+    foreign = [] if seems_english(text) else [word for word in found if languages.using(word)]
     short = [
         word for word in found if len(word) <= 2 and word.isalpha() and word > "\u036f" and not _IS_UNSPACED.match(word)
     ]
@@ -106,7 +131,7 @@ def is_distinctive(term: str) -> bool:
 def seems_english(text: str) -> bool:
     """Whether a question has as many signs of English as of another language."""
     found = _WORD.findall(text[:2_000].casefold())
-    english = sum(word in STOP_WORDS and word not in _ALSO_FOREIGN for word in found)
+    english = sum(word in _ENGLISH for word in found)
     return english >= sum(_foreignness(word) for word in found if word not in STOP_WORDS)
 
 
@@ -116,28 +141,7 @@ def _foreignness(word: str) -> int:
         return (len(word) + 1) // 2
     if not word.isascii():
         return int(len(word) > 1 and not word.isnumeric())
-    return int(1 < len(word) < 9 and word not in _ALSO_ENGLISH and not _foreign_stop_words().analyze(word))
-
-
-@functools.cache
-def _foreign_stop_words() -> "tantivy.TextAnalyzer":
-    import tantivy
-
-    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw())
-    for language in (
-        "german",
-        "french",
-        "spanish",
-        "italian",
-        "portuguese",
-        "dutch",
-        "swedish",
-        "danish",
-        "finnish",
-        "russian",
-    ):
-        builder = builder.filter(tantivy.Filter.stopword(language))
-    return builder.build()
+    return int(1 < len(word) < 9 and word not in _ALSO_ENGLISH and bool(languages.using(word)))
 
 
 def _analyse(word: str) -> tuple[str, ...]:
@@ -145,36 +149,41 @@ def _analyse(word: str) -> tuple[str, ...]:
         singles = word if len(word) == 1 else _IS_HAN.findall(word)
         return (*singles, *(left + right for left, right in pairwise(word)))
     pieces = [hump for piece in _JOINER.split(word) for hump in _HUMP.split(piece)]
-    parts = tuple(_stem(piece) for piece in pieces)
+    parts = tuple(term for piece in pieces for term in _period(piece) or [stem(piece)])
     if len(pieces) == 1:
         return parts
     # An identifier is found whole and by its parts; "well-known" and "e.g" only by their parts.
     if "_" in word or any(character.isdigit() for character in word):
-        return (*parts, _JOINER.sub("_", word).casefold()[:_LONGEST])
-    return parts if _JOINER.search(word) else (*parts, _stem(word))
+        whole = _BY_A_DIGIT.sub("", _JOINER.sub("_", word).casefold())  # "10-K" is "10K".
+        return (*parts, re.sub(r"^v(?=\d+_\d)", "", whole)[:_LONGEST])
+    return parts if _JOINER.search(word) else (*parts, stem(word))
 
 
 _cached = functools.lru_cache(maxsize=200_000)(_analyse)
 
 
-def _stem(word: str) -> str:
-    word = word.casefold()[:_LONGEST]
-    if not word.isascii():
-        bare = _ACCENT.sub("", unicodedata.normalize("NFD", word))
-        word = unicodedata.normalize("NFC", bare).translate(_PLAIN) or word
+def _period(word: str) -> list[str]:
+    """ "FY22" is "fiscal 2022", and "2023Q2" is "2023 Q2"."""
+    if not (found := _PERIOD.fullmatch(word.lower())):
+        return []
+    before, short_kind, short, kind, year, after = found.groups()
+    return list(filter(None, [before, "fiscal" * ("fy" in (kind, short_kind)), year or f"20{short}", after]))
+
+
+def bare(word: str) -> str:
+    if word.isascii():
+        return word
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word))).translate(_PLAIN) or word
+
+
+def stem(word: str) -> str:
+    word = bare(word.casefold()[:_LONGEST])
     if word in STOP_WORDS:
         return _STOP + word
     language = next((language for highest, language in _STEMMERS if word[0] <= highest), None)
     if language is None or not word.isalpha():
         return word
-    return "".join(_stemmer(language).analyze(word)) or word
-
-
-@functools.cache
-def _stemmer(language: str) -> "tantivy.TextAnalyzer":
-    import tantivy
-
-    return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer(language)).build()
+    return languages.stem(language, word)
 
 
 def forms(term: str) -> tuple[str, ...]:
@@ -184,7 +193,7 @@ def forms(term: str) -> tuple[str, ...]:
 
 @functools.cache
 def _families() -> dict[str, tuple[str, ...]]:
-    families = (tuple(dict.fromkeys(words.terms(family))) for family in _IRREGULAR.split(","))
+    families = (tuple(dict.fromkeys(terms(family))) for family in _IRREGULAR.split(","))
     return {term: family for family in families for term in family}
 
 

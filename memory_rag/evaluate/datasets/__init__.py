@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memory_rag.checks import checked_path
 from memory_rag.errors import InputError, missing_path
-from memory_rag.evaluate.datasets.beir import is_beir, load_beir
+from memory_rag.evaluate.datasets.beir import is_beir, is_follow_ups, load_beir, load_follow_ups
 from memory_rag.evaluate.datasets.chats import load_locomo, load_longmemeval
 from memory_rag.evaluate.datasets.dataset import Dataset, Question
 from memory_rag.evaluate.datasets.files import extension, read_records
@@ -31,7 +31,9 @@ def load(
     place = checked_path(path).resolve()
     if not place.exists():
         raise missing_path(path)
-    if questions is None and place.is_dir() and is_beir(place):
+    if questions is None and split is None and is_follow_ups(place):
+        dataset = load_follow_ups(place)
+    elif questions is None and place.is_dir() and is_beir(place):
         dataset = load_beir(place, split or "test")
     elif split is not None:
         raise InputError(f"Only a BEIR folder, with its corpus.jsonl, has splits. Leave the split out for {path}.")
@@ -76,6 +78,7 @@ def _own(place: Path, file: Path) -> Dataset:
         name=place.name,
         path=place,
         metrics=spans + metrics if all(has_spans) else metrics + spans if any(has_spans) else metrics,
+        unit="page" if all(one.expectation and one.expectation.pages for one in questions) else "source",
         questions=questions,
         folder=place if place.is_dir() else None,
         exclude=tuple(f"/{glob.escape(one.relative_to(place).as_posix())}" for one in quoting if place in one.parents),

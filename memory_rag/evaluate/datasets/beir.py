@@ -23,6 +23,11 @@ class _Entry(Shape):
     text: str
 
 
+class _Task(Shape):
+    turns: list[str] = pydantic.Field(min_length=1)
+    gold: list[Name]
+
+
 def is_beir(folder: Path) -> bool:
     return _file(folder, "corpus").exists()
 
@@ -36,10 +41,7 @@ def load_beir(folder: Path, split: str) -> Dataset:
     queries = {key: entry.text for key, entry in _entries(_file(folder, "queries")).items()}
     if unknown := [key for key in grades if key not in queries]:
         raise InputError(f"{splits[split]} judges the query {unknown[0]!r}, which queries.jsonl lacks.")
-    texts = {
-        key: "\n\n".join(part for part in (entry.title, entry.text) if part and part.strip())
-        for key, entry in _entries(_file(folder, "corpus")).items()
-    }
+    texts = _corpus(folder)
     if absent := sorted({name for judged in grades.values() for name in judged} - texts.keys()):
         log.warning(
             "%d judged documents, such as %r, are not in the corpus and count as misses.", len(absent), absent[0]
@@ -56,6 +58,31 @@ def load_beir(folder: Path, split: str) -> Dataset:
         questions=tuple(questions),
         documents={key: text for key, text in texts.items() if text},
     )
+
+
+def is_follow_ups(folder: Path) -> bool:
+    return is_beir(folder) and _file(folder, "tasks").exists() and not (folder / "qrels").exists()
+
+
+def load_follow_ups(folder: Path) -> Dataset:
+    """A corpus with tasks.jsonl: conversations whose last turn is the question, as in MTRAG."""
+    tasks = (record.shaped(_Task) for record in read_records(_file(folder, "tasks")))
+    questions = (
+        Question(id=f"q{number}", text=task.turns[-1], earlier=tuple(task.turns[:-1]), targets=targets)
+        for number, task in enumerate(tasks, 1)
+        if (targets := tuple(Target((name,)) for name in dict.fromkeys(task.gold)))
+    )
+    documents = {key: text for key, text in _corpus(folder).items() if text}
+    return Dataset(
+        name=folder.name, path=folder, metrics=("recall@5", *_METRICS), questions=tuple(questions), documents=documents
+    )
+
+
+def _corpus(folder: Path) -> dict[str, str]:
+    return {
+        key: "\n\n".join(part for part in (entry.title, entry.text) if part and part.strip())
+        for key, entry in _entries(_file(folder, "corpus")).items()
+    }
 
 
 def _file(folder: Path, name: str) -> Path:

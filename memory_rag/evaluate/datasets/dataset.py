@@ -11,7 +11,7 @@ from memory_rag.errors import InputError
 from memory_rag.messages import Message
 from memory_rag.records import Citation, Hit
 
-Unit = Literal["source", "turn", "session"]
+Unit = Literal["source", "page", "turn", "session"]
 _Asked = TypeVar("_Asked")
 
 
@@ -43,6 +43,7 @@ class Expectation:
     sources: tuple[str, ...] = ()
     phrases: tuple[str, ...] = ()
     offsets: tuple[int, int] | None = None
+    pages: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,8 @@ class Question:
     spans: tuple[tuple[Span, ...], ...] = ()
     """Each piece of evidence, as the places where it stands."""
     expectation: Expectation | None = None
+    earlier: tuple[str, ...] = ()
+    """The turns before a follow-up, oldest first: the user's, then the assistant's, and so on."""
 
     @property
     def has_spans(self) -> bool:
@@ -98,9 +101,20 @@ class Dataset:
         users = {question.user for question in questions}
         return replace(self, questions=questions, sessions=tuple(one for one in self.sessions if one.user in users))
 
-    def unit_of(self, hit: Hit | Citation) -> str:
-        """The source, turn or session that a hit counts for."""
+    def unit_of(self, hit: Hit | Citation, question: Question | None = None) -> str:
+        """The source, page, turn or session that a hit counts for."""
+        if (
+            question
+            and question.expectation
+            and question.expectation.pages
+            and (page := hit.location.page or hit.location.slide)
+        ):
+            return on_page(hit.source, page)
         return self.labels.get(hit.id or "", hit.source)
+
+
+def on_page(source: str, page: int) -> str:
+    return f"{source}#page={page}"
 
 
 def kept(questions: Iterable[_Asked], keep: Callable[[_Asked], bool] | None) -> list[_Asked]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memory_rag.errors import InputError
-from memory_rag.evaluate.datasets.dataset import Expectation, Question, Span, Target
+from memory_rag.evaluate.datasets.dataset import Expectation, Question, Span, Target, on_page
 from memory_rag.memory import Memory
 
 _LOOKALIKES = {char: f"[{group}]" for group in ("'‘’", '"“”„', "-–—‑") for char in group}
@@ -61,6 +61,8 @@ class _Finder:
             for phrase, places in zip(expected.phrases, spans, strict=False)
         ]
         targets = [(name,) for name in names] or dict.fromkeys(holders)
+        if expected.pages:  # Any one of them will do.
+            targets = [tuple(on_page(name, page) for page in expected.pages) for name in names]
         return replace(question, targets=tuple(map(Target, targets)), spans=tuple(spans))
 
     def _names(self, cell: str, texts: dict[str, list[_Text]], expected: Expectation) -> list[str]:

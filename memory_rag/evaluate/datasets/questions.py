@@ -34,6 +34,8 @@ _HEADINGS = {
     "category": "category categories",
     "id": "id questionid",
     "user": "user",
+    "page": "page pageno pagenumber slide",
+    "earlier": "earlier earlierturn history",
     "start": "start",
     "end": "end",
 }
@@ -208,7 +210,7 @@ def _row(place: str, cells: Iterable[tuple[str, Any]], *, lines_are_items: bool)
     for heading, value in cells:
         if (column := _column(heading)) is None:
             continue
-        is_split = lines_are_items and column in ("source", "phrase")
+        is_split = lines_are_items and column in ("source", "phrase", "earlier")
         for item in value.split("\n") if is_split else value if isinstance(value, list) else [value]:
             if isinstance(item, dict | list | bool):
                 raise InputError(f"{place}: {heading} must be text or a list of texts.")
@@ -234,8 +236,25 @@ def _question(place: str, row: Row, number: int) -> Question:
             sources=tuple(dict.fromkeys(row.get("source", ()))),
             phrases=tuple(dict.fromkeys(row.get("phrase", ()))),
             offsets=_offsets(place, row),
+            pages=_pages(place, row),
         ),
+        earlier=tuple(row.get("earlier", ())),
     )
+
+
+def _pages(place: str, row: Row) -> tuple[int, ...]:
+    """Written as "3", "3.0", "p. 3, 5" or "3-5"."""
+    pages: list[int] = []
+    for cell in row.get("page", ()):
+        for item in filter(None, re.split(r"\s*(?:[,;\n&]|\band\b)\s*", cell.lower())):
+            found = re.fullmatch(r"(?:p[a-z]*\.? ?)?([1-9]\d{0,4})(?:\.0+| ?[-–] ?([1-9]\d{0,4}))?", item)
+            if not found or int(found[2] or found[1]) < int(found[1]) or "source" not in row:
+                log.warning(
+                    "%s: the page %r is left out. Pages need a source, and are written as in 3, 5-7.", place, cell
+                )
+                return ()
+            pages += range(int(found[1]), int(found[2] or found[1]) + 1)
+    return tuple(dict.fromkeys(pages))
 
 
 def _offsets(place: str, row: Row) -> tuple[int, int] | None:

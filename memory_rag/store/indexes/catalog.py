@@ -6,7 +6,7 @@ removed, and nothing of another scope, can be found through it.
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from memory_rag.records import Kind
 from memory_rag.store.indexes import keyword_index
-from memory_rag.store.ledger import passages, vectors
+from memory_rag.store.ledger import parts, passages, vectors
 from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import partition_of
 
@@ -49,6 +49,8 @@ class Catalog:
     previous: Ints
     """The row before this one in the same document or conversation, or -1."""
     following: Ints
+    place: Ints
+    """How many rows of its source come before it."""
 
     def __init__(self, scope: str, identity: tuple[str, int]) -> None:
         self.scope, self.identity, self.partition = scope, identity, partition_of(scope)
@@ -58,7 +60,7 @@ class Catalog:
             setattr(self, column, np.zeros(0, dtype=np.int64))
         self._seq = 0
         self._sources: dict[int, int] = {}
-        self._last_rows: dict[int, int] = {}
+        self._last_rows: dict[int, tuple[int, int]] = {}
         self._matrix: Floats = np.zeros((0, 0), dtype=np.float32)
         self.loaded = 0
         self._keywords = keyword_index.EMPTY
@@ -66,7 +68,8 @@ class Catalog:
         self._postings_size = 0
         self._tail: dict[str, list[tuple[int, int]]] = defaultdict(list)
         self._tail_through = 0
-        self._metadata: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self._vocabulary: dict[str, set[str]] = {}
+        self._metadata: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._metadata_through = 0
 
     def __len__(self) -> int:
@@ -108,10 +111,13 @@ class Catalog:
             self._keywords, self._tail_through = snapshot, snapshot.applied
             self._postings.clear()
             self._tail.clear()
+            self._vocabulary.clear()
         waiting = self.ids[len(self) - self.count_after(self._tail_through) :]
-        for stored in passages.with_ids(tx, waiting.tolist()):
-            for term, count in keyword_index.term_counts(stored).items():
+        for stored in keyword_index.analysed(tx, passages.with_ids(tx, waiting.tolist())):
+            for term, count in stored.counts.items():
                 self._tail[term].append((stored.id, count))
+                if term[0] in self._vocabulary:
+                    self._vocabulary[term[0]].add(term)
             self._tail_through = stored.id
 
     def postings(self, term: str) -> tuple[Ints, Ints]:
@@ -128,6 +134,18 @@ class Catalog:
             return np.concatenate([rows, tail_rows]), np.concatenate([counts, tail_counts])
         return rows, counts
 
+    def vocabulary(self, initial: str) -> set[str]:
+        """The terms that start with this letter. Only `postings` tells whether one is still held."""
+        if initial not in self._vocabulary:
+            waiting = {term for term in self._tail if term[0] == initial}
+            self._vocabulary[initial] = self._keywords.vocabulary(self.scope, initial) | waiting
+        return self._vocabulary[initial]
+
+    def named(self, tx: Transaction, wanted: Callable[[str], bool]) -> Mask:
+        """Which rows are of a source whose name is wanted."""
+        numbers = [self._sources.get(one.id, -1) for one in parts.sources(tx, self.scope) if wanted(one.name)]
+        return np.isin(self.source, numbers)
+
     def cosines(self, tx: Transaction, rows: Ints, query: Floats) -> Floats:
         """The similarity of each row to a unit vector. Every row must have a vector."""
         if not len(rows):
@@ -139,17 +157,17 @@ class Catalog:
             return np.einsum("ij,j->i", self._matrix[: self.loaded], query)[self.slot[rows]]  # type: ignore[no-any-return]
         return np.einsum("ij,j->i", self._matrix[self.slot[rows]], query)  # type: ignore[no-any-return]
 
-    def having(self, tx: Transaction, key: str, values: Sequence[Any]) -> Mask:
-        """Which rows have one of the values under the key, alone or in a list."""
+    def having(self, tx: Transaction, key: str, wanted: Sequence[Any] | Callable[[Any], bool]) -> Mask:
+        """Which rows have, under the key, alone or in a list, one of these values or one that passes this test."""
         if len(self) and self._metadata_through < self.ids[-1]:
             parsed: dict[str, list[tuple[str, str]]] = {}
             for number, text in passages.metadata_rows(tx, self.scope, self._metadata_through):
-                for pair in parsed.get(text) or parsed.setdefault(text, _pairs(json.loads(text))):
-                    self._metadata[pair].append(number)
+                for name, value in parsed.get(text) or parsed.setdefault(text, _pairs(json.loads(text))):
+                    self._metadata[name][value].append(number)
             self._metadata_through = int(self.ids[-1])
-        mask = np.zeros(len(self), dtype=np.bool_)
-        for value in values:
-            mask[self.rows_of(self._metadata.get((key, _comparable(value)), []))] = True
+        mask, held = np.zeros(len(self), dtype=np.bool_), self._metadata.get(key, {})
+        values = [text for text in held if wanted(json.loads(text))] if callable(wanted) else map(_comparable, wanted)
+        mask[self.rows_of([number for value in values for number in held.get(value, ())])] = True
         return mask
 
     def locate(self, ids: Ints) -> tuple[Ints, Mask]:
@@ -166,11 +184,11 @@ class Catalog:
         if not new:
             return
         first = len(self)
-        ids, parts, sources, lengths, times, expiries, kinds, roles, speakers, asks = zip(*new, strict=True)
+        ids, part_ids, sources, lengths, times, expiries, kinds, roles, speakers, asks = zip(*new, strict=True)
         unset = [-1] * len(new)
         columns: dict[str, Sequence[int]] = {
             "ids": ids,
-            "part": parts,
+            "part": part_ids,
             "source": [self._sources.setdefault(source, len(self._sources)) for source in sources],
             "length": lengths,
             "time": times,
@@ -183,6 +201,7 @@ class Catalog:
             "slot": unset,
             "previous": unset,
             "following": unset,
+            "place": unset,
         }
         for column, values in columns.items():
             setattr(self, column, np.concatenate([getattr(self, column), np.array(values, dtype=np.int64)]))
@@ -204,11 +223,13 @@ class Catalog:
     def _link(self, first: int) -> None:
         """Chain the rows from `first` on to their neighbours. Within a source, the order of ids is reading order."""
         rows = first + np.flatnonzero(self.role[first:] != ROLES.index("summary"))
-        before = []
+        before, places = [], []
         for row, source in zip(rows.tolist(), self.source[rows].tolist(), strict=True):
-            before.append(self._last_rows.get(source, -1))
-            self._last_rows[source] = row
-        self.previous[rows] = before
+            last, count = self._last_rows.get(source, (-1, 0))
+            before.append(last)
+            places.append(count)
+            self._last_rows[source] = row, count + 1
+        self.previous[rows], self.place[rows] = before, places
         linked = rows[self.previous[rows] >= 0]
         self.following[self.previous[linked]] = linked
         lengths = np.bincount(self.source[first:], self.length[first:], len(self._sources)).astype(np.float32)

@@ -8,9 +8,10 @@ import functools
 import hashlib
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from memory_rag.store.indexes.index_folder import Changes, IndexFailedError, Ind
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.passages import Stored
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text import words
+from memory_rag.text import titles, words
 
 if TYPE_CHECKING:
     import tantivy
@@ -35,9 +36,20 @@ _MAPPED = (".term", ".idx", ".fast", ".fieldnorm")
 log = logging.getLogger(__name__)
 
 
-def term_counts(stored: Stored) -> dict[str, int]:
-    counts = Counter(words.terms(stored.passage.indexed_text))
-    return {term: min(count, _HIGHEST_COUNT) for term, count in counts.items()}
+class Analysed(NamedTuple):
+    id: int
+    scope: str
+    counts: dict[str, int]
+
+
+def analysed(tx: Transaction, some: Sequence[Stored]) -> list[Analysed]:
+    """Each passage's terms. A document's first passage also holds those that the document is known by."""
+    names, found = passages.opened_by(tx, [one.id for one in some]), []
+    for one in some:
+        counts = {**Counter(words.indexed_terms(one.passage.indexed_text)), **titles.definitions(one.passage.text)}
+        counts |= titles.terms(names[one.id], one.passage) if one.id in names else {}
+        found.append(Analysed(one.id, one.scope, {term: min(count, _HIGHEST_COUNT) for term, count in counts.items()}))
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +84,16 @@ class Snapshot:
                 raise IndexFailedError(f"The keyword index is damaged: {error}") from error
         return np.array(ids, dtype=np.int64), np.array(counts, dtype=np.int64)
 
+    def vocabulary(self, scope: str, initial: str) -> set[str]:
+        """The terms that start with this letter. Some may be of passages that have been removed."""
+        tokens = self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{initial}") if self.searcher else ()
+        return {token.split(":")[1] for token, _ in tokens}
+
 
 EMPTY = Snapshot()
 
 
-class KeywordIndex(IndexFolder[Stored]):
+class KeywordIndex(IndexFolder[Analysed]):
     label = "keyword"
     _open: tuple[State | None, Snapshot] = (None, EMPTY)
 
@@ -116,14 +133,14 @@ class KeywordIndex(IndexFolder[Stored]):
             self._wipe()
             return EMPTY
 
-    def _added(self, tx: Transaction, after: int) -> tuple[list[Stored], int]:
+    def _added(self, tx: Transaction, after: int) -> tuple[list[Analysed], int]:
         added = passages.in_partition(tx, self._partition, after, _BATCH)
-        return added, added[-1].id if len(added) == _BATCH else tx.seq
+        return analysed(tx, added), added[-1].id if len(added) == _BATCH else tx.seq
 
     def _load_library(self) -> None:
         _schema()
 
-    def _apply(self, state: State, changes: Changes[Stored]) -> None:
+    def _apply(self, state: State, changes: Changes[Analysed]) -> None:
         import tantivy
 
         index = tantivy.Index(_schema(), str(self._path(state)))
@@ -135,7 +152,7 @@ class KeywordIndex(IndexFolder[Stored]):
             tag = _tag(stored.scope)
             document = tantivy.Document()
             document.add_integer("id", stored.id)
-            document.add_text("terms", " ".join(f"{tag}:{term}:{count}" for term, count in term_counts(stored).items()))
+            document.add_text("terms", " ".join(f"{tag}:{term}:{count}" for term, count in stored.counts.items()))
             writer.add_document(document)
         writer.commit()
         writer.wait_merging_threads()

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
@@ -9,6 +11,7 @@ from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import Partition, group_of, partition_of
 from memory_rag.text import questions
 from memory_rag.text.chunking import Passage
+from memory_rag.text.dates import in_zone
 
 _JOINED = "passages g JOIN parts p ON p.id = g.part_id JOIN sources s ON s.id = p.source_id"
 _STORED = "SELECT g.id, g.scope, g.part_id, g.start, g.stop, g.place, g.text"
@@ -64,6 +67,14 @@ def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
     return sorted(map(_stored, tx.among(_STORED + " FROM passages g WHERE g.id IN ({})", ids)))
 
 
+def opened_by(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
+    """For each of these passages that is the first of a document, the document's name."""
+    first = "NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id < g.id)"
+    return dict(
+        tx.among(f"SELECT g.id, s.name FROM {_JOINED} WHERE g.id IN ({{}}) AND s.kind = 'document' AND {first}", ids)
+    )
+
+
 def in_partition(tx: Transaction, partition: Partition, after: int, limit: int) -> list[Stored]:
     rows = tx.rows(
         f"{_STORED} FROM passages g WHERE g.shelf = ? AND g.id > ? ORDER BY g.id LIMIT ?", partition, after, limit
@@ -107,8 +118,8 @@ def count(tx: Transaction, partition: Partition) -> int:
     return int(tx.value("SELECT count(*) FROM passages WHERE shelf = ?", partition))
 
 
-def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
-    """The passages as search returns them, before scoring."""
+def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict[int, Hit]:
+    """The passages as search returns them, before scoring, with their times in the reader's zone."""
     columns = f"{_STORED}, s.kind, s.name, p.uid, p.role, p.speaker, p.metadata"
     found = {}
     for row in tx.among(f"{columns} FROM {_JOINED} WHERE g.id IN ({{}})", ids):
@@ -116,7 +127,7 @@ def hits(tx: Transaction, ids: Sequence[int]) -> dict[int, Hit]:
         found[row[0]] = Hit(
             text=passage.text,
             source=source,
-            location=passage.location,
+            location=replace(passage.location, time=in_zone(passage.location.time, zone)),
             kind=kind,
             metadata=json.loads(metadata),
             id=uid,

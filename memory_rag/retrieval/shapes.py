@@ -1,0 +1,64 @@
+"""Questions that ask for more than the best matches: a definition, a whole file in brief, or many sources."""
+
+import numpy as np
+
+from memory_rag.retrieval.ranking import Ranking
+from memory_rag.store.indexes.catalog import Ints
+from memory_rag.text import questions, titles, words
+
+_SPREAD = 64
+_GOLDEN = 0.618034  # Steps of this share, round and round, stay evenly spread however few are taken.
+
+
+def shaped(ranking: Ranking) -> Ranking:
+    """The ranking with what such a question asks for put first. It is not judged yet."""
+    text = ranking.intent.query.text
+    if not ranking.intent.terms:
+        return ranking
+    if questions.asks_for_definition(text):
+        defining = [titles.definition(word) for word in words.split(text)[:50]]
+        rows = [np.concatenate([pool.catalog.postings(term)[0] for term in defining]) for pool in ranking.pools]
+        return _led_by(ranking, "definition", rows, in_order=False)
+    if questions.asks_for_overview(text):
+        return _led_by(ranking, "spread", [_spread(ranking, at) for at in range(len(ranking.pools))], in_order=True)
+    return ranking
+
+
+def one_of_each_source(ranking: Ranking) -> None:
+    """Lower the further passages of each source below the best relevant passage of every other."""
+    order = ranking.order
+    if len(order):
+        sources = np.concatenate([pool.catalog.source[pool.rows] for pool in ranking.pools]) * len(ranking.pools)
+        firsts = order[np.unique((sources + ranking.pool)[order], return_index=True)[1]]
+        further = ~np.isin(np.arange(len(ranking.ids)), firsts)
+        ranking.add_signal("repeat", further * -np.ptp(ranking.score))
+        ranking.relevant &= ~further
+
+
+def _spread(ranking: Ranking, at: int) -> Ints:
+    """Rows from all over the documents that the query names, if it asks about nothing else."""
+    pool = ranking.pools[at]
+    catalog, left = pool.catalog, ranking.intent.subject - {*words.terms(questions.OVERVIEW_WORDS)}
+    chosen = np.ones(len(catalog.source_length), dtype=np.bool_)
+    for term in left:
+        openings = np.concatenate([catalog.postings(mark + term)[0] for mark in (titles.IN_NAME, titles.IN_TITLE)])
+        chosen &= np.isin(np.arange(len(chosen)), catalog.source[openings])
+    if (chosen & pool.named.in_full).any():
+        chosen &= pool.named.in_full
+    rows = np.flatnonzero(chosen[catalog.source] & pool.allowed)
+    if not (left or ranking.intent.query.sources) or len(np.unique(catalog.source[rows])) not in range(1, 4):
+        return rows[:0]
+    steps = (np.arange(_SPREAD) * _GOLDEN % 1 * len(rows)).astype(np.int64)
+    return np.array(list(dict.fromkeys(rows[steps].tolist())), dtype=np.int64)
+
+
+def _led_by(ranking: Ranking, signal: str, rows: list[Ints], *, in_order: bool) -> Ranking:
+    if not any(map(len, rows)):
+        return ranking
+    ranking = ranking.with_rows(rows)
+    shares, top = np.zeros_like(ranking.score), ranking.score.max(initial=0)
+    for at, (pool, some) in enumerate(zip(ranking.pools, rows, strict=True)):
+        entries = ranking.entries(at, some[pool.allowed[some]])
+        shares[entries] = 2 * top + 1 - ranking.score[entries] - 1e-3 * np.arange(len(entries)) if in_order else top
+    ranking.add_signal(signal, shares)
+    return ranking

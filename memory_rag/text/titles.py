@@ -1,0 +1,44 @@
+"""What things are known by, as terms of the keyword index: a document's name and title, and what code defines."""
+
+import re
+from collections.abc import Iterable
+
+from memory_rag.text import words
+from memory_rag.text.chunking import Passage
+
+IN_NAME, IN_TITLE = "@", "^"
+"""Each marks a word. Its count is the number of words in that name or title."""
+
+_LONGEST = 100
+_DEFINED = re.compile(
+    r"^[ \t]*(?:(?:async|export|default|pub|public|private|static|abstract|final) )*"
+    r"(?:def|class|function|func|fn|fun|struct|interface|trait|enum|type|const|#define) (?:\([^)\n]*\) )?(\w+)",
+    re.MULTILINE,
+)
+_ASIDE = re.compile(r"\s*\(.*\)\s*$")
+
+
+def terms(name: str, first: Passage) -> dict[str, int]:
+    """For a document of this name, which opens with this passage. "Alien (film)" is known as "Alien"."""
+    line, *rest = first.text.split("\n\n", 1)
+    title = first.location.heading or (line if rest and len(line) <= _LONGEST and "\n" not in line else "")
+    title, stem = _ASIDE.sub("", title.partition(" > ")[0]), re.sub(r"\.[A-Za-z]\w{0,4}$", "", name.rpartition("/")[2])
+    found = {}
+    for mark, text in ((IN_NAME, stem.replace("_", " ")), (IN_TITLE, title)):
+        if own := words.query_terms(text):
+            found |= {mark + term: len(own) for term in own} | {whole(own): 1}
+    return found
+
+
+def definitions(text: str) -> dict[str, int]:
+    """A term for each function, class or type that a passage of code defines."""
+    return {definition(name): 1 for name in _DEFINED.findall(text)}
+
+
+def definition(name: str) -> str:
+    return "!" + name.rpartition(".")[2].strip("_").casefold()[:_LONGEST]
+
+
+def whole(name_terms: Iterable[str]) -> str:
+    """The one term for a whole name or title."""
+    return ("=" + "+".join(sorted(name_terms)))[:_LONGEST]
