@@ -123,7 +123,7 @@ def test_ocr_reads_scanned_pages_and_pictures_and_is_remembered(memory, folder):
     report = memory.ingest(folder, ocr=True)
     assert (report.updated, report.partial, report.skipped[0].reason) == (["docs/lease.pdf"], [], "damaged")
     hit = memory.search("eleven weeks", mode="keyword")[0]
-    assert (hit.location.page, memory.check(Citation.of(hit))) == (2, "intact")
+    assert (hit.location.page, hit.location.heading, memory.check(Citation.of(hit))) == (2, None, "intact")
     (folder / "letter.jpg").write_bytes(picture(-91))
     assert memory.ingest(folder).added == ["docs/letter.jpg"]
     assert memory.read("docs/letter.jpg").split() == " ".join(NOTICE).split()

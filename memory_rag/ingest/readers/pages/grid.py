@@ -112,12 +112,14 @@ def logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: list
             joined.append(line)
             open_above.append(set(range(len(columns))) - rules if is_grid and rules else set())
         else:
-            joined[-1] = [
-                MERGED if MERGED in pair else "\n".join(filter(None, pair)) for pair in zip(above, line, strict=True)
-            ]
+            joined[-1] = list(map(_stacked, above, line))
     for at in range(len(columns)) if is_grid else ():
         _fill_merged(joined, at, [at not in columns_open for columns_open in open_above])
     return joined
+
+
+def _stacked(upper: str, lower: str) -> str:
+    return "\n".join(text for text in (upper, lower) if text not in ("", MERGED)) or upper or lower
 
 
 def _is_within(height: float, walls: Sequence[Box]) -> bool:

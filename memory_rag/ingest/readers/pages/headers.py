@@ -1,6 +1,6 @@
 """Which of a table's rows are its header, and the label that they give each column."""
 
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from memory_rag.ingest.readers.pages.grid import (
     Column,
@@ -52,7 +52,9 @@ def header_of(rows: list[Row], columns: list[Column], page: Page, walls: list[Bo
     """From the lowest row up, so that each knows the labels below it."""
     labels = [""] * len(columns)
     for row in reversed(rows):
-        corner = [cell.text for cell in row if cell.left < columns[0][1] and cell.right < columns[1][0]]
+        corner = [
+            cell.text for cell in takewhile(lambda one: one.left < columns[0][1] and one.right < columns[1][0], row)
+        ]
         if len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
             named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
         elif MERGED in (named := walled_row(row, columns, walls)):

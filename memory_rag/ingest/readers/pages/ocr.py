@@ -65,7 +65,10 @@ def scanned_page(image: Image.Image, number: int) -> Page:
     longest = sorted((corners for _, _, corners in lines), key=lambda corners: corners[0][0] - corners[1][0])[:15]
     skew = median(math.atan2(right[1] - left[1], right[0] - left[0]) for left, right, *_ in longest)
     level = scale * np.array([[math.cos(skew), -math.sin(skew)], [math.sin(skew), math.cos(skew)]])
-    spans, has_dollars = [], any("$" in text for text, _, _ in lines)
+    spans, has_dollars = (
+        [],
+        any("$" in text or (text[0] != "S" and _STRAY_DOLLAR.fullmatch(text)) for text, _, _ in lines),
+    )
     for text, _, corners in lines:
         xs, ys = (np.array(corners) @ level).T
         span = Span(text.strip(), xs.min() + 2, xs.max() - 2, ys.mean() + 3, _POINTS_A_LINE)
@@ -73,7 +76,7 @@ def scanned_page(image: Image.Image, number: int) -> Page:
     rows = rows_of(sorted(spans, key=lambda span: span.baseline))
     for order, cell in enumerate(cell for row in rows for cell in row):
         cell.order = order
-    return Page(number, Box(0, 0, image.width * scale, image.height * scale), rows)
+    return Page(number, Box(0, 0, image.width * scale, image.height * scale), rows, is_scan=True)
 
 
 def _dollar_apart(span: Span) -> list[Span]:

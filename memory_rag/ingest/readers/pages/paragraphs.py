@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_low
 
@@ -24,6 +24,7 @@ SOFT_BREAK = "\r"
 class Paragraph:
     text: str
     size: float
+    """0 in a scan."""
     bold: bool
     lines: int
 
@@ -42,7 +43,7 @@ def blocks_of(page: Page) -> list[Block]:
         blocks += _paragraphs(rows[done:], rows)
         if first:
             _run_on(blocks, first)
-    return blocks
+    return [replace(one, size=0) if page.is_scan and isinstance(one, Paragraph) else one for one in blocks]
 
 
 def _run_on(blocks: list[Block], at: int) -> None:

@@ -67,12 +67,14 @@ class Page:
     """Vertical lines."""
     asides: list[str] = field(default_factory=list)
     """Paragraphs outside the flow: comments, and text at another angle."""
+    is_scan: bool = False
+    """Then its sizes are not those of a font."""
 
 
 def rows_of(words: Sequence[Span], walls: Sequence[Box] = ()) -> list[Row]:
     """From top to bottom. `words` are in the order of drawing."""
     cells = [joined(cell) for line in _lines(words) for cell in _cells(line, walls)]
-    return [_tidied(row) for row in by_height(cells)]
+    return list(filter(None, map(_tidied, by_height(cells))))
 
 
 def by_height(cells: Iterable[Span]) -> list[Row]:

@@ -75,7 +75,7 @@ class _Writer:
         self._splits_words = 20 * sum((start + end).lower() in self._words for start, end in breaks) > len(breaks)
         styles: Counter[Style] = Counter()
         for paragraph in paragraphs:
-            styles[round(paragraph.size, 1), paragraph.bold] += len(paragraph.text)
+            styles[round(paragraph.size, 1), paragraph.bold] += len(paragraph.text) if paragraph.size else 0
         self._body = styles.most_common(1)[0][0] if styles else (0, False)
         # The many sizes of a title page would stay above all that follows.
         later = {round(block.size) for blocks in pages[1:] for block in blocks if isinstance(block, Paragraph)}
