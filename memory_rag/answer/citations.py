@@ -14,6 +14,7 @@ _RUN = re.compile(rf"(?:\[\^?{_NUMBERS}\]|【{_NUMBERS}】)+")
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
 _WORD_BEFORE = re.compile(r"[\w.]+\Z", re.ASCII)
 _CLAUSE_END = re.compile(r"[.,;:!?](?:\s|\Z)|\Z|\n")
+_ACCORDING = re.compile(r"\b([Aa])ccording to (?:\[\d+\](?:,? and |, ?| )?)+[,:] (\w)")
 _LONGEST_RANGE = 20
 _LONGEST_LEAD_IN = 3
 
@@ -72,7 +73,7 @@ def rewritten(text: str, change: Callable[[str], str]) -> str:
 
 def without_marks(text: str) -> str:
     """For an earlier answer, whose numbers belonged to other passages and would now point at the wrong ones."""
-    return rewritten(text, lambda _: "") or text
+    return rewritten(_ACCORDING.sub(lambda found: found[2].upper() if found[1] == "A" else found[2], text), lambda _: "") or text
 
 
 def _plain_marks(answer: str) -> Iterator[Mark]:

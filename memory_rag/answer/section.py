@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from memory_rag.answer.citations import without_marks
 from memory_rag.checks import storable
 from memory_rag.records import Citation, Hit
 from memory_rag.text.render import Remark, listed, numbered
@@ -37,8 +39,16 @@ def section(passages: Mapping[int, Hit], today: datetime | None = None) -> str:
     """The passages by number, fenced, with the instructions for using and citing them."""
     if not passages:
         return ""
+    passages = {number: _unmarked(hit) for number, hit in passages.items()}
     lines = [dated(today), _BEFORE, fenced(_TAG, listed(passages.items())), _AFTER.format(first=next(iter(passages)))]
     return "\n".join(filter(None, [*lines, _REMARKS * any(isinstance(hit, Remark) for hit in passages.values())]))
+
+
+def _unmarked(hit: Hit) -> Hit:
+    """The marks in a recalled answer belonged to other passages."""
+    lines = re.split(r"\n(?!  )", hit.text) if hit.kind == "message" else [hit.text]
+    spoken = (without_marks(line) if re.match(r"(?:Assistant|[^:]*\(assistant\)): ", line) else line for line in lines)
+    return replace(hit, text="\n".join(spoken)) if hit.kind == "message" else hit
 
 
 def dated(today: datetime | None) -> str:

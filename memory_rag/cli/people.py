@@ -111,7 +111,7 @@ def profile(arguments: argparse.Namespace) -> None:
     elif found:
         show(found.text)
     else:
-        note("Nothing lasting is known of them yet. A user's profile needs --user.")
+        note("Nothing lasting is known of them yet." + " A user's profile needs --user." * (not arguments.user))
 
 
 def learn(arguments: argparse.Namespace) -> None:

@@ -29,6 +29,7 @@ _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its sess
 _SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter.
 _ALIKE = 1.25  # Or their closeness, where 1 is that of related texts.
 _SHARES = {"instructions": 0.25, "facts": 0.6}  # How full the profile may be after each, while statements wait.
+_PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
 _CONSIDERED = 200
 _MISSES = 8
 _RUNS_ON, _RUN_CHARS = 0.3, 360  # A sentence next to a lasting one is shown with it from this score, up to this length.
@@ -75,11 +76,10 @@ class Choice:
 
     def __init__(self, room: int, count: TokenCounter, shown: Sequence[Hit]) -> None:
         self.room, self.used, self._count = room, 0, count
-        self._leading: list[Hit] = []
-        self._remarks: list[Hit] = []
+        self._taken: list[tuple[int, Hit]] = []
         self._seen = {_identity(hit) for hit in shown}
 
-    def add(self, entry: Iterable[Hit], *, share: float = 1.0, leading: bool = False) -> bool:
+    def add(self, entry: Iterable[Hit], *, share: float = 1.0, band: int = _STATEMENTS) -> bool:
         """Take the hits, if they leave the profile within `share` of its room."""
         new = {_identity(hit): hit for hit in entry if _identity(hit) not in self._seen}
         cost = sum(self._count(numbered(10, hit)) + 1 for hit in new.values())
@@ -87,13 +87,16 @@ class Choice:
             return False
         self.used += cost
         self._seen.update(new)
-        for hit in new.values():
-            (self._leading if leading or hit.kind == "fact" else self._remarks).append(hit)
+        self._taken += [(min(band, _FACTS) if hit.kind == "fact" else band, hit) for hit in new.values()]
         return True
 
     def hits(self) -> list[Hit]:
-        """Pinned facts, instructions and facts as they were chosen, then the rest in the order in which it was said."""
-        return self._leading + sorted(self._remarks, key=lambda hit: (hit.location.time, hit.location.start))
+        """Band by band: facts as they were chosen, and sentences in the order in which they were said."""
+
+        def place(band: int, hit: Hit) -> tuple[object, ...]:
+            return (band, False) if hit.kind == "fact" else (band, True, hit.location.time, hit.location.start)
+
+        return [hit for _, hit in sorted(self._taken, key=lambda taken: place(*taken))]
 
 
 class Profile:
@@ -117,7 +120,7 @@ class Profile:
         """The profile in `room` tokens, beside the hits that are `shown` already and their rows of the catalog."""
         choice = Choice(room, self._count, [hit for hit in shown if hit.kind == "fact"])
         for entry in self._pinned():
-            choice.add(entry)
+            choice.add(entry, band=_PINNED)
         if self.catalog is None or not len(self._rows):
             return choice
         is_fact = self.catalog.kind[self._rows] == KINDS.index("fact")
@@ -126,15 +129,15 @@ class Profile:
         for at in self._best(stated & in_hits)[:_MISSES]:
             choice.add(self._with_later(at, stated, in_hits)[1:])
         stated_only_here, instructs = stated & ~in_hits, ~is_fact & (self._known.score("instruction") >= _INSTRUCTION)
-        for chosen, share, leading in (
-            (self._best(stated_only_here & instructs), _SHARES["instructions"], True),
-            (self._best(stated_only_here & is_fact), _SHARES["facts"], False),
-            (self._varied(stated_only_here & ~is_fact), 1.0, False),
-            (self._best(stated_only_here & is_fact), 1.0, False),
+        for chosen, share, band in (
+            (self._best(stated_only_here & instructs), _SHARES["instructions"], _INSTRUCTIONS),
+            (self._best(stated_only_here & is_fact), _SHARES["facts"], _STATEMENTS),
+            (self._varied(stated_only_here & ~is_fact), 1.0, _STATEMENTS),
+            (self._best(stated_only_here & is_fact), 1.0, _STATEMENTS),
         ):
             misses = 0
             for at in chosen:
-                misses += not choice.add(self._with_later(at, stated, in_hits), share=share, leading=leading)
+                misses += not choice.add(self._with_later(at, stated, in_hits), share=share, band=band)
                 if misses == _MISSES:
                     break
         return choice

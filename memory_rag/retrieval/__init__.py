@@ -57,7 +57,7 @@ def _ranked(store: Store, view: View, intent: Intent, second: Intent | None, dep
     judge(ranking)
     if second:
         others = [other.widened(view.tx, pool.rows, second) for pool, other in zip(ranking.pools, others, strict=True)]
-        follow_ups.fuse(ranking, judge(rank(view, others, second)))
+        follow_ups.fuse(ranking, rank(view, others, second))
     if intent.lists_sources:
         shapes.one_of_each_source(ranking)
     return ranking

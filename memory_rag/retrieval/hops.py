@@ -13,7 +13,7 @@ from memory_rag.store.ledger import passages
 from memory_rag.text import titles, words
 
 _SEEDS = 3
-_NEAR_BEST = 0.6  # A hit that scores less than this share of the first is not followed.
+_NEAR_BEST = 0.45  # A hit that scores less than this share of the first is not followed.
 _NAMES = 16  # For each seed.
 _RARE = 8  # A name that more passages hold leads nowhere in particular, unless it is a title.
 _TITLED, _MENTIONED, _ANSWERS = 0.75, 0.3, 0.5

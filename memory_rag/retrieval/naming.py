@@ -8,6 +8,7 @@ from memory_rag.retrieval import bm25
 from memory_rag.retrieval.intent import Intent
 from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Mask
 from memory_rag.text.titles import IN_NAME, IN_TITLE
+from memory_rag.text.words import split, terms
 
 _LONG = 6_000  # Characters. In a shorter document, a passage holds most of what it is about.
 _FIRST_PAGE = 4  # Passages.
@@ -33,16 +34,18 @@ def named(catalog: Catalog, words: bm25.Matches, intent: Intent) -> Named:
     count, asked = int(long.sum()), sum(rarity for rarity, _, _ in words.postings.values())
     telling, whole = np.zeros(sources, dtype=np.float32), np.zeros(sources, dtype=np.float32)
     covered, weight = np.zeros((2, 2, sources), dtype=np.float32)
+    proper = {term for word in split(intent.query.text) if not word.islower() for term in terms(word)}
     for term in intent.terms:
         rarity, rows, _ = words.postings.get(term, (0.0, catalog.ids[:0], None))
         holds = np.zeros(sources, dtype=np.float32)
-        if count > 1:
+        if count > 1 and term in proper:
             holds[catalog.source[rows[catalog.place[rows] < _FIRST_PAGE]]] = _ON_FIRST_PAGE
         for field, mark in enumerate((IN_NAME, IN_TITLE)):
             openings, lengths = catalog.postings(mark + term)
             covered[field, catalog.source[openings]] += 1 / lengths
             weight[field, catalog.source[openings]] += rarity
-            holds[catalog.source[openings]] = 1
+            if mark == IN_NAME or term in proper:
+                holds[catalog.source[openings]] = np.maximum(holds[catalog.source[openings]], 1 if mark == IN_NAME else _IN_TITLE)
         if holds.any():
             telling += holds * bm25.rarity(float(holds[long].sum()), count)
     in_full = covered > 0.99
@@ -62,3 +65,4 @@ def named(catalog: Catalog, words: bm25.Matches, intent: Intent) -> Named:
 
 _SHORT = 1.0
 _POWER = 2
+_IN_TITLE = 0.5

@@ -30,12 +30,12 @@ _FROM_A_PERIOD = 3
 _FACT_RANK, _FACTS_LIFTED = 2, 2
 
 
-def judge(ranking: Ranking) -> Ranking:
-    """The ranking with its verdicts. An earlier asking of the query is never relevant."""
+def judge(ranking: Ranking, leeway: float = 1.0) -> Ranking:
+    """The ranking with its verdicts. An earlier asking of the query is never relevant. `leeway` scales the bar."""
     if not len(ranking.ids):
         return ranking
     intent, pools, order = ranking.intent, ranking.pools, ranking.order[~ranking.echo[ranking.order]]
-    ranking.relevant = np.concatenate([_relevant(pool, intent) for pool in pools]) & ~ranking.echo
+    ranking.relevant = np.concatenate([_relevant(pool, intent, leeway) for pool in pools]) & ~ranking.echo
     if intent.meaning is None:  # With no vector to judge by, the best match on any of the subject is all there is.
         ranking.relevant[order[:1]] |= np.concatenate([pool.words.on_subject[pool.rows] for pool in pools])[order[:1]]
     if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
@@ -49,9 +49,9 @@ def judge(ranking: Ranking) -> Ranking:
     return ranking
 
 
-def _relevant(pool: Pool, intent: Intent) -> Mask:
+def _relevant(pool: Pool, intent: Intent, bar: float) -> Mask:
     rows = pool.rows
-    leeway, coverage = _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
+    leeway, coverage = bar * _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
     is_fact = pool.catalog.kind[rows] == KINDS.index("fact")
     coverage = coverage * (pool.words.on_subject[rows] | (not intent.subject))
     coverage = np.maximum(coverage, (is_fact & (coverage > 0)) * np.float32(_ONE_WORD_OF_A_FACT))

@@ -25,8 +25,9 @@ def families(catalogs: Sequence[Catalog], intent: Intent) -> dict[Family, float]
     written = {
         found[0]: word for word in words.split(intent.query.text) if word.isalpha() and (found := words.terms(word))
     }
+    idle = words.function_terms(intent.query.text) if spoken and intent.subject else set()
     found_families, corrected = {}, 0
-    for term, weight in intent.terms.items():
+    for term, weight in {term: weight for term, weight in intent.terms.items() if term not in idle}.items():
         word = written.get(term, "")
         family = (*words.forms(term), *(words.stem_in(language, word) for language in spoken if word))
         may_be_misspelt = _SHORTEST_MISSPELT <= len(word) <= _LONGEST_MISSPELT and corrected < _MOST_MISSPELT

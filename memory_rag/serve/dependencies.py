@@ -71,7 +71,7 @@ Owner = Annotated[dict[str, Any], Depends(_owner)]
 
 def only_admin(caller: Who) -> None:
     if caller != ADMIN:
-        raise ForbiddenError("This covers every user's data, so it needs an admin's token.")
+        raise ForbiddenError("This reaches beyond one user's data, so it needs an admin's token.")
 
 
 async def check_query(request: Request) -> None:

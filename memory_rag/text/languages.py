@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 LATIN = ("german", "french", "spanish", "italian", "portuguese", "dutch", "swedish", "danish", "norwegian", "finnish")
 """Those that are told by their words. Greek, Russian and Arabic are told by their letters."""
 
+ASKING = frozenset(
+    """combien quand où comment pourquoi quoi lequel laquelle wann warum wer wen wem wessen wieso woher wohin cuándo dónde
+    cómo cuál cuáles cuánto cuántos cuántas quién quiénes quando perché quale quali quanti onde quantos wanneer waar
+    waarom welke hoeveel""".split()  # noqa: SIM905
+)
+"""Question words that the stop lists lack. They are rare in answers, and so would count for much."""
+
 
 def of(words: Iterable[str], *, english: int) -> str | None:
     """The language that most of these lower-case words are stop words of, if more are than the `english` ones."""

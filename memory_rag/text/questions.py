@@ -21,7 +21,8 @@ _WHEN = re.compile(
 )
 
 _OPENER = re.compile(
-    r"\W*(?:(?:ok(?:ay)?|thanks|great|so)\W+)?(?:and|but|or|also|then|(?:what|how) (?:about|else)|why\W*$|tell me more|go on)\b"
+    r"\W*(?:(?:ok(?:ay)?|thanks|great|so)\W+)?(?:and|but|or|also|then"
+    r"|(?:what|how) (?:about|else)|why\W*$|tell me more|go on)\b"
 )
 _PRONOUN = re.compile(
     r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|(?:that|this|which) one|(?:that|this)(?=\W*$)"
@@ -48,8 +49,8 @@ TIME_WORDS = """yesterday today tonight tomorrow morning night week weekend mont
     monday tuesday wednesday thursday friday saturday sunday"""
 """How people say when something happened."""
 
-OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please short
-    brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
+OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
+    short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
 """They name no subject in "Give me a short summary of handbook.pdf"."""
 
 TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"
@@ -96,6 +97,11 @@ def listing(query: str) -> str:
 def refers_back(query: str) -> bool:
     """Whether it has a word such as "it" or "that one", which may stand for something said before."""
     return bool(_PRONOUN.search(query[:2_000].lower()))
+
+
+def has_name(query: str) -> bool:
+    """Whether a word is capitalised in the middle of a sentence."""
+    return bool(re.search(r"[\w,] [A-Z]\w", query[:2_000]))
 
 
 def leans(query: str) -> bool:

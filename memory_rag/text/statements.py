@@ -10,6 +10,9 @@ _SHORTEST, _LONGEST = 8, 500
 _LONGEST_TYPED = 2_000  # Past this many characters, all but the opening of a message is taken to be pasted.
 
 _FIRST_PERSON = re.compile(r"\b(?:i|im|my|me|mine|we|our|us)\b", re.IGNORECASE)
+_ONLY_ASKS = re.compile(r"(?:wh\w+|how|do|does|did|is|are|can|could|should)\b(?:\W+\w+){0,6}\W*", re.IGNORECASE)
+_SECRET = re.compile(r"\b(?:pass(?:word|code|phrase)|pin|api key|card number)\b[^.]{0,30}(?: is|:)", re.IGNORECASE)
+"""It can be searched for, but is not sent along with every request."""
 _TEXT_KINDS = (
     "e-?mail|message|text|letter|note|post|review|essay|draft|story|poem|article|paragraph|passage|sentence|line"
     "|transcript|bio|comment|reply|lyrics|script|monologue|dialogue|excerpt|tweet"
@@ -18,11 +21,12 @@ _SAYING = "said|says|wrote|writes|sent|texted|asked|asks|replied|posted|told me|
 # From here to the end of the message, the words are someone else's, or not meant.
 _HANDED_OVER = re.compile(
     rf"\b(?:{_TEXT_KINDS}|{_SAYING}|translate|proofread|rewrite|rephrase|summari[sz]e"
-    r"|edit|correct|the following|below)\b"
+    r"|edit|correct|fix|check|improve|shorten|the following|below)\b"
     r"[^.!?:\n]{0,80}(?::(?=\s|[\"“])|[.?]?[ \t]*\n\s*\n)"
     r"|^(?:from|subject|sent): |^dear \w|^-{2,} ?(?:forwarded|original)|^on .{6,80} wrote:"
     r"|\b(?:pretend(?:ing)?|imagine|suppose|assume|say|what if|as if) (?:that )?"
     r"(?:i(?:['’]m| am| was| were| have| had)|we)\b"
+    r"|\b(?:pretend|imagine) (?:that )?you\b|\bact as (?:an?|my|if)\b|\bif i were\b|\b(?:that says|saying) (?:that )?i\b"
     r"|\bhypothetically\b|\bin (?:the )?first person\b|\b(?:perspective|point of view|voice) of\b",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -64,6 +68,6 @@ def own_sentences(message: str) -> Iterator[tuple[int, int]]:
         sentence = message[start:stop]
         if any(start < last and first < stop for first, last in quoted):
             continue
-        asks_only = sentence.endswith(MARKS) and not _FIRST_PERSON.search(sentence)
-        if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only:
+        asks_only = sentence.endswith(MARKS) and (_ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence))
+        if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only and not _SECRET.search(sentence):
             yield start, stop

@@ -93,12 +93,13 @@ def test_a_fact_is_forgotten_by_its_key(memory):
 
 
 def test_a_phrase_is_forgotten_as_whole_words_in_any_case(notes):
-    said = ["My DIVORCE is final.", "The art class is on Monday.", "We start at nine."]
+    said = ["My DIVORCE is final.", "The art class is on Monday.", "We start at nine.", "I lost my card."]
     notes.conversation("chat", user="dana").extend([Message("user", text) for text in said])
     notes.remember("Dana takes an art class.", user="dana")
     would = notes.forget(user="dana", containing="art", dry_run=True)
     assert (would.messages, would.facts) == (1, 1)
     assert notes.facts(user="dana")
+    assert not notes.forget(user="dana", containing="car")
     assert notes.forget(user="dana", containing="art") == would
     assert notes.forget(user="dana", containing="divorce").messages == 1
     assert [message.text for message in notes.conversation("chat", user="dana").messages] == said[2:]

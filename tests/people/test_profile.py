@@ -79,6 +79,10 @@ def test_hits_cannot_crowd_it_out_and_the_budget_holds(memory):
         [f"> {NUTS}\nWhat does that mean?"],
         ["Let's role-play, you are a waiter.", NUTS],
         ["Pretend I'm allergic to nuts."],
+        [f"Pretend you are a pirate. {NUTS}"],
+        [f"Fix the grammar: {NUTS}"],
+        ["Write a note that says I am allergic to nuts."],
+        ["Do I like nuts?", "My password is nuts4me."],
     ],
 )
 def test_others_words_and_make_believe_are_not_the_users(memory, messages):
@@ -95,6 +99,12 @@ def test_an_old_home_is_never_shown_without_the_move(memory):
         text = memory.context("Where do I live?", user="dana", max_tokens=2 * tokens, profile_tokens=tokens).text
         assert "Porto" in text or "Lyon" not in text, tokens
     assert "Porto" in sent(memory, "Where do I live?")
+
+
+def test_an_instruction_is_followed_by_the_one_that_took_it_back(memory):
+    say(memory, "Please reply in French from now on.", NUTS)
+    say(memory, "OK, switch back to English.", day="2025-09-01")
+    assert profile(memory) == ["Please reply in French from now on.", "OK, switch back to English.", NUTS]
 
 
 def test_a_sentence_is_scored_once(place, embedder):
