@@ -73,7 +73,10 @@ def rewritten(text: str, change: Callable[[str], str]) -> str:
 
 def without_marks(text: str) -> str:
     """For an earlier answer, whose numbers belonged to other passages and would now point at the wrong ones."""
-    return rewritten(_ACCORDING.sub(lambda found: found[2].upper() if found[1] == "A" else found[2], text), lambda _: "") or text
+    return (
+        rewritten(_ACCORDING.sub(lambda found: found[2].upper() if found[1] == "A" else found[2], text), lambda _: "")
+        or text
+    )
 
 
 def _plain_marks(answer: str) -> Iterator[Mark]:

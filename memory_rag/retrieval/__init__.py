@@ -14,6 +14,7 @@ from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.index_folder import IndexFailedError
 from memory_rag.store.locks import interruptible
 from memory_rag.store.store import Store, View
+from memory_rag.text import questions
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ def _ranked(store: Store, view: View, intent: Intent, second: Intent | None, dep
     if others:
         pools = [pool.widened(view.tx, other.rows, intent) for pool, other in zip(pools, others, strict=True)]
     ranking = shapes.shaped(rank(view, pools, intent))
-    if not ranking.signals.keys() & {"definition", "spread"}:
+    # Searched alone, a question that leans on the last has no first hits worth following.
+    if not ranking.signals.keys() & shapes.SIGNALS and not (second and questions.leans(intent.query.text)):
         ranking = hops.follow(ranking)
     if intent.query.rerank:
         rerank(ranking)

@@ -1,6 +1,7 @@
 """The second hop: "Where was the director of X born?" is answered where the director's name is, and X may not be."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,21 +9,23 @@ import regex
 
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import Floats, Ints
+from memory_rag.store.indexes.catalog import KINDS, Floats, Ints
 from memory_rag.store.ledger import passages
 from memory_rag.text import titles, words
 
-_SEEDS = 3
-_NEAR_BEST = 0.45  # A hit that scores less than this share of the first is not followed.
-_NAMES = 16  # For each seed.
-_RARE = 8  # A name that more passages hold leads nowhere in particular, unless it is a title.
-_TITLED, _MENTIONED, _ANSWERS = 0.75, 0.3, 0.5
-_MOST = 0.97
-_UNASKED = 0.1
+_SEEDS, _NAMES = 3, 16  # So many names are followed from each of so many hits.
+_NEAR_BEST = 0.45  # A hit that scores less than this share of the first is not followed,
+_ANSWERED = 0.9  # nor is one that holds this much of the query by itself.
+_RARE = 8  # A name that more passages hold leads nowhere in particular.
+_NEIGHBOURS = 4
+
+# How much of the way up to its seed a passage is lifted: if the name is its title, and for the words of the query that
+# it holds and the seed lacks. It never passes the seed.
+_TITLED, _TITLED_ANSWERS, _ANSWERS, _LEAST, _MOST = 0.75, 0.3, 0.5, 0.1, 0.97
+
 _WORD = r"\p{Lu}[\p{L}\p{N}'’-]*"
-_NAME = regex.compile(
-    rf"{_WORD}(?:(?:(?<=\b\p{{L}}{{1,2}})\.)? (?:(?:of|the|de|la|da|di|du|van|von|der|al) ){{0,2}}{_WORD})*"
-)
+_LINK = r"(?:(?<=\b\p{L}{1,2})\.)? (?:(?:of|the|de|la|da|di|du|van|von|der|al) ){0,2}"
+_NAME = regex.compile(f"{_WORD}(?:{_LINK}{_WORD})*")
 
 
 @dataclass(frozen=True)
@@ -31,103 +34,81 @@ class _Hop:
     pool: int
     rows: Ints
     worth: Floats
-    """The share of the seed's score that each row is lifted to."""
 
 
 def follow(ranking: Ranking) -> Ranking:
     """The ranking with the signal "hop", for passages that are about a name in one of the first hits."""
-    order = ranking.order[~ranking.echo[ranking.order]][:_SEEDS]
-    if not len(order) or ranking.intent.no_subject or not ranking.intent.terms:
+    if not ranking.intent.terms or ranking.intent.no_subject:
         return ranking
+    first = ranking.order[~ranking.echo[ranking.order]][:_SEEDS]
     seeds = {
-        int(ranking.ids[entry]): entry
-        for entry in order
-        if ranking.score[entry] >= _NEAR_BEST * ranking.score[order[0]]
+        int(ranking.ids[entry]): int(entry)
+        for entry in first
+        if ranking.score[entry] >= _NEAR_BEST * ranking.score[first[0]]
+        and ranking.pools[ranking.pool[entry]].words.coverage[ranking.row[entry]] < _ANSWERED
     }
-    hops = [
-        hop
-        for stored in passages.with_ids(ranking.tx, list(seeds))
-        for hop in _from(ranking, seeds[stored.id], stored.passage.text)
-    ]
-    if not hops:
+    texts = passages.with_ids(ranking.tx, list(seeds))
+    if not (hops := [hop for one in texts for hop in _from(ranking, seeds[one.id], one.passage.text)]):
         return ranking
-    none = ranking.row[:0]
-    wider = ranking.with_rows(
-        [np.concatenate([none, *(hop.rows for hop in hops if hop.pool == at)]) for at in range(len(ranking.pools))]
-    )
-    shares, via = np.zeros_like(wider.score), np.full(len(wider.ids), -1)
+    reached = [[ranking.row[:0], *(hop.rows for hop in hops if hop.pool == at)] for at in range(len(ranking.pools))]
+    wider = ranking.with_rows([np.concatenate(rows) for rows in reached])
+    shares, wider.via = np.zeros_like(wider.score), np.full(len(wider.ids), -1)
     for hop in hops:
         entries = wider.entries(hop.pool, hop.rows)
-        seed = int(wider.entries(int(ranking.pool[hop.seed]), ranking.row[[hop.seed]])[0])
+        (seed,) = wider.entries(int(ranking.pool[hop.seed]), ranking.row[[hop.seed]])
         own = np.maximum(wider.score[entries], 0)
-        lift = np.minimum(hop.worth * (wider.score[seed] - own * _OWN), _MOST * wider.score[seed] - own)
+        lift = np.minimum(hop.worth * (wider.score[seed] - own), _MOST * wider.score[seed] - own)
         better = lift > shares[entries]
-        shares[entries[better]], via[entries[better]] = lift[better], seed
-    wider.via = via
+        shares[entries[better]], wider.via[entries[better]] = lift[better], seed
     wider.add_signal("hop", shares)
     return wider
 
 
-_OWN = 1.0
-
-
-def _from(ranking: Ranking, seed: int, text: str) -> list[_Hop]:
-    home, row = ranking.pools[ranking.pool[seed]], int(ranking.row[seed])
-    if 1 - home.words.coverage[row] < _UNASKED:
-        return []
-    names = [name for name in _names(text) if not {*name} <= ranking.intent.terms.keys()][:_NAMES]
-    unanswered = [
-        term
-        for term in ranking.intent.terms
-        if term not in home.words.postings or row not in home.words.postings[term][1]
-    ]
-    hops = []
+def _from(ranking: Ranking, seed: int, text: str) -> Iterator[_Hop]:
+    home, row, asked = ranking.pools[ranking.pool[seed]], int(ranking.row[seed]), ranking.intent.terms.keys()
+    names = [name for name in _names(text) if not {*name} <= asked][:_NAMES]
+    unanswered = asked - {term for term, (_, rows, _) in home.words.postings.items() if row in rows}
     for at, pool in enumerate(ranking.pools):
-        rows, worth = _about(pool, names)
-        catalog = pool.catalog
-        keep = pool.allowed[rows]
-        if pool is home:  # What stands beside the seed is found as its neighbour.
-            keep &= (catalog.source[rows] != catalog.source[row]) | (
-                abs(catalog.place[rows] - catalog.place[row]) > _FAR
-            )
-        rows, worth = rows[keep], worth[keep]
-        if len(rows):
-            answers = _share_held(pool, rows, unanswered)
-            worth = np.where(worth >= 1, _TITLED + _ANSWERS_T * answers, worth * answers * _ANSWERS)
-            if (keep := worth > _LEAST).any():
-                hops.append(_Hop(seed, at, rows[keep], np.minimum(worth[keep], 1)))
-    return hops
+        catalog, (rows, titled) = pool.catalog, _about(pool, names)
+        if not len(rows):
+            continue
+        answers = _share_held(pool, rows, unanswered)
+        worth = np.where(titled, np.minimum(_TITLED + _TITLED_ANSWERS * answers, 1), _ANSWERS * answers)
+        keep = pool.allowed[rows] & (worth > _LEAST)
+        if pool is home:  # A document's own passages have the signals "source" and "neighbours" already.
+            said_apart = abs(catalog.place[rows] - catalog.place[row]) > _NEIGHBOURS
+            said_apart &= catalog.kind[rows] == KINDS.index("message")
+            keep &= (catalog.source[rows] != catalog.source[row]) | said_apart
+        if keep.any():
+            yield _Hop(seed, at, rows[keep], worth[keep])
 
 
-_FAR = 10**9
-_ANSWERS_T = 0.3
-_LEAST = 0.1
-
-
-@functools.lru_cache(maxsize=2_000)
 def _names(text: str) -> list[tuple[str, ...]]:
-    found = [name.removesuffix("'s").removesuffix("’s") for name in _NAME.findall(text)]
-    return list(filter(None, dict.fromkeys(tuple(sorted(words.content_terms(name))) for name in found)))
+    """Each run of capitalised words, as its terms."""
+    found = (tuple(sorted(words.content_terms(name))) for name in dict.fromkeys(_NAME.findall(text)))
+    return list(filter(None, dict.fromkeys(found)))
 
 
-def _about(pool: Pool, names: list[tuple[str, ...]]) -> tuple[Ints, Floats]:
-    """The rows that open a document with one of these titles, at 1, and those that mention a rare one, at less."""
-    catalog, found = pool.catalog, dict[int, float]()
+def _about(pool: Pool, names: list[tuple[str, ...]]) -> tuple[Ints, Ints]:
+    """The rows that mention a rare name or open a document with that title, and for each whether it is the latter."""
+    catalog, found = pool.catalog, dict[int, bool]()
     for name in names:
-        if 0 < len(titled := catalog.postings(titles.whole(name))[0]) <= _RARE:
-            found |= dict.fromkeys(titled.tolist(), 1.0 if len(titled) <= 2 else 0.9)
+        if len(catalog.openings) and 0 < len(titled := catalog.postings(titles.whole(name))[0]) <= _RARE:
+            found |= dict.fromkeys(titled.tolist(), True)
             continue
         holders = sorted((catalog.postings(term)[0] for term in name), key=len)
-        if len(holders[0]) <= 10 * _RARE and len(rows := functools.reduce(np.intersect1d, holders)) <= _RARE:
-            for row in rows.tolist():
-                found[row] = max(found.get(row, 0), 0.99 if len(rows) <= 3 else 0.8)
-    return np.array(list(found), dtype=np.int64), np.array(list(found.values()), dtype=np.float32)
+        if len(holders[0]) <= 10 * _RARE:
+            rows = {*holders[0].tolist()}
+            rows = functools.reduce(lambda some, others: some.intersection(others.tolist()), holders[1:], rows)
+            found = dict.fromkeys(rows, False) | found if len(rows) <= _RARE else found
+    return np.array(list(found), dtype=np.int64), np.array(list(found.values()), dtype=np.int64)
 
 
-def _share_held(pool: Pool, rows: Ints, terms: list[str]) -> Floats:
+def _share_held(pool: Pool, rows: Ints, terms: set[str]) -> Floats:
     """How much of these terms each row holds, by their rarity."""
     held, total = np.zeros(len(pool.catalog), dtype=np.float32), 1e-6
-    for rarity, holders, _ in (pool.words.postings[term] for term in terms if term in pool.words.postings):
+    for term in sorted(terms & pool.words.postings.keys()):
+        rarity, holders, _ = pool.words.postings[term]
         held[holders] += rarity
         total += rarity
     return held[rows] / total

@@ -6,16 +6,14 @@ import numpy as np
 
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.intent import Intent
-from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Mask
+from memory_rag.store.indexes.catalog import Catalog, Floats, Mask
 from memory_rag.text.titles import IN_NAME, IN_TITLE
 from memory_rag.text.words import split, terms
 
-_LONG = 6_000  # Characters. In a shorter document, a passage holds most of what it is about.
+_LONG = 6_000  # Characters. A passage of a longer document seldom says whose it is, or of when.
 _FIRST_PAGE = 4  # Passages.
-_ON_FIRST_PAGE = 0.15
-_IN_PERIOD = 0.3
-_ENOUGH = 1.0
-_WHOLE = 0.5
+_IN_TITLE, _ON_FIRST_PAGE, _IN_PERIOD = 0.25, 0.15, 0.3  # What each counts for, where the file's name counts 1.
+_WHOLE = 0.5  # A short document's title counts in full once it is this much of the query.
 
 
 @dataclass(frozen=True)
@@ -29,40 +27,46 @@ class Named:
 
 
 def named(catalog: Catalog, words: bm25.Matches, intent: Intent) -> Named:
-    sources = len(catalog.source_length)
-    long = catalog.source_length >= _LONG
-    count, asked = int(long.sum()), sum(rarity for rarity, _, _ in words.postings.values())
-    telling, whole = np.zeros(sources, dtype=np.float32), np.zeros(sources, dtype=np.float32)
-    covered, weight = np.zeros((2, 2, sources), dtype=np.float32)
-    proper = {term for word in split(intent.query.text) if not word.islower() for term in terms(word)}
-    for term in intent.terms:
-        rarity, rows, _ = words.postings.get(term, (0.0, catalog.ids[:0], None))
-        holds = np.zeros(sources, dtype=np.float32)
-        if count > 1 and term in proper:
-            holds[catalog.source[rows[catalog.place[rows] < _FIRST_PAGE]]] = _ON_FIRST_PAGE
+    covered, rarities = np.zeros((2, 2, len(catalog.source_length)), dtype=np.float32)
+    long = np.zeros(len(catalog.source_length), dtype=np.bool_)
+    if not len(catalog.openings):
+        return Named(covered[0], long)
+    for term, (rarity, _, _) in words.postings.items():
         for field, mark in enumerate((IN_NAME, IN_TITLE)):
             openings, lengths = catalog.postings(mark + term)
-            covered[field, catalog.source[openings]] += 1 / lengths
-            weight[field, catalog.source[openings]] += rarity
-            if mark == IN_NAME or term in proper:
-                holds[catalog.source[openings]] = np.maximum(holds[catalog.source[openings]], 1 if mark == IN_NAME else _IN_TITLE)
-        if holds.any():
-            telling += holds * bm25.rarity(float(holds[long].sum()), count)
-    in_full = covered > 0.99
-    whole = np.minimum((weight * in_full).max(axis=0) / (asked or 1) / _WHOLE, 1)
-    if intent.period and count > 1:
-        dated = (catalog.place == 0) & (catalog.time >= intent.period[0]) & (catalog.time < intent.period[1])
-        telling[catalog.source[dated]] += _IN_PERIOD * bm25.rarity(int(long[catalog.source[dated]].sum()), count)
-    telling *= long
-    is_document = np.zeros(sources, dtype=np.bool_)
-    is_document[catalog.source[catalog.kind == KINDS.index("document")]] = True
-    share = np.maximum(
-        whole * ~long * _SHORT,
-        (telling / max(float(telling.max(initial=0)), _ENOUGH * bm25.rarity(1, max(count, 2)))) ** _POWER,
-    )
-    return Named(share * is_document, in_full.any(axis=0))
+            if len(openings):
+                covered[field, catalog.source[openings]] += 1 / lengths
+                rarities[field, catalog.source[openings]] += rarity
+    in_full, asked = covered > 0.99, sum(rarity for rarity, _, _ in words.postings.values())
+    share = np.minimum((rarities * in_full).max(axis=0) / (_WHOLE * asked or 1), 1)
+    long[catalog.source[catalog.openings]] = True
+    long &= catalog.source_length >= _LONG
+    if np.count_nonzero(long) > 1:
+        share = np.where(long, _told_apart(catalog, words, intent, long), share)
+    return Named(share, in_full.any(axis=0))
 
 
-_SHORT = 1.0
-_POWER = 2
-_IN_TITLE = 0.5
+def _told_apart(catalog: Catalog, words: bm25.Matches, intent: Intent, long: Mask) -> Floats:
+    """How well the query singles out each long document. In a title or on a first page, only names and numbers do."""
+    proper = {term for word in split(intent.query.text[:2_000]) if not word.islower() for term in terms(word)}
+    evidence = []
+    for term in intent.terms:
+        places = [(catalog.postings(IN_NAME + term)[0], 1.0)]
+        if term in proper and term in words.postings:
+            rows = words.postings[term][1]
+            places += [(catalog.postings(IN_TITLE + term)[0], _IN_TITLE)]
+            places += [(rows[catalog.place[rows] < _FIRST_PAGE], _ON_FIRST_PAGE)]
+        evidence.append(places)
+    if intent.period:
+        rows = catalog.openings
+        within = (catalog.time[rows] >= intent.period[0]) & (catalog.time[rows] < intent.period[1])
+        evidence.append([(rows[within], _IN_PERIOD)])
+    count, telling = np.count_nonzero(long), np.zeros(len(long), dtype=np.float32)
+    for places in evidence:
+        if any(len(rows) for rows, _ in places):
+            holds = np.zeros_like(telling)
+            for rows, worth in reversed(places):
+                holds[catalog.source[rows]] = worth
+            telling += holds * long * bm25.rarity(float(holds[long].sum()), count)
+    share: Floats = (telling / max(float(telling.max()), bm25.rarity(1, count))) ** 2
+    return share

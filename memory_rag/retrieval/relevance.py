@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from memory_rag.retrieval import shapes
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.ranking import Ranking
@@ -41,7 +42,7 @@ def judge(ranking: Ranking, leeway: float = 1.0) -> Ranking:
     if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
         pointed_at = np.concatenate([intent.points_at(pool.catalog, pool.rows) for pool in pools])
         ranking.relevant[order[pointed_at[order]][:_FROM_A_PERIOD]] = True
-    for asked_for in ranking.signals.keys() & {"definition", "spread"}:
+    for asked_for in ranking.signals.keys() & shapes.SIGNALS:
         ranking.relevant |= ranking.signals[asked_for] > 0
     if ranking.via is not None:  # The far end of a hop shares little with the query.
         ranking.relevant |= (ranking.via >= 0) & ranking.relevant[ranking.via] & ~ranking.echo

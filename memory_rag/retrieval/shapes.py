@@ -6,6 +6,9 @@ from memory_rag.retrieval.ranking import Ranking
 from memory_rag.store.indexes.catalog import Ints
 from memory_rag.text import questions, titles, words
 
+SIGNALS = {"definition", "spread"}
+"""A passage that has one is relevant."""
+
 _SPREAD = 64
 _GOLDEN = 0.618034  # Steps of this share, round and round, stay evenly spread however few are taken.
 

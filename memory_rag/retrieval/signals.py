@@ -14,14 +14,12 @@ WEIGHTS = {
     "keyword": 1.0,
     "vector": 0.5,
     "source": 0.4,
-    "named": 0.6,
+    "named": 0.8,
     "neighbours": 0.2,
     "exchange": 0.8,
-    "reply": 0.25,
     "speaker": 0.75,
     "date": 1.0,
     "when": 0.4,
-    "length": 0.15,
     "own_words": 0.1,
 }
 
@@ -38,7 +36,6 @@ _LEAST_TRUST = 0.1
 _MIN_SPREAD = 0.1
 _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
-_LONG_TURN = 300
 _ALONE = 1
 _NOT_NAMED = -2 / 3
 """Other speakers are lowered more than the named one is raised, so that naming one does not push documents down."""
@@ -92,8 +89,6 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
     if is_message.any():
         shares |= {
             "exchange": _exchange(pool, keyword, echo) * is_message,
-            "reply": direct[catalog.previous[rows]] * catalog.asks[catalog.previous[rows]],
-            "length": is_message * (np.minimum(catalog.length[rows], _LONG_TURN) / _LONG_TURN - 1),
             "own_words": (catalog.role[rows] == ROLES.index("assistant")) * -1.0,
         }
         keyword = keyword * (1 - WEIGHTS["exchange"] * is_message).astype(np.float32)

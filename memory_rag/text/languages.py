@@ -12,9 +12,9 @@ LATIN = ("german", "french", "spanish", "italian", "portuguese", "dutch", "swedi
 """Those that are told by their words. Greek, Russian and Arabic are told by their letters."""
 
 ASKING = frozenset(
-    """combien quand où comment pourquoi quoi lequel laquelle wann warum wer wen wem wessen wieso woher wohin cuándo dónde
-    cómo cuál cuáles cuánto cuántos cuántas quién quiénes quando perché quale quali quanti onde quantos wanneer waar
-    waarom welke hoeveel""".split()  # noqa: SIM905
+    """combien quand où comment pourquoi quoi lequel laquelle wann warum wer wen wem wessen wieso woher wohin
+    cuándo dónde cómo cuál cuáles cuánto cuántos cuántas quién quiénes quando perché quale quali quanti onde quantos
+    wanneer waar waarom welke hoeveel""".split()  # noqa: SIM905
 )
 """Question words that the stop lists lack. They are rare in answers, and so would count for much."""
 

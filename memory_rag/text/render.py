@@ -27,7 +27,9 @@ def label(hit: Hit | Citation) -> str:
     if hit.kind == "fact":
         whose = "about the user" if hit.group is None else f"of the group {hit.group}"
         what = (
-            f"fact {whose}, not yet in force until the day given" if isinstance(hit, Upcoming) else f"current fact {whose}"
+            f"fact {whose}, not yet in force until the day given"
+            if isinstance(hit, Upcoming)
+            else f"current fact {whose}"
         )
     elif hit.kind == "message":
         what = f"{'summary of' if getattr(hit, 'role', None) == 'summary' else 'said in'} conversation {hit.source}"

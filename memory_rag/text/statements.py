@@ -26,7 +26,8 @@ _HANDED_OVER = re.compile(
     r"|^(?:from|subject|sent): |^dear \w|^-{2,} ?(?:forwarded|original)|^on .{6,80} wrote:"
     r"|\b(?:pretend(?:ing)?|imagine|suppose|assume|say|what if|as if) (?:that )?"
     r"(?:i(?:['’]m| am| was| were| have| had)|we)\b"
-    r"|\b(?:pretend|imagine) (?:that )?you\b|\bact as (?:an?|my|if)\b|\bif i were\b|\b(?:that says|saying) (?:that )?i\b"
+    r"|\b(?:pretend|imagine) (?:that )?you\b|\bact as (?:an?|my|if)\b|\bif i were\b"
+    r"|\b(?:that says|saying) (?:that )?i\b"
     r"|\bhypothetically\b|\bin (?:the )?first person\b|\b(?:perspective|point of view|voice) of\b",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -69,5 +70,10 @@ def own_sentences(message: str) -> Iterator[tuple[int, int]]:
         if any(start < last and first < stop for first, last in quoted):
             continue
         asks_only = sentence.endswith(MARKS) and (_ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence))
-        if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only and not _SECRET.search(sentence):
+        if (
+            len(sentence.encode()) >= _SHORTEST
+            and len(sentence) <= _LONGEST
+            and not asks_only
+            and not _SECRET.search(sentence)
+        ):
             yield start, stop

@@ -112,7 +112,9 @@ def content_terms(text: str) -> set[str]:
 def function_terms(text: str) -> set[str]:
     """The terms of a query's words that only hold it together: "the" in English, "der" in German, "в" in Russian."""
     found = _WORD.findall(text[:2_000].casefold())
-    foreign = [] if seems_english(text) else [word for word in found if languages.using(word) or word in languages.ASKING]
+    foreign = (
+        [] if seems_english(text) else [word for word in found if languages.using(word) or word in languages.ASKING]
+    )
     short = [
         word for word in found if len(word) <= 2 and word.isalpha() and word > "\u036f" and not _IS_UNSPACED.match(word)
     ]
@@ -213,5 +215,7 @@ def phrase_finder(phrase: str) -> Callable[[str], bool]:
     body, ending = wanted, "s?"
     if len(last := wanted.split()[-1]) > 4 and last.isalpha():  # With an ending, a short word is often another: "card".
         body, ending = (wanted[:-1], "(?:e[sd]?|ing)") if last.endswith("e") else (wanted, "(?:e?s|ed|ing)?")
-    pattern = regex.compile(f"(?<!{_LETTER})" * opens + regex.escape(body) + f"{ending}(?!{_LETTER})" * closes, regex.V1)
+    pattern = regex.compile(
+        f"(?<!{_LETTER})" * opens + regex.escape(body) + f"{ending}(?!{_LETTER})" * closes, regex.V1
+    )
     return lambda text: bool(pattern.search(folded(text)))

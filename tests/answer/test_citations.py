@@ -64,3 +64,9 @@ def test_a_mark_that_opens_a_sentence_is_judged_by_what_follows_it():
     paper = TwoPassages("According to tests, gooseneck spouts pour slowly [1].")
     assert [one.source for one in reply_with("According to [1], the Aster is white.", paper).citations] == ["aster"]
     assert reply_with("According to [1], gooseneck spouts pour slowly.", paper).unmatched == [1]
+
+
+def test_a_replayed_answer_reads_well_without_its_marks():
+    assert without_marks("According to [1], the shop is shut [2]. According to Bo, it is not.") == (
+        "The shop is shut. According to Bo, it is not."
+    )

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -104,7 +105,19 @@ def test_help_imports_no_model_chroma_or_openai():
     assert not imported & {"chromadb", "openai", "onnxruntime", "torch", "tokenizers", "numpy"}
 
 
-@pytest.mark.parametrize("comparison", ["year>=2020", "year<=2020", "year!=2020"])
-def test_a_comparison_is_not_taken_for_a_key(cli, stocked, comparison):
-    with pytest.raises(SystemExit, match="2"):
-        cli("search", "refund", "--where", comparison)
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--where", "year>=2020"], {"new.md"}),
+        (["--where", "year < 2020"], {"old.md"}),
+        (["--where", "year!=2019"], {"new.md"}),
+        (["--where", "year>2000", "--where", "year<=2019"], {"old.md"}),
+        (["--in", "old.md"], {"old.md"}),
+    ],
+)
+def test_a_search_and_an_answer_are_narrowed(cli, folder, options, expected):
+    for name, year in (("old.md", 2019), ("new.md", 2021)):
+        (folder / name).write_text(f"---\nyear: {year}\n---\nRefunds took {year - 2000} days.")
+    cli("ingest", folder, "--embedder", "none")
+    for command in ("search", "ask"):
+        assert set(re.findall(r"\w+\.md", cli(command, "refunds days", *options).out)) == expected

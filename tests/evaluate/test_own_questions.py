@@ -1,8 +1,10 @@
 import codecs
 import csv
+import json
 import re
 
 import pytest
+from fpdf import FPDF
 
 from memory_rag import InputError, Memory
 from memory_rag.evaluate import load
@@ -158,3 +160,26 @@ def test_a_file_that_is_not_read_whole_brings_a_warning(shop, write, by_keyword,
     (shop / "notes.md").write_text("---\ntitle: [\n---\nApples.")
     by_keyword(load(shop, questions=write("q.csv", "question,source\nrefund,returns.md\n")))
     assert "notes.md was not read whole" in caplog.text
+
+
+def test_a_question_may_give_its_pages(folder, write, by_keyword):
+    pdf = FPDF()
+    pdf.set_font("helvetica")
+    for text in ("Owls hunt at night.", "Otters eat fish."):
+        pdf.add_page()
+        pdf.cell(text=text)
+    pdf.output(folder / "zoo.pdf")
+    rows = 'question,source,Pages\notters,zoo.pdf,p. 2\notters,zoo.pdf,1\nowls,zoo.pdf,"1-2"\nowls,zoo.pdf,\n'
+    result = by_keyword(load(folder, questions=write("q.csv", rows))).results[0]
+    assert [one.scores["recall@5"] for one in result.questions] == [1, 0, 1, 1]
+
+
+def test_a_question_may_follow_earlier_turns(folder, write, by_keyword):
+    (folder / "birch.md").write_text("The Birch kettle costs 65 euros.")
+    (folder / "aster.md").write_text("The Aster pot is blue.")
+    rows = [
+        {"question": "How much is it?", "source": "birch.md", "earlier": turns} for turns in ([], ["Birch kettle?"])
+    ]
+    questions = write("q.jsonl", "\n".join(map(json.dumps, rows)))
+    result = by_keyword(load(folder, questions=questions)).results[0]
+    assert [one.scores["recall@5"] for one in result.questions] == [0, 1]

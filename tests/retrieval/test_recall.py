@@ -136,12 +136,6 @@ def test_a_filtered_turn_lends_no_words_to_its_neighbours(memory):
     assert scores("ana", "About the kayak.") == pytest.approx(scores("ben", "About the piano."))
 
 
-@pytest.mark.parametrize(("mark", "counts"), [("?", True), ("？", True), (".", False)])
-def test_only_what_follows_a_question_is_a_reply(memory, mark, counts):
-    memory.conversation("s").extend([Message("assistant", f"You play the cello{mark}"), Message("user", "Cello, yes.")])
-    assert (memory.why("cello", "Cello, yes.").signals["reply"] > 0) == counts
-
-
 def test_a_question_of_when_prefers_a_turn_that_tells_when(memory):
     memory.conversation("a").add("user", "We moved the hives to the orchard last Tuesday.")
     memory.conversation("b").add("user", "We moved the hives with a borrowed trailer.")

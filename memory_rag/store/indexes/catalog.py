@@ -40,8 +40,6 @@ class Catalog:
     kind: Ints
     role: Ints
     speaker: Ints
-    asks: Ints
-    """1 for a passage of a message that holds a question mark."""
     vector_seq: Ints
     """The change number of the vector; 0 while it is pending."""
     slot: Ints
@@ -56,6 +54,8 @@ class Catalog:
         self.scope, self.identity, self.partition = scope, identity, partition_of(scope)
         self.speakers: dict[str | None, int] = {None: 0}
         self.source_length: Floats = np.zeros(0, dtype=np.float32)
+        self.openings: Ints = np.zeros(0, dtype=np.int64)
+        """The first row of each document."""
         for column in Catalog.__annotations__:
             setattr(self, column, np.zeros(0, dtype=np.int64))
         self._seq = 0
@@ -184,7 +184,7 @@ class Catalog:
         if not new:
             return
         first = len(self)
-        ids, part_ids, sources, lengths, times, expiries, kinds, roles, speakers, asks = zip(*new, strict=True)
+        ids, part_ids, sources, lengths, times, expiries, kinds, roles, speakers = zip(*new, strict=True)
         unset = [-1] * len(new)
         columns: dict[str, Sequence[int]] = {
             "ids": ids,
@@ -196,7 +196,6 @@ class Catalog:
             "kind": [KINDS.index(kind) for kind in kinds],
             "role": [ROLES.index(role) for role in roles],
             "speaker": [self.speakers.setdefault(name, len(self.speakers)) for name in speakers],
-            "asks": asks,
             "vector_seq": [0] * len(new),
             "slot": unset,
             "previous": unset,
@@ -230,6 +229,8 @@ class Catalog:
             places.append(count)
             self._last_rows[source] = row, count + 1
         self.previous[rows], self.place[rows] = before, places
+        opening = rows[(self.place[rows] == 0) & (self.kind[rows] == KINDS.index("document"))]
+        self.openings = np.concatenate([self.openings[self.openings < first], opening])
         linked = rows[self.previous[rows] >= 0]
         self.following[self.previous[linked]] = linked
         lengths = np.bincount(self.source[first:], self.length[first:], len(self._sources)).astype(np.float32)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import Partition, group_of, partition_of
-from memory_rag.text import questions
 from memory_rag.text.chunking import Passage
 from memory_rag.text.dates import in_zone
 
@@ -141,15 +140,11 @@ def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict
 
 
 def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
-    """For each newer passage, in order: its id, part, source, length, time, expiry, kind, role, speaker, and `asks`."""
-    asks = " OR ".join("g.text LIKE ?" for _ in questions.MARKS)
+    """For each newer passage, in order: its id, part, source, length, time, expiry, kind, role and speaker."""
     return tx.rows(
         "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, coalesce(p.expires, ?), "
-        "s.kind, p.role, p.speaker, "
-        f"CASE WHEN p.role IS NOT NULL AND ({asks}) THEN 1 ELSE 0 END "
-        f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
+        f"s.kind, p.role, p.speaker FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
         2**62,
-        *(f"%{mark}%" for mark in questions.MARKS),
         scope,
         after,
     )

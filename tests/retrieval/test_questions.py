@@ -1,0 +1,165 @@
+"""Questions as people ask and type them."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from memory_rag import InputError, Message
+
+FILLER = ["Bees make honey in June.", "The tram stops at the harbour.", "Granite is an igneous rock."]
+
+
+def stock(memory, documents, **options):
+    for source, text in [*documents.items(), *((f"filler{at}", text) for at, text in enumerate(FILLER))]:
+        memory.add(text, source=source, **options)
+
+
+def sources(hits):
+    return list(dict.fromkeys(hit.source for hit in hits))
+
+
+FILMS = {
+    "film": "# Salt Roads\n\nSalt Roads is a 1974 film directed by Ines Varga.",
+    "varga": "# Ines Varga\n\nShe grew up in Szeged, where her parents kept a shop.",
+    **{f"other{at}": f"# Director {at}\n\nThis film director was born in town {at}." for at in range(8)},
+}
+BORN = "Where was the director of Salt Roads born?"
+
+
+def test_a_second_hop_follows_a_name(memory):
+    stock(memory, FILMS)
+    assert sources(memory.search(BORN))[:2] == ["film", "varga"]
+    assert {"film", "varga"} <= {*sources(memory.context(BORN, max_tokens=150).hits)}
+    explanation = memory.why(BORN, "Szeged")
+    assert explanation.signals["hop"] > 0
+    assert "second hop" in explanation.detail
+
+
+def test_a_hop_stays_within_scope_and_filters(memory):
+    stock(memory, {"film": FILMS["film"]})
+    memory.add(FILMS["varga"], source="varga", user="omar")
+    assert "varga" not in sources(memory.search(BORN, k=50, user="dana"))
+    assert sources(memory.search(BORN, k=50, user="omar", sources=["film"])) == ["film"]
+
+
+def test_a_hop_leads_from_one_conversation_to_another(notes):
+    said = [
+        "My sister is called Priya.",
+        "Priya works at the observatory.",
+        *(f"Who works in room {n}?" for n in range(9)),
+    ]
+    for session, text in enumerate(said):
+        notes.conversation(str(session), user="dana").add("user", text)
+    assert "observatory" in notes.search("Where does my sister work?", user="dana", k=2)[1].text
+
+
+def report(revenue):
+    pages = [f"## Part {at}\n\n" + f"Routine remarks on matter {at} follow here. " * 12 for at in range(14)]
+    return "\n\n".join([*pages, f"## Results\n\nRevenue was {revenue} million."])
+
+
+@pytest.mark.parametrize("question", ["What was Acme's revenue in FY22?", "acme 2022 revenue"])
+def test_a_firm_and_a_year_pick_one_of_many_reports(notes, question):
+    names = [f"{firm}_{year}_10K.md" for firm in ("ACME", "BOLT") for year in (2022, 2021)]
+    stock(notes, {name: report(at) for at, name in enumerate(names)})
+    assert notes.search(question)[0].text.endswith("Revenue was 0 million.")
+
+
+def test_a_summary_gets_a_spread_of_the_file(notes):
+    stock(notes, {"handbook.md": report(1), "memo.md": "Please summarise the handbook by Friday."})
+    hits = notes.context("Summarise handbook.md", max_tokens=700).hits
+    places = sorted(hit.location.start / len(report(1)) for hit in hits if hit.source == "handbook.md")
+    assert places[0] == 0
+    assert places[-1] > 0.8
+    assert len(places) >= 4
+
+
+def test_which_documents_gives_many_sources(notes):
+    long = "\n\n".join(f"# Room {at}\n\nAsbestos, asbestos and more asbestos." for at in range(70))
+    stock(
+        notes, {"survey": long} | {f"memo{at}": f"Memo {at} is on many things, and one is asbestos." for at in range(4)}
+    )
+    assert len(sources(notes.search("Which documents mention asbestos?"))) == 5
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "query"),
+    [
+        ("Released v2.4.1 today.", "Released v2.1.4 today.", "2.4.1"),
+        ("Notes on C#.", "Notes on C and C++.", "C#"),
+        ("Notes on C++.", "Notes on C and C#.", "c++"),
+        ("Sales in fiscal 2022.", "Sales in fiscal 2021.", "FY22"),
+        ("Sales in FY2022.", "Sales in FY2021.", "2022"),
+        ("The 10-K is out.", "The 10-Q is out.", "10K"),
+        ("Die Rechnungen sind bezahlt.", "Die Mahnungen sind bezahlt.", "Rechnung"),
+        ("Les chevaux sont dans le pré.", "Les vaches sont dans le pré.", "cheval"),
+        ("Call Lindqvist today.", "Call Lindgren today.", "lnidqvist"),
+        ("Call Lindqvist today.", "Call Lindgren today.", "lidqvist"),
+        ("Call Lindqvist today.", "Call Lindgren today.", "Lindquist"),
+        ("Call Lidqvist today.", "Call Lindqvist today, Lindqvist!", "lidqvist"),
+        ("def pay_out(x):\n    return x", "pay_out(1)\npay_out(2) is defined\npay_out(3)", "Where is pay_out defined?"),
+    ],
+)
+def test_as_typed(notes, right, wrong, query):
+    stock(notes, {"a": right, "b": wrong})
+    assert notes.search(query)[0].source == "a"
+
+
+def test_a_spelling_is_not_corrected_from_anothers_words(notes):
+    notes.add("Call Lindqvist today.", source="a", user="omar")
+    notes.add("The printing is done.", source="b")
+    assert notes.search("lidqvist", user="dana") == notes.search("painting") == []
+
+
+def test_a_time_is_shown_in_the_askers_zone(notes):
+    notes.conversation("s").extend([Message("user", "I bought a kayak.", time="2025-03-06T05:00")])
+    notes.remember("The kayak is green.", time="2025-03-08")
+    text = notes.context("kayak", now=datetime(2025, 4, 1, tzinfo=ZoneInfo("America/Los_Angeles"))).text
+    assert "2025-03-05" in text
+    assert "2025-03-08" in text
+
+
+NAMES = ["handbook/hr/leave.md", "handbook/it/vpn.PDF", "Report [final].pdf", "hr.txt"]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        (["handbook/hr"], [0]),
+        (["./handbook/"], [0, 1]),
+        (["*.pdf"], [1, 2]),
+        (["leave.md", "hr.txt"], [0, 3]),
+        (["Report [final].pdf"], [2]),
+        (["handbook", "!*.md"], [1]),
+        ("hr.txt", [3]),
+        ([], []),
+    ],
+)
+def test_sources_takes_names_folders_and_patterns(notes, patterns, expected):
+    stock(notes, dict.fromkeys(NAMES, "An owl."))
+    assert {*sources(notes.search("owl", sources=patterns))} == {NAMES[at] for at in expected}
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ({"$gte": 2020}, "bc"),
+        ({"$gt": 2019, "$lt": 2021.5}, "b"),
+        ({"$lte": "2020-12-31"}, "d"),
+        ({"$ne": 2020}, "acde"),
+        ({"$in": [2019, 2022]}, "ac"),
+        ({"$nin": [2019, 2022]}, "bde"),
+    ],
+)
+def test_where_takes_ranges(notes, condition, expected):
+    for source, year in zip("abcd", (2019, 2020, 2022, "2020-06-01"), strict=True):
+        notes.add("An owl.", source=source, metadata={"year": year})
+    notes.add("An owl.", source="e")
+    assert "".join(sorted(sources(notes.search("owl", where={"year": condition})))) == expected
+
+
+@pytest.mark.parametrize("condition", [{"$like": "a"}, {"$gt": [1]}, {"$gt": True}, {}, {"$in": [[1]]}])
+def test_a_wrong_condition_is_refused(notes, condition):
+    with pytest.raises(InputError, match="year"):
+        notes.search("owl", where={"year": condition})
