@@ -8,9 +8,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from unittest import mock
 
+from benchmarks import people, questions
+from memory_rag import Memory
 from memory_rag.evaluate import Config, Dataset, Result, evaluate, load
+from memory_rag.evaluate.stores import built
 from memory_rag.retrieval import signals
 
 _CACHE = Path(__file__).parent / ".cache" / "quality"
@@ -20,9 +24,16 @@ _FILES = {
     "scifact": "scifact",
     "locomo": "locomo/locomo10.json",
     "longmemeval": "longmemeval/longmemeval_s_fifth.json.gz",
+    "hotpotqa": "hotpotqa",
+    "2wiki": "2wiki",
+    "piaf": "piaf",
+    "financebench": "financebench",
+    "mtrag": "mtrag",
+    "everyday": "everyday/users.jsonl",
+    "prefeval": "prefeval/preferences.jsonl",
     **{language: f"xquad/xquad.{language}.json" for language in ("en", *_LANGUAGES)},
 }
-_FOR_DOCUMENTS = ("keyword", "vector", "source", "neighbours")
+_FOR_DOCUMENTS = ("keyword", "vector", "source", "named", "neighbours")
 
 Cells = Sequence[str]
 
@@ -86,9 +97,41 @@ def xquad(language: str) -> Callable[[Path], Case]:
     return lambda data: Case(f"XQuAD recall@5, {language}", load(data / _FILES[language]), "recall@5", 0.88)
 
 
+def _titled(folder: Path) -> Dataset:
+    """A BEIR folder, with each title as a Markdown heading."""
+    dataset = load(folder)
+    return replace(dataset, documents={name: f"# {text}" for name, text in dataset.documents.items()})
+
+
+def _halved(title: str, dataset: Dataset, metric: str, floor: float) -> Case:
+    return Case(title, dataset, metric, floor, frozenset(one.id for one in dataset.questions[::2]))
+
+
+def titled(name: str, title: str, metric: str, floor: float) -> Callable[[Path], Case]:
+    return lambda data: _halved(f"{title} {metric}", _titled(data / _FILES[name]), metric, floor)
+
+
+def financebench(data: Path) -> Case:
+    folder = data / _FILES["financebench"]
+    return _halved(
+        "FinanceBench page in five", load(folder / "filings", questions=folder / "questions.jsonl"), "any@5", 0.55
+    )
+
+
 _SETS: dict[str, Callable[[Path], Case]] = {make.__name__: make for make in (covid, scifact, locomo, longmemeval)}
 _SETS |= {language: xquad(language) for language in _LANGUAGES}
-_PARTS = (*_SETS, "rerank", "context", "signals")
+_SETS |= {
+    "hotpotqa": titled("hotpotqa", "HotpotQA", "recall@5", 0.92),
+    "2wiki": titled("2wiki", "2Wiki", "recall@5", 0.90),
+    "piaf": titled("piaf", "PIAF", "recall@1", 0.70),
+    "financebench": financebench,
+}
+_NEEDS = {
+    "context": ("covid", "en"),
+    "asked": ("mtrag", "2wiki"),
+    "people": ("everyday", "prefeval", "longmemeval", "locomo"),
+}
+_PARTS = (*_SETS, "rerank", *_NEEDS, "signals")
 _QUICK = ("covid", "locomo", "de", "context")
 
 
@@ -113,13 +156,56 @@ def context(data: Path) -> Iterator[Cells]:
     yield "Empty for XQuAD's English questions", f"{1 - refused:.1%}", "80%"
 
 
+Measure = Callable[[Memory, Dataset], Iterator[float]]
+
+
+def _halves(rows: Sequence[tuple[str, Dataset, Measure, float]]) -> Iterator[Cells]:
+    """The even half is that of the questions, or of the users where there are any."""
+    yield "Set", "Questions", "Default", "Even half", "Odd half", "Floor"
+    for title, dataset, measure, floor in rows:
+        with built(dataset, Config(), _CACHE, sys.stderr.isatty()) as memory:
+            scores = list(measure(memory, dataset))
+        users = list(dict.fromkeys(one.user for one in dataset.questions))
+        order = [users.index(one.user) for one in dataset.questions] if len(users) > 1 else range(len(scores))
+        even, odd = (fmean(score for at, score in zip(order, scores, strict=True) if at % 2 == half) for half in (0, 1))
+        missed = " (missed)" * (fmean(scores) < floor)
+        yield title, f"{len(scores):,}", f"**{fmean(scores):.3f}**", f"{even:.3f}", f"{odd:.3f}", f"{floor:.2f}{missed}"
+
+
+def asked(data: Path) -> Iterator[Cells]:
+    code = Dataset(name="asyncio", path=questions.ASYNCIO, metrics=(), questions=(), folder=questions.ASYNCIO)
+    return _halves(
+        [
+            ("MTRAG follow-up recall@5", load(data / _FILES["mtrag"]), questions.follow_ups, 0.90),
+            ("A misspelt 2Wiki title in five", _titled(data / _FILES["2wiki"]), questions.misspelt, 0.80),
+            ("The definition is first, in asyncio", code, questions.definitions, 0.90),
+        ]
+    )
+
+
+def remembered(data: Path) -> Iterator[Cells]:
+    haystacks = load(data / _FILES["longmemeval"])
+
+    def among(name: str, read: Callable[[Path], list[people.Person]], others: int) -> Dataset:
+        return people.dataset(name, data / _FILES[name], read(data / _FILES[name]), haystacks, others)
+
+    return _halves(
+        [
+            ("Everyday, reaches the model", among("everyday", people.everyday, 8), people.reached, 0.85),
+            ("The same among 40 other sessions", among("everyday", people.everyday, 40), people.reached, 0.60),
+            ("PrefEval, reaches the model", among("prefeval", people.prefeval, 8), people.reached, 0.93),
+            ("LoCoMo evidence in the request", load(data / _FILES["locomo"]), people.evidence_sent, 0.0),
+        ]
+    )
+
+
 def without_each_signal(cases: dict[str, Case]) -> Iterator[Cells]:
     """The paired change with one weight at zero. A star marks a 95% interval that excludes zero."""
     chosen = [case for name, case in cases.items() if name not in _LANGUAGES]
     baselines = [case.run() for case in chosen]
 
     def change(case: Case, baseline: Result, signal: str) -> str:
-        if signal not in _FOR_DOCUMENTS if not case.dataset.sessions else signal == "neighbours":
+        if signal == "named" if case.dataset.sessions else signal not in _FOR_DOCUMENTS:
             return ""
         with mock.patch.dict(signals.WEIGHTS, {signal: 0.0}):
             difference = case.run().difference(baseline, case.metric)
@@ -148,14 +234,15 @@ def main() -> None:
     parts = _QUICK if arguments.quick else arguments.only.split(",")
     if unknown := [name for name in parts if name not in _PARTS]:
         parser.error(f"there is no part {unknown[0]!r}. Choose from {', '.join(_PARTS)}")
-    needed = [name for name in parts if name in _SETS] + (["covid", "en"] if "context" in parts else [])
+    needed = [name for part in parts for name in _NEEDS.get(part, [part]) if name in _FILES]
     if absent := [path for name in needed if not (path := arguments.data / _FILES[name]).exists()]:
         parser.error(f"{absent[0]} does not exist. docs/benchmarks.md says where the data sets come from")
     cases = {name: make(arguments.data) for name, make in _SETS.items() if name in parts}
     if cases:
         show(quality(cases, rerank="rerank" in parts))
-    if "context" in parts:
-        show(context(arguments.data))
+    for part, table in {"context": context, "asked": asked, "people": remembered}.items():
+        if part in parts:
+            show(table(arguments.data))
     if cases and "signals" in parts:
         show(without_each_signal(cases))
 

@@ -180,7 +180,7 @@ class _Run:
     def _use_tools(self, completion: Completion) -> Steps[None]:
         if completion.finish_reason is None and completion.tool_calls[-1].arguments == "{}":
             raise ModelError("The stream ended in the middle of a tool call. Try again.")
-        recent = yield from blocking(lambda: self._history.inputs(1))
+        recent = yield from blocking(self._history.turn_before)
         built_in = BuiltInTools(
             conversation=for_model(self._settings.conversation),
             numbering=self._turn.numbering,

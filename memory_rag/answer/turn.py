@@ -16,7 +16,7 @@ from memory_rag.memory import Memory
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.records import Citation, Hit
 from memory_rag.store.ledger.derived import REDACTED
-from memory_rag.text.questions import MARKS, is_personal, leans
+from memory_rag.text.questions import MARKS, has_name, is_personal, leans, without_names
 from memory_rag.text.words import content_terms
 
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
@@ -159,11 +159,11 @@ class Turn:
 
 
 def lead_in(earlier: Sequence[Message]) -> tuple[str, ...]:
-    """The last exchange, after the questions that it leant on in its turn."""
+    """The last exchange, after the questions that it leant on in its turn. A newer name replaces an older one."""
     said = [(one.role, without_marks(words_of(one))) for one in earlier if one.role in ("user", "assistant")]
     asked: list[str] = []
     for text in [text for role, text in said if role == "user"][: -REMEMBERED_QUESTIONS - 1 : -1]:
-        asked.insert(0, text[-_ASKED_CHARS:])
+        asked.insert(0, (without_names(text) if any(map(has_name, asked)) else text)[-_ASKED_CHARS:])
         if not leans(text) and len(content_terms(text)) > 1:
             break
     return (*asked, *(text[:_ANSWERED_CHARS] for role, text in said[-1:] if role == "assistant" and asked))

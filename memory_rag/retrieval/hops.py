@@ -15,7 +15,7 @@ from memory_rag.text import titles, words
 
 _SEEDS, _NAMES = 3, 16  # So many names are followed from each of so many hits.
 _NEAR_BEST = 0.45  # A hit that scores less than this share of the first is not followed,
-_ANSWERED = 0.9  # nor is one that holds this much of the query by itself.
+_ANSWERED = 0.99  # nor is one that holds all of the query by itself.
 _RARE = 8  # A name that more passages hold leads nowhere in particular.
 _NEIGHBOURS = 4
 

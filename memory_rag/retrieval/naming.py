@@ -43,7 +43,7 @@ def named(catalog: Catalog, words: bm25.Matches, intent: Intent) -> Named:
     long &= catalog.source_length >= _LONG
     if np.count_nonzero(long) > 1:
         share = np.where(long, _told_apart(catalog, words, intent, long), share)
-    return Named(share, in_full.any(axis=0))
+    return Named(share, in_full[0] | in_full[1])
 
 
 def _told_apart(catalog: Catalog, words: bm25.Matches, intent: Intent, long: Mask) -> Floats:
@@ -61,7 +61,7 @@ def _told_apart(catalog: Catalog, words: bm25.Matches, intent: Intent, long: Mas
         rows = catalog.openings
         within = (catalog.time[rows] >= intent.period[0]) & (catalog.time[rows] < intent.period[1])
         evidence.append([(rows[within], _IN_PERIOD)])
-    count, telling = np.count_nonzero(long), np.zeros(len(long), dtype=np.float32)
+    count, telling = int(long.sum()), np.zeros(len(long), dtype=np.float32)
     for places in evidence:
         if any(len(rows) for rows, _ in places):
             holds = np.zeros_like(telling)

@@ -36,7 +36,6 @@ _LEAST_TRUST = 0.1
 _MIN_SPREAD = 0.1
 _DAY = 86_400_000_000
 _TOLD_WITHIN = 7 * _DAY
-_ALONE = 1
 _NOT_NAMED = -2 / 3
 """Other speakers are lowered more than the named one is raised, so that naming one does not push documents down."""
 _MESSAGE, _DOCUMENT = KINDS.index("message"), KINDS.index("document")
@@ -141,8 +140,7 @@ def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:
     """The best match within two passages on either side: an answer often lacks the words of its question."""
     near = catalog.neighbours(rows, 2)
     # A passage that stands alone, such as a fact, is its own surroundings.
-    alone = (near >= 0).sum(axis=0) <= _ALONE * (catalog.kind[rows] == _DOCUMENT)
-    return np.maximum(direct[near].max(axis=0), direct[rows] * alone)
+    return np.where((near >= 0).any(axis=0), direct[near].max(axis=0), direct[rows])
 
 
 def _named_speaker(catalog: Catalog, rows: Ints, named: tuple[str, ...]) -> Floats:

@@ -29,6 +29,7 @@ _PRONOUN = re.compile(
     r"|(?:is|was|does|did|will) (?:that|this))\b"
 )
 
+_NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
 _DEFINITION = re.compile(r"\b(?:defin(?:ed|es?|ition)|declar(?:ed|ation)|implement(?:ed|ation))\b|^\W*\w+_\w+\W*$")
 _OVERVIEW = re.compile(
     r"\b(?:summar(?:y|i[sz]e)|sum up|overview|outline|gist|tl;?dr|(?:main|key) points)\b|^what.*\babout\W*$"
@@ -101,7 +102,11 @@ def refers_back(query: str) -> bool:
 
 def has_name(query: str) -> bool:
     """Whether a word is capitalised in the middle of a sentence."""
-    return bool(re.search(r"[\w,] [A-Z]\w", query[:2_000]))
+    return bool(_NAME.search(query[:2_000]))
+
+
+def without_names(query: str) -> str:
+    return _NAME.sub("", query)
 
 
 def leans(query: str) -> bool:

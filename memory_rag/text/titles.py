@@ -23,7 +23,7 @@ def terms(name: str, first: Passage) -> dict[str, int]:
     line, *rest = first.text.split("\n\n", 1)
     title = first.location.heading or (line if rest and len(line) <= _LONGEST and "\n" not in line else "")
     title, stem = _ASIDE.sub("", title.partition(" > ")[0]), re.sub(r"\.[A-Za-z]\w{0,4}$", "", name.rpartition("/")[2])
-    found = {}
+    found: dict[str, int] = {}
     for mark, text in ((IN_NAME, stem.replace("_", " ")), (IN_TITLE, title)):
         if own := words.query_terms(text):
             found |= {mark + term: len(own) for term in own} | {whole(own): 1}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memory_rag import Agent, Hit
-from memory_rag.answer.citations import marks, rewritten
+from memory_rag.answer.citations import marks, rewritten, without_marks
 from memory_rag.testing import ScriptedModel
 
 PIECES = [*"[]【】^,;-–` \n.\\=()0129١²", "```", "[1]", "[2]", "[3]", "[1-9999]", "[9-1]", "days", "a", "9" * 5000]

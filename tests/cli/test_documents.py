@@ -120,4 +120,4 @@ def test_a_search_and_an_answer_are_narrowed(cli, folder, options, expected):
         (folder / name).write_text(f"---\nyear: {year}\n---\nRefunds took {year - 2000} days.")
     cli("ingest", folder, "--embedder", "none")
     for command in ("search", "ask"):
-        assert set(re.findall(r"\w+\.md", cli(command, "refunds days", *options).out)) == expected
+        assert set(re.findall(r"\w+\.md", cli(command, "refunds days", *options))) == expected

@@ -170,7 +170,7 @@ def test_a_question_may_give_its_pages(folder, write, by_keyword):
         pdf.cell(text=text)
     pdf.output(folder / "zoo.pdf")
     rows = 'question,source,Pages\notters,zoo.pdf,p. 2\notters,zoo.pdf,1\nowls,zoo.pdf,"1-2"\nowls,zoo.pdf,\n'
-    result = by_keyword(load(folder, questions=write("q.csv", rows))).results[0]
+    result = by_keyword(load(folder, questions=write("q.csv", rows)))
     assert [one.scores["recall@5"] for one in result.questions] == [1, 0, 1, 1]
 
 
@@ -181,5 +181,5 @@ def test_a_question_may_follow_earlier_turns(folder, write, by_keyword):
         {"question": "How much is it?", "source": "birch.md", "earlier": turns} for turns in ([], ["Birch kettle?"])
     ]
     questions = write("q.jsonl", "\n".join(map(json.dumps, rows)))
-    result = by_keyword(load(folder, questions=questions)).results[0]
+    result = by_keyword(load(folder, questions=questions))
     assert [one.scores["recall@5"] for one in result.questions] == [0, 1]

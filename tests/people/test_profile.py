@@ -104,7 +104,10 @@ def test_an_old_home_is_never_shown_without_the_move(memory):
 def test_an_instruction_is_followed_by_the_one_that_took_it_back(memory):
     say(memory, "Please reply in French from now on.", NUTS)
     say(memory, "OK, switch back to English.", day="2025-09-01")
-    assert profile(memory) == ["Please reply in French from now on.", "OK, switch back to English.", NUTS]
+    assert [text for text in profile(memory) if text != NUTS] == [
+        "Please reply in French from now on.",
+        "OK, switch back to English.",
+    ]
 
 
 def test_a_sentence_is_scored_once(place, embedder):

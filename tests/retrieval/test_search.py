@@ -129,7 +129,7 @@ def test_filters_by_metadata_kind_and_time(plain):
         ({"mode": "fuzzy"}, "mode must"),
         ({"kinds": ["page"]}, "kinds"),
         ({"where": {"$and": []}}, "reserved"),
-        ({"where": {"team": {"$in": ["a"]}}}, "reserved"),
+        ({"where": {"team": {"$like": "a"}}}, "operators"),
         ({"since": "last week"}, "since must"),
         ({"mode": "vector"}, "no embedder"),
     ],

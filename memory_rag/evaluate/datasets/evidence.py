@@ -60,7 +60,7 @@ class _Finder:
             tuple(dict.fromkeys(span.source for span in places)) or (f"(nowhere) {phrase}",)
             for phrase, places in zip(expected.phrases, spans, strict=False)
         ]
-        targets = [(name,) for name in names] or dict.fromkeys(holders)
+        targets: list[tuple[str, ...]] = [(name,) for name in names] or [*dict.fromkeys(holders)]
         if expected.pages:  # Any one of them will do.
             targets = [tuple(on_page(name, page) for page in expected.pages) for name in names]
         return replace(question, targets=tuple(map(Target, targets)), spans=tuple(spans))
