@@ -46,9 +46,11 @@ def section(passages: Mapping[int, Hit], today: datetime | None = None) -> str:
 
 def _unmarked(hit: Hit) -> Hit:
     """The marks in a recalled answer belonged to other passages."""
-    lines = re.split(r"\n(?!  )", hit.text) if hit.kind == "message" else [hit.text]
+    if hit.kind != "message" or "[" not in hit.text:
+        return hit
+    lines = re.split(r"\n(?!  )", hit.text)
     spoken = (without_marks(line) if re.match(r"(?:Assistant|[^:]*\(assistant\)): ", line) else line for line in lines)
-    return replace(hit, text="\n".join(spoken)) if hit.kind == "message" else hit
+    return replace(hit, text="\n".join(spoken))
 
 
 def dated(today: datetime | None) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from memory_rag.text.dates import in_zone
 from memory_rag.text.render import Remark, fact_hit, listed, numbered
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
-_LASTING = 0.45  # A sentence that scores less was said in passing.
 _INSTRUCTION = 0.4
 _CLOSENESS = 0.5  # What closeness to the question counts for, beside how lasting a sentence is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
@@ -30,9 +30,12 @@ _SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter
 _ALIKE = 1.25  # Or their closeness, where 1 is that of related texts.
 _SHARES = {"instructions": 0.25, "facts": 0.6}  # How full the profile may be after each, while statements wait.
 _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
-_CONSIDERED = 200
-_MISSES = 8
-_RUNS_ON, _RUN_CHARS = 0.3, 360  # A sentence next to a lasting one is shown with it from this score, up to this length.
+_CONSIDERED = 120
+_MISSES = 4
+_RUN_CHARS = 360  # Adjoining sentences are shown together up to this length.
+_RIVALS = 192  # A statement may be overtaken by so many of the newest, and as many that most tell of a change.
+_SHORTEST_ENTRY = 16
+_KEPT_READ = 1_000
 _DAY = 86_400_000_000
 
 
@@ -61,7 +64,7 @@ def context_for(
             found = Packer(ranking, max_tokens, block_size, count).pack()
             return Profiled(**vars(found), found=len(found.hits))
         profile = Profile(ranking.view, ranking.intent, known, count)
-        packer = Packer(ranking, max_tokens - profile.choose(room).used, block_size, count)
+        packer = Packer(ranking, max_tokens - profile.needs(room), block_size, count)
         found = packer.pack()
         room = min(room, max_tokens - count(found.text) - 1) if found else room
         shown = packer.rows(profile.catalog) if profile.catalog else []
@@ -105,16 +108,25 @@ class Profile:
     def __init__(self, view: View, intent: Intent, known: Statements, count: TokenCounter) -> None:
         self._view, self._query, self._known, self._count = view, intent.query, known, count
         self.catalog = next((one for one in view.catalogs if one.scope == intent.query.scopes[0]), None)
-        self._parts: dict[int, parts.Part] = {}
-        self._rows, self._usable = known.passage_id[:0], np.zeros(0, dtype=np.bool_)
+        self._rows, self._stated = known.passage_id[:0], np.zeros(0, dtype=np.bool_)
+        self._is_fact, self._times = self._stated, self._rows
         if self.catalog:
-            self._rows, self._usable = self._located(self.catalog)
+            self._rows, usable = self._located(self.catalog)
+            self._is_fact, self._times = (
+                self.catalog.kind[self._rows] == KINDS.index("fact"),
+                self.catalog.time[self._rows],
+            )
+            self._stated = usable & (self._is_fact | (known.score("lasting") >= scoring.LASTING))
         meaning = intent.meaning if intent.meaning and intent.meaning.embedder_id == known.embedder_id else None
         self._unrelated, self._related = (meaning and meaning.similarity) or (0.0, 0.4)
         self._worth = np.minimum(known.score("lasting"), 1)
         if len(self._rows) and (meaning or not known.embedder_id):
             asked = meaning.vectors["private"] if meaning else scoring.plain_vectors([intent.query.text])[0]
             self._worth = self._worth + _CLOSENESS * self._closeness(known.vectors, asked)
+
+    def needs(self, room: int) -> int:
+        """How much of `room` it would fill."""
+        return room if np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room else self.choose(room).used
 
     def choose(self, room: int, shown: Sequence[Hit] = (), shown_rows: Sequence[int] = ()) -> Choice:
         """The profile in `room` tokens, beside the hits that are `shown` already and their rows of the catalog."""
@@ -123,11 +135,10 @@ class Profile:
             choice.add(entry, band=_PINNED)
         if self.catalog is None or not len(self._rows):
             return choice
-        is_fact = self.catalog.kind[self._rows] == KINDS.index("fact")
-        stated = self._usable & (is_fact | (self._known.score("lasting") >= _LASTING))
+        is_fact, stated = self._is_fact, self._stated
         in_hits = np.isin(self.catalog.part[self._rows], self.catalog.part[list(shown_rows)])
-        for at in self._best(stated & in_hits)[:_MISSES]:
-            choice.add(self._with_later(at, stated, in_hits)[1:])
+        for at in self._best(stated & in_hits)[: 2 * _MISSES]:
+            choice.add(self._with_later(at, in_hits))
         stated_only_here, instructs = stated & ~in_hits, ~is_fact & (self._known.score("instruction") >= _INSTRUCTION)
         for chosen, share, band in (
             (self._best(stated_only_here & instructs), _SHARES["instructions"], _INSTRUCTIONS),
@@ -137,9 +148,9 @@ class Profile:
         ):
             misses = 0
             for at in chosen:
-                misses += not choice.add(self._with_later(at, stated, in_hits), share=share, band=band)
-                if misses == _MISSES:
+                if misses == _MISSES or choice.used + _SHORTEST_ENTRY > share * room:
                     break
+                misses += not choice.add(self._with_later(at, in_hits), share=share, band=band)
         return choice
 
     def _located(self, catalog: Catalog) -> tuple[Ints, Mask]:
@@ -184,23 +195,25 @@ class Profile:
             taken[sitting] += 1
         return sorted(worth, key=lambda at: -worth[at])
 
-    def _with_later(self, at: int, stated: Mask, in_hits: Mask) -> list[Hit]:
+    @cached_property
+    def _rivals(self) -> tuple[Ints, Floats, Floats, Floats]:
+        """The statements that may overtake others, with their matters, vectors and signs of a change."""
+        known, stated = self._known, np.flatnonzero(self._stated)
+        change = np.clip(known.score("change"), 0, 1)
+        rivals = np.union1d(*(stated[np.argsort(by[stated], kind="stable")[-_RIVALS:]] for by in (self._times, change)))
+        return rivals, np.clip(known.matters[rivals], 0, 1) / _SAME_MATTER, known.vectors[rivals], 0.3 + change[rivals]
+
+    def _with_later(self, at: int, in_hits: Mask) -> list[Hit]:
         """A statement, then what was said later on the same matter: it may no longer be true."""
-        assert self.catalog is not None
-        known, times, hits = self._known, self.catalog.time[self._rows], self._hits(at)
+        (rivals, matters, vectors, change), chain = self._rivals, [at]
         for _ in range(3):
-            later = np.flatnonzero(stated & (times > times[at]))
-            matter = np.clip(known.matters[later], 0, 1) @ np.clip(known.matters[at], 0, 1) / _SAME_MATTER
-            alike = self._closeness(known.vectors[later], known.vectors[at]) / _ALIKE
-            if not (same := np.maximum(matter, alike) >= 1).any():
+            matter = matters @ np.maximum(self._known.matters[at], 0)
+            same = np.maximum(matter, self._closeness(vectors, self._known.vectors[at]) / _ALIKE)
+            strength = same * change * ((same >= 1) & (self._times[rivals] > self._times[at]))
+            if not strength.any():
                 break
-            at = int(
-                later[same][
-                    (np.maximum(matter, alike) * (0.3 + np.clip(known.score("change")[later], 0, 1)))[same].argmax()
-                ]
-            )
-            hits += [] if in_hits[at] else self._hits(at)
-        return hits
+            chain.append(at := int(rivals[strength.argmax()]))
+        return [hit for at in chain if not in_hits[at] for hit in self._hits(at)]
 
     def _closeness(self, these: Floats, other: Floats) -> Floats:
         """0 for unrelated texts and 1 for related ones, whatever the embedder."""
@@ -210,41 +223,42 @@ class Profile:
     def _hits(self, at: int) -> list[Hit]:
         """A fact, or a sentence with the lasting ones that it runs on with."""
         assert self.catalog is not None
-        part_id, known = int(self.catalog.part[self._rows[at]]), self._known
-        if part_id not in self._parts:
-            self._parts[part_id] = parts.with_ids(self._view.tx, [part_id])[0]
-        part = self._parts[part_id]
-        if part.source.kind == "fact":
-            return self._fact(part)
-        start, end = _run(known, at, part.text)
-        text = part.text[start:end]
-        place = Location(start=start, end=end, time=in_zone(part.time, self._query.now.tzinfo))
-        return [
-            Remark(
-                text=text,
-                source=part.source.name,
-                location=place,
-                kind="message",
-                id=part.uid,
-                role="user",
-                name=part.speaker,
-                metadata=part.metadata,
-                hash=content_hash(text),
-            )
-        ]
+        known, zone = self._known, self._query.now.tzinfo
+        if (remark := known.shown.get(at)) is None:
+            (part,) = parts.with_ids(self._view.tx, [int(self.catalog.part[self._rows[at]])])
+            if part.source.kind == "fact":
+                return self._fact(part)
+            if len(known.shown) > _KEPT_READ:
+                known.shown.clear()
+            remark = known.shown[at] = _remark(part, *_run(known, at, part.text))
+        time = remark.location.time
+        local = in_zone(time, zone)
+        return [remark if local is time else replace(remark, location=replace(remark.location, time=local))]
 
     def _fact(self, part: parts.Part) -> list[Hit]:
         hit = fact_hit(part.uid, part.source.name, part.text, part.time, scopes.group_of(part.source.scope))
         return in_force(self._view.tx, replace(hit, metadata=part.metadata), part.id, self._query.now)
 
 
+def _remark(part: parts.Part, start: int, end: int) -> Remark:
+    return Remark(
+        text=part.text[start:end],
+        source=part.source.name,
+        location=Location(start=start, end=end, time=part.time),
+        kind="message",
+        id=part.uid,
+        role="user",
+        name=part.speaker,
+        metadata=part.metadata,
+        hash=content_hash(part.text[start:end]),
+    )
+
+
 def _run(known: Statements, at: int, message: str) -> tuple[int, int]:
     """The span of the run of adjoining sentences, none of them a passing one, that holds the statement `at`."""
     first, last = np.searchsorted(known.passage_id, [known.passage_id[at], known.passage_id[at] + 1])
     runs: list[tuple[int, int]] = []
-    for (start, end), lasting in zip(known.span[first:last].tolist(), known.score("lasting")[first:last], strict=True):
-        if lasting < _RUNS_ON:
-            continue
+    for start, end in known.span[first:last].tolist():
         if runs and not message[runs[-1][1] : start].strip() and end - runs[-1][0] <= _RUN_CHARS:
             start = runs.pop()[0]
         runs.append((start, end))

@@ -20,6 +20,11 @@ MATTERS = ("home", "work", "food", "health", "family", "pets", "transport", "mon
 COLUMNS = (*KINDS, *MATTERS)
 """What a sentence is scored for. Each score is about 0 for no and 1 for yes."""
 
+LASTING = 0.45
+"""A sentence that scores less was said in passing."""
+RUNS_ON = 0.3
+"""From this score it is still shown with a lasting sentence next to it. Those below are not kept."""
+
 _LASTS = {"passing": 0.0, "episode": 0.35}  # A one-off plan or outing says little of a person months later.
 _WORD_SLOTS = 2_048
 _PLAIN_SLOTS = 512
@@ -44,7 +49,7 @@ def examples() -> tuple[list[str], Floats]:
 @functools.cache
 def version() -> str:
     sentences, targets = examples()
-    return content_hash(repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE)))[:8]
+    return content_hash(repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON)))[:8]
 
 
 def plain_vectors(sentences: list[str]) -> Floats:

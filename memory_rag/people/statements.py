@@ -4,13 +4,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from memory_rag.errors import EmbedderError
 from memory_rag.people import scoring
-from memory_rag.records import content_hash
+from memory_rag.records import Hit, content_hash
 from memory_rag.store.embedding import Active, Embedding
 from memory_rag.store.indexes.catalog import Floats, Ints
 from memory_rag.store.ledger import parts, statements, vectors
@@ -20,8 +21,15 @@ from memory_rag.store.store import Store
 from memory_rag.text.statements import in_role_play, own_sentences
 
 _BATCH = 256
+_UNSAVED = 32  # In a running chat, so many sentences wait to be saved together: a commit costs more than scoring.
 _CACHED_SCOPES = 256
 _LOOKBACK = 60  # How many messages back the start of a role-play is looked for.
+
+
+class _Waiting(NamedTuple):
+    scored: Scored
+    text: str
+    is_fact: bool
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,9 @@ class Statements:
     """For each: its scores, then its vector. It has spare rows at the end, so that adding one copies nothing."""
     through: int = 0
     """The last passage that has been looked at."""
+    unsaved: tuple[Scored, ...] = ()
+    shown: dict[int, Hit] = field(default_factory=dict)
+    """By index, the sentences that a profile has read lately."""
 
     def score(self, column: str) -> Floats:
         return self.data[: len(self.passage_id), scoring.COLUMNS.index(column)]
@@ -58,7 +69,9 @@ class Statements:
             data[:count, : self.data.shape[1]] = self.data[:count]
         data[count : count + len(new)] = rows
         ids, spans = [one.passage_id for one in new], [(one.start, one.stop) for one in new]
-        return Statements(self.embedder_id, np.r_[self.passage_id, ids], np.vstack([self.span, spans]), data, through)
+        return replace(
+            self, passage_id=np.r_[self.passage_id, ids], span=np.vstack([self.span, spans]), data=data, through=through
+        )
 
 
 class Scorer:
@@ -82,6 +95,7 @@ class Scorer:
         with ledger.read() as tx, self._lock:
             key = (name, scope, tx.epoch("private"))
             none = np.zeros((0, 2), dtype=np.int64)
+            least = _UNSAVED if key in self._cache else 1
             known = self._cache.pop(key, None) or Statements(
                 embedder_id, none[:, 0], none, np.zeros((0, len(scoring.COLUMNS)), np.float32)
             )
@@ -92,10 +106,12 @@ class Scorer:
             if not waiting:
                 break
             scored = self._scored(waiting, name, embedder_id, embed)
-            if not self._store.read_only:
+            unsaved = () if self._store.read_only else (*known.unsaved, *scored)
+            if len(unsaved) >= least:
                 with ledger.write() as tx:
-                    statements.insert(tx, name, scope, scored)
-            known = known.extended(scored)
+                    statements.insert(tx, name, scope, unsaved)
+                unsaved = ()
+            known = replace(known.extended(scored), unsaved=unsaved)
         with self._lock:
             self._cache[key] = known
             while len(self._cache) > _CACHED_SCOPES:
@@ -103,15 +119,20 @@ class Scorer:
         return known
 
     def _scored(
-        self, waiting: list[tuple[Scored, str]], name: str, embedder_id: int, embed: Callable[[list[str]], Floats]
+        self, waiting: list[_Waiting], name: str, embedder_id: int, embed: Callable[[list[str]], Floats]
     ) -> list[Scored]:
-        texts = list(dict.fromkeys(text for _, text in waiting if text))
+        texts = list(dict.fromkeys(one.text for one in waiting if one.text))
         rows: dict[str, Floats] = {}
         if texts:
             embedded = embed(texts)
             scores = scoring.scores(texts, embedded, self._fitted(name, embedder_id, embed))
             rows = dict(zip(texts, np.hstack([scores, embedded]), strict=True))
-        return [one._replace(data=vectors.to_bytes(rows[text])) if text else one for one, text in waiting]
+        return [
+            one._replace(data=vectors.to_bytes(rows[text]))
+            if text and (fact or rows[text][0] >= scoring.RUNS_ON)
+            else one
+            for one, text, fact in waiting
+        ]
 
     def _fitted(self, name: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Floats:
         if name not in self._weights:
@@ -135,7 +156,7 @@ class Scorer:
         return vectors.to_matrix([ready[content_hash(text)] for text in texts])
 
 
-def _sentences(tx: Transaction, unscored: list[tuple[int, int]]) -> list[tuple[Scored, str]]:
+def _sentences(tx: Transaction, unscored: list[tuple[int, int]]) -> list[_Waiting]:
     """The spans to score with their text. A fact is one whole; a message that states nothing gives one empty span."""
     by_id = {part.id: part for part in parts.with_ids(tx, [part_id for _, part_id in unscored])}
     playing: dict[parts.Source, bool] = {}
@@ -150,5 +171,8 @@ def _sentences(tx: Transaction, unscored: list[tuple[int, int]]) -> list[tuple[S
             playing[part.source] = in_role_play([part.text], playing=playing[part.source])
             structured = isinstance(part.payload.get("content"), dict)
             spans = [] if playing[part.source] or structured else list(own_sentences(part.text))
-        found += [(Scored(passage_id, *span, b""), part.text[slice(*span)]) for span in spans or [(0, 0)]]
+        found += [
+            _Waiting(Scored(passage_id, *span, b""), part.text[slice(*span)], part.role is None)
+            for span in spans or [(0, 0)]
+        ]
     return found

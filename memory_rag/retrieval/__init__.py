@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 from memory_rag.errors import StoreError
 from memory_rag.retrieval import follow_ups, hops, shapes
@@ -47,12 +48,14 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
 
 def _ranked(store: Store, view: View, intent: Intent, second: Intent | None, depth: int) -> Ranking:
     pools = gather(store, view, intent, depth)
-    others = gather(store, view, second, depth) if second else []
+    leans = bool(second) and questions.leans(intent.query.text)
+    # A question that stands by itself finds its own closest passages, which saves asking Chroma twice.
+    others = gather(store, view, second if leans else replace(second, meaning=None), depth) if second else []
     if others:
         pools = [pool.widened(view.tx, other.rows, intent) for pool, other in zip(pools, others, strict=True)]
     ranking = shapes.shaped(rank(view, pools, intent))
     # Searched alone, a question that leans on the last has no first hits worth following.
-    if not ranking.signals.keys() & shapes.SIGNALS and not (second and questions.leans(intent.query.text)):
+    if not ranking.signals.keys() & shapes.SIGNALS and not leans:
         ranking = hops.follow(ranking)
     if intent.query.rerank:
         rerank(ranking)

@@ -12,7 +12,7 @@ from memory_rag.store.embedding import Embedding
 from memory_rag.store.store import Store
 from memory_rag.text import questions, words
 
-_PLAIN, _WITH_A_CUE = 8, 30  # With this many terms, a question stands by itself.
+_NEW_SUBJECT, _PLAIN, _WITH_A_CUE = 3, 8, 30  # With this many terms, a question stands by itself.
 _LEEWAY = 0.7  # No passage holds much of a whole exchange.
 
 
@@ -20,7 +20,9 @@ def in_context(store: Store, embedding: Embedding, query: Query) -> Intent | Non
     """What the second search asks for, if there is to be one."""
     if not query.earlier or not query.text.strip() or questions.resumes(query.text):
         return None
-    if len(words.content_terms(query.text)) >= (_WITH_A_CUE if questions.leans(query.text) else _PLAIN):
+    asked, before = words.content_terms(query.text), words.content_terms(" ".join(query.earlier))
+    new_subject = questions.has_name(query.text) and asked.isdisjoint(before)
+    if len(asked) >= (_WITH_A_CUE if questions.leans(query.text) else _NEW_SUBJECT if new_subject else _PLAIN):
         return None
     intent = read_intent(store, embedding, replace(query, text="\n".join([*query.earlier, query.text])))
     return replace(intent, period=None, ending=None, no_subject=False)

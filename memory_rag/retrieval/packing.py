@@ -24,6 +24,7 @@ _FACT_SHARE = 1 / 3
 _SAME_SITTING = timedelta(hours=6)
 _SMALLEST = 24
 _MISSES = 5
+_PREFETCHED = 24
 _NO_ROW = -2  # For a superseded fact, which has no passage. -1 stands for "no neighbour".
 _OUTDATED = " [Since corrected: not all of this is still true.]"
 
@@ -74,9 +75,12 @@ class Packer:
         for entry in entries[ranking.is_fact[entries]].tolist():
             self._take(entry, int(self._budget * _FACT_SHARE))
         misses = 0
+        self._hits = passages.hits(
+            ranking.tx, ranking.ids[entries[:_PREFETCHED]].tolist(), ranking.intent.query.now.tzinfo
+        )
         for entry in entries.tolist():
             misses += not self._take(entry, self._budget)
-            if misses == _MISSES:
+            if misses == _MISSES or self._is_full():
                 break
         for block in [block for block in self._blocks if block.anchor.kind == "document"]:
             self._widen(block, self._budget)
@@ -103,6 +107,9 @@ class Packer:
             for uid in parts.superseded_origins(self._ranking.tx, scope, self._ranking.intent.query.now)
         }
 
+    def _is_full(self) -> bool:
+        return bool(self._blocks) and self._budget - sum(block.tokens for block in self._blocks) < _SMALLEST // 2
+
     def _place(self, block: _Block) -> tuple[bool, float]:
         """By score, but what is outdated or only an echo of the query comes last."""
         ranking, anchor = self._ranking, block.anchor
@@ -122,7 +129,7 @@ class Packer:
         pool, row = int(self._ranking.pool[entry]), int(self._ranking.row[entry])
         if self.holds(pool, row):
             return True
-        (hit,) = self._ranking.hits(np.array([entry]))
+        hit = replace(self._hit(self._ranking.pools[pool], row), score=float(self._ranking.score[entry]))
         if any(block.anchor.text == hit.text and block.anchor.role == hit.role for block in self._blocks):
             return True  # A copy of the same words would only use up the budget.
         if hit.kind == "fact":

@@ -117,6 +117,6 @@ _FORMS = [
 
 def in_zone(moment: datetime | None, zone: tzinfo | None) -> datetime | None:
     """The time on a reader's clock. Midnight in UTC stands for a whole day, which is the same day everywhere."""
-    if moment is None or zone is UTC or (moment.timestamp() % 86_400 == 0) or not 1 < moment.year < 9999:
+    if moment is None or zone == UTC or (moment.timestamp() % 86_400 == 0) or not 1 < moment.year < 9999:
         return moment
     return moment.astimezone(zone)

@@ -13,7 +13,7 @@ class Scored(NamedTuple):
     start: int
     stop: int
     data: bytes
-    """Empty in the one row of a message that states nothing."""
+    """Empty for a sentence that was said in passing, and in the one row of a message that states nothing."""
 
 
 def weights(tx: Transaction, scorer: str) -> bytes | None:
