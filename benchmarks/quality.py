@@ -194,7 +194,7 @@ def remembered(data: Path) -> Iterator[Cells]:
             ("Everyday, reaches the model", among("everyday", people.everyday, 8), people.reached, 0.85),
             ("The same among 40 other sessions", among("everyday", people.everyday, 40), people.reached, 0.60),
             ("PrefEval, reaches the model", among("prefeval", people.prefeval, 8), people.reached, 0.93),
-            ("LoCoMo evidence in the request", load(data / _FILES["locomo"]), people.evidence_sent, 0.0),
+            ("LoCoMo evidence in the request", load(data / _FILES["locomo"]), people.evidence_sent, 0.81),
         ]
     )
 

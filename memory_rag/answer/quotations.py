@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memory_rag.answer.citations import rewritten
 from memory_rag.errors import EmbedderError
@@ -12,7 +12,7 @@ from memory_rag.memory import Memory, backend_of
 from memory_rag.records import Citation, Hit
 from memory_rag.text import tables
 from memory_rag.text.chunking import spans
-from memory_rag.text.questions import MARKS
+from memory_rag.text.questions import MARKS, asks_for_overview, listing
 from memory_rag.text.sentences import sentence_spans
 from memory_rag.text.words import query_terms, seems_english
 
@@ -22,6 +22,7 @@ _COSINE_WEIGHT = 0.8
 _NEARBY_WORD = 0.3  # What a word is worth when only the sentence before has it.
 _NEAR_BEST = 0.85
 _COMPARED = 16  # The sentences that are embedded, of those that the words put first.
+_ONE_EACH = 8
 _SHORT_PARAGRAPH = 320
 _SPEAKER = re.compile(r"^[^:]{1,60}: ")
 
@@ -56,7 +57,18 @@ class _Sentence:
 
 
 def quote(question: str, hits: Sequence[Hit], memory: Memory, *, limit: int = 3) -> list[Quotation]:
-    """Up to `limit` quotations from `hits`, best first, with their sources numbered from 1."""
+    """Up to `limit` quotations from `hits`, best first, with their sources numbered from 1.
+
+    A question for a list of documents, or for a summary, gets one from each hit.
+    """
+    if listing(question) or (asks_for_overview(question) and len({hit.source for hit in hits[:3]}) == 1):
+        each = (_best(question, [hit], memory, 1) for hit in hits[:_ONE_EACH])
+        found = [one for some in each for one in some]
+        return [Quotation(one.text, replace(one.citation, number=number)) for number, one in enumerate(found, 1)]
+    return _best(question, hits, memory, limit)
+
+
+def _best(question: str, hits: Sequence[Hit], memory: Memory, limit: int) -> list[Quotation]:
     asked = frozenset(query_terms(question))
     sentences = [sentence for rank, hit in enumerate(hits) for sentence in _sentences(hit, rank, asked)]
     seen_in = Counter(term for sentence in sentences for term in sentence.terms & asked)
@@ -81,7 +93,8 @@ def quote(question: str, hits: Sequence[Hit], memory: Memory, *, limit: int = 3)
 def _sentences(hit: Hit, rank: int, asked: frozenset[str]) -> Iterator[_Sentence]:
     for paragraph in paragraphs(hit):
         whole = " ".join(paragraph.sentences)
-        title_terms, before = frozenset(query_terms(paragraph.title)), frozenset[str]()
+        named = hit.source.rpartition("/")[2].rpartition(".")[0].replace("_", " ") if hit.kind == "document" else ""
+        title_terms, before = frozenset(query_terms(f"{paragraph.title} {named}")), frozenset[str]()
         for text in paragraph.sentences:
             terms = frozenset(query_terms(_SPEAKER.sub("", text) if hit.kind == "message" else text))
             if terms - asked or (terms and hit.kind != "message"):  # A question that was stored would find itself.

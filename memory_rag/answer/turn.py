@@ -122,7 +122,9 @@ class Turn:
             for hit in self._relevant(room, held).found
             if not (hit.role == "user" and hit.text.rstrip().endswith(MARKS))
         ]
-        quotations = quote(self.question, hits, memory)
+        # "And in 2023?" has too few words to choose a sentence by.
+        bare = leans(self.question) and not any(map(str.isalpha, content_terms(self.question)))
+        quotations = quote(" ".join([*self._earlier[-1:] * bare, self.question]), hits, memory)
         citations = list({one.citation.number: one.citation for one in quotations}.values())
         return Answer(
             text="\n".join(f'"{one.text}" [{one.citation.number}]' for one in quotations) or NOTHING_FOUND,

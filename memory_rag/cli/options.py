@@ -94,7 +94,7 @@ def conditions(arguments: argparse.Namespace) -> dict[str, dict[str, Any]] | Non
     """The --where options, as `where=` takes them."""
     found: dict[str, dict[str, Any]] = {}
     for given in arguments.where or ():
-        if not (parsed := re.fullmatch(r"([^=<>]+?) *(>=|<=|!=|[=<>]) *(.*)", given, re.DOTALL)):
+        if not (parsed := re.fullmatch(r"([^=<>]+?) *(>=|<=|!=|[=<>]) *(?![<>]\d)(.*)", given, re.DOTALL)):
             arguments.usage_error(f"{given!r} is neither KEY=VALUE nor a comparison such as 'year>=2020'")
             continue
         operations, operator, value = found.setdefault(parsed[1], {}), _OPERATORS[parsed[2]], _value(parsed[3])

@@ -45,6 +45,8 @@ def examine(store: Store, *, repair: bool) -> Diagnosis:
             index.catch_up()  # As the next write would: an interrupted write is no damage.
             repaired.append(f"Rebuilt the {index.name}, whose last write was interrupted.")
     for partition in PARTITIONS:
+        if not store.read_only and store.keywords[partition].is_of_another_version():
+            store.keywords[partition].catch_up()  # As the next search would.
         problems += _problems(store, partition)
     return Diagnosis(problems=list(dict.fromkeys(problems)), repaired=repaired)
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from memory_rag.errors import InputError
 
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_DAY, _DAY_OR_YEAR = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d{4}(?:-\d\d){0,2}")
 _OPERATORS = (*_COMPARISONS, "$eq", "$ne", "$in", "$nin")
 
 
@@ -48,6 +50,8 @@ def _condition(key: str, name: str, operand: object) -> Condition:
 def _compares(comparison: Callable[[Any, Any], bool], bound: str | float, value: object) -> bool:
     """Numbers compare with numbers, and text, such as an ISO date, with text."""
     alike = isinstance(value, str) if isinstance(bound, str) else type(value) in (int, float)
+    if isinstance(value, str) and _DAY.match(value) and _DAY_OR_YEAR.fullmatch(str(bound)):
+        return comparison(value[: len(str(bound))], str(bound))  # A year or a day takes in all that lies within it.
     return alike and comparison(value, bound)
 
 

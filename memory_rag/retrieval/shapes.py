@@ -1,5 +1,7 @@
 """Questions that ask for more than the best matches: a definition, a whole file in brief, or many sources."""
 
+import re
+
 import numpy as np
 
 from memory_rag.retrieval.ranking import Ranking
@@ -19,7 +21,8 @@ def shaped(ranking: Ranking) -> Ranking:
     if not ranking.intent.terms:
         return ranking
     if questions.asks_for_definition(text):
-        defining = [titles.definition(word) for word in words.split(text)[:50]]
+        names = re.findall(r"\w+", text)[:50]
+        defining = [titles.definition(name) for name in [name for name in names if "_" in name] or names]
         rows = [np.concatenate([pool.catalog.postings(term)[0] for term in defining]) for pool in ranking.pools]
         return _led_by(ranking, "definition", rows, in_order=False)
     if questions.asks_for_overview(text):

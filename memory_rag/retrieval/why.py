@@ -147,7 +147,7 @@ def _judged(
         return replace(standing, detail=f"It ranks {rank}, and search returns the first {k}.{also}")
     if shown:
         led = ranking.hits(ranking.via[[entry]])[0] if ranking.via is not None and ranking.via[entry] >= 0 else None
-        hop = f" A second hop reached it, by a name in {label(led)}." if led else ""
+        hop = f" A second hop reached it, by a name in another passage: {label(led)}." if led else ""
         return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.{hop}")
     if entry not in worth_showing(ranking):
         detail = f"It ranks {rank}, but is too far from the query in meaning and wording to go into the context."

@@ -12,7 +12,8 @@ IN_NAME, IN_TITLE = "@", "^"
 _LONGEST = 100
 _DEFINED = re.compile(
     r"^[ \t]*(?:(?:async|export|default|pub|public|private|static|abstract|final) )*"
-    r"(?:def|class|function|func|fn|fun|struct|interface|trait|enum|type|const|#define) (?:\([^)\n]*\) )?(\w+)",
+    r"(?:def|class|function|func|fn|fun|struct|interface|trait|enum|type|const|#define) (?:\([^)\n]*\) )?(\w+)"
+    r"|^(\w+)(?:: [^=\n]+)? = ",
     re.MULTILINE,
 )
 _ASIDE = re.compile(r"\s*\(.*\)\s*$")
@@ -31,12 +32,12 @@ def terms(name: str, first: Passage) -> dict[str, int]:
 
 
 def definitions(text: str) -> dict[str, int]:
-    """A term for each function, class or type that a passage of code defines."""
-    return {definition(name): 1 for name in _DEFINED.findall(text)}
+    """A term for each function, class, type or constant that a passage of code defines."""
+    return {definition(declared or assigned): 1 for declared, assigned in _DEFINED.findall(text)}
 
 
 def definition(name: str) -> str:
-    return "!" + name.rpartition(".")[2].strip("_").casefold()[:_LONGEST]
+    return "!" + name.casefold()[:_LONGEST]
 
 
 def whole(name_terms: Iterable[str]) -> str:

@@ -77,3 +77,11 @@ def test_any_passage_gives_a_few_bounded_lines(keywords, pieces):
     quotations = quote("cord", [Hit(text="".join(pieces), source="note")], keywords)
     assert len(quotations) <= 3
     assert all(0 < len(one.text) <= 500 and "\n" not in one.text for one in quotations)
+
+
+def test_a_question_for_documents_quotes_each_of_them(notes):
+    for number in range(5):
+        notes.add(f"Memo {number} is about the Zephyr launch{' and Zephyr again' * number}.", source=f"memo{number}")
+    question = "Which documents mention Zephyr?"
+    quotations = quote(question, notes.context(question).hits, notes)
+    assert len({one.citation.source for one in quotations}) == len({one.citation.number for one in quotations}) == 5

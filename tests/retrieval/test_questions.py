@@ -98,6 +98,7 @@ def test_which_documents_gives_many_sources(notes):
         ("Call Lindqvist today.", "Call Lindgren today.", "lidqvist"),
         ("Call Lindqvist today.", "Call Lindgren today.", "Lindquist"),
         ("Call Lidqvist today.", "Call Lindqvist today, Lindqvist!", "lidqvist"),
+        ("MAX_TRIES = 3", "if n > MAX_TRIES: stop(MAX_TRIES)", "Where is MAX_TRIES defined?"),
         ("def pay_out(x):\n    return x", "pay_out(1)\npay_out(2) is defined\npay_out(3)", "Where is pay_out defined?"),
     ],
 )
@@ -144,16 +145,16 @@ def test_sources_takes_names_folders_and_patterns(notes, patterns, expected):
 @pytest.mark.parametrize(
     ("condition", "expected"),
     [
-        ({"$gte": 2020}, "bc"),
+        ({"$gte": 2020}, "bcd"),
         ({"$gt": 2019, "$lt": 2021.5}, "b"),
-        ({"$lte": "2020-12-31"}, "d"),
+        ({"$lte": "2020-06-01"}, "d"),
         ({"$ne": 2020}, "acde"),
         ({"$in": [2019, 2022]}, "ac"),
         ({"$nin": [2019, 2022]}, "bde"),
     ],
 )
 def test_where_takes_ranges(notes, condition, expected):
-    for source, year in zip("abcd", (2019, 2020, 2022, "2020-06-01"), strict=True):
+    for source, year in zip("abcd", (2019, 2020, 2022, "2020-06-01T10:00"), strict=True):
         notes.add("An owl.", source=source, metadata={"year": year})
     notes.add("An owl.", source="e")
     assert "".join(sorted(sources(notes.search("owl", where={"year": condition})))) == expected

@@ -26,6 +26,9 @@ def read_markdown(text: str) -> Document:
     except (ValueError, RecursionError) as error:
         omission = f"Its front matter gives no metadata ({shortened(str(error), 200)}). Correct it."
         return Document(text, layout, omissions=(omission,))
+    for key, value in fields.items():  # In ISO form, `where` can compare it.
+        if isinstance(value, str) and not value[:5].endswith("-") and (day := _date({key: value})):
+            fields[key] = day.date().isoformat()
     return Document(text, layout, time=_date(fields), metadata=fields)
 
 

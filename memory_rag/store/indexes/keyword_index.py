@@ -100,6 +100,9 @@ class KeywordIndex(IndexFolder[Analysed]):
     def identity(self, tx: Transaction) -> str:
         return f"{tx.epoch(self._partition)}/{_VERSION}.{words.VERSION}"
 
+    def is_of_another_version(self) -> bool:
+        return (state := self.state()) is not None and not state.identity.endswith(f"/{_VERSION}.{words.VERSION}")
+
     def snapshot(self) -> Snapshot:
         """The newest state that can be had without a long wait. Take it before reading the ledger."""
         if not self._open[1].is_intact():

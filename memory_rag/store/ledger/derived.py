@@ -14,10 +14,11 @@ from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED, group_of, of_group
 from memory_rag.text.repeats import Claims
-from memory_rag.text.words import content_terms
+from memory_rag.text.words import content_terms, is_distinctive, split
 
 Standing = Literal["intact", "changed", "gone"]
 
+_BESIDE = 12  # How many messages away from its match a block of a context may reach.
 REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
 
 _WORD_START = re.compile(r"(?<![^\s。！？，；、])\S")
@@ -108,6 +109,7 @@ def withdraw(
         links = [link for link in parts.links_from(tx, list(by_id)) if link.part_id not in settled]
         citing = {part.id: part for part in parts.with_ids(tx, list({link.part_id for link in links}))}
         secrets += [(citing[link.part_id], by_id[link.from_part_id].text[link.start : link.stop]) for link in links]
+        secrets += _shown_beside(tx, frontier, settled)
         frontier = list((citing | _repeating(tx, secrets, settled)).values())
         settled |= {part.id for part in frontier}
         affected += frontier
@@ -131,6 +133,30 @@ def redacted(part: Part) -> Part:
         payload["tool_calls"] = [call | {"arguments": "{}"} for call in payload["tool_calls"]]
     metadata = {key: value for key, value in part.metadata.items() if key != MODEL_STATE}
     return replace(part, text=REDACTED, payload=payload, metadata=metadata)
+
+
+def _shown_beside(tx: Transaction, messages: Sequence[Part], settled: set[int]) -> list[tuple[Part, str]]:
+    """The answers that rest on a neighbour of these messages, each with the words that it may have seen there.
+
+    A context shows a message with those around it, and a link names only the one that matched.
+    """
+    by_session: dict[parts.Source, list[Part]] = defaultdict(list)
+    for part in filter(parts.is_message, messages):
+        by_session[part.source].append(part)
+    found = []
+    for source, some in by_session.items():
+        first, last = min(part.position for part in some), max(part.position for part in some)
+        around = parts.of_source(tx, source, after=first - _BESIDE - 1, before=last + _BESIDE + 1)
+        positions = {part.id: part.position for part in around if part.id not in settled}
+        for link in parts.links_from(tx, list(positions)):
+            near = [part for part in some if abs(part.position - positions[link.from_part_id]) <= _BESIDE]
+            for answer in parts.with_ids(tx, [link.part_id]) if near and link.part_id not in settled else ():
+                found += [(answer, part.text if part.role == "user" else _codes(part.text)) for part in near]
+    return found
+
+
+def _codes(text: str) -> str:
+    return " ".join(word for word in split(text) if any(map(is_distinctive, content_terms(word))))
 
 
 def _repeating(tx: Transaction, secrets: Sequence[tuple[Part, str]], settled: set[int]) -> dict[int, Part]:

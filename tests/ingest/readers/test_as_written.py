@@ -1,5 +1,6 @@
 """Formatting that changes what a text says, in each format that has it."""
 
+import io
 import struct
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from pptx.util import Cm
 
+from memory_rag import Memory
 from tests.ingest.readers.test_office import BOOK, WORD
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -311,3 +313,13 @@ def test_a_word_form_keeps_what_was_entered_and_questions_are_no_header(read):
 def test_a_book_says_what_it_shows(read, zipped):
     chapter = "<html><body><p>Due in <del>30</del>60 days: 10<sup>5</sup></p></body></html>"
     assert read(zipped(BOOK | {"a.xhtml": chapter}), "a.epub").text == "Due in 60 days: 10^5"
+
+
+def test_a_table_of_names_and_values_has_no_header():
+    document = docx.Document()
+    for row, cells in zip(document.add_table(2, 2).rows, [("Landlord", "Acme"), ("Tenant", "Tom")], strict=True):
+        row.cells[0].text, row.cells[1].text = cells
+    document.save(saved := io.BytesIO())
+    with Memory(embedder=None) as notes:
+        notes.add(saved.getvalue(), source="lease.docx")
+        assert notes.read("lease.docx").split("\n")[:2] == ["Landlord | Acme", "Tenant | Tom"]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memory_rag import Memory
 from memory_rag.checks import MAX_DOCUMENT_CHARS, storable
 from memory_rag.ingest.readers.formats import refusal_of
 from memory_rag.text.layout import UnreadableError
@@ -141,3 +142,12 @@ def test_a_corrupted_file_gives_sound_text_or_a_refusal(read, path, offset, leng
     assert document.text == storable(document.text)
     assert starts == sorted(set(starts))
     assert all(start < len(document.text) for start in starts)
+
+
+def test_a_written_date_in_front_matter_can_be_compared():
+    with Memory(embedder=None) as notes:
+        notes.add("---\ndate: March 5, 2018\n---\nAn owl.", source="post.md")
+        assert [bool(notes.search("owl", where={"date": {"$gte": day}})) for day in ("2018-03-05", "2024")] == [
+            True,
+            False,
+        ]

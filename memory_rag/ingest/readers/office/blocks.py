@@ -11,7 +11,7 @@ from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.marks import Look, address_after, marked, spelled_out, without_asides
 from memory_rag.ingest.readers.office.sheets import SLICE_END
 from memory_rag.ingest.readers.office.slides import SLIDE_BREAK
-from memory_rag.text.tables import MERGED, row_lines
+from memory_rag.text.tables import MERGED, is_value, row_lines
 
 _PICTURE_NAME = re.compile(r"(?:picture|image|graphic)\s*\d*|.*\.(?:png|jpe?g|gif|svg|emf)", re.I)
 _PLAIN, _STRUCK = Look(), Look(hidden=True)
@@ -92,8 +92,13 @@ class Writer:
             self.builder.table(*self._headed(table))
 
     def _headed(self, table: anydoc.Table) -> tuple[list[list[str]], int | None]:
-        """The rows, and how many are the header. Two columns with no marked header are most often names and values."""
+        """The rows, and how many are the header. Two columns are most often names and values, though programs mark
+        a first row by default: they have a header only where a label stands above numbers.
+        """
         rows = self._rows(table)
+        if rows and len(rows[0]) == 2 and table.header_rows < 2:
+            above_numbers = [is_value(row[-1].strip()) for row in rows if row] == [False] + [True] * (len(rows) - 1)
+            return rows, table.header_rows * above_numbers
         return rows, table.header_rows or (None if rows and len(rows[0]) > 2 else 0)
 
     def _rows(self, table: anydoc.Table) -> list[list[str]]:
