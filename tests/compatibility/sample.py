@@ -49,6 +49,8 @@ def main(target, notes):
     with tempfile.TemporaryDirectory() as store:
         with Memory(store) as memory:
             fill(memory, notes)
+            memory.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
+            memory.profile(user="dana")  # So that her sentences are scored.
             memory.doctor(repair=True)  # So that every index is written.
             memory.export(target / "export.jsonl")
             for name in ("conversation.json", "conversation.yaml"):

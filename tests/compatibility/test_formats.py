@@ -24,7 +24,9 @@ def check_conversation(chat):
     assert chat.summary == "Dana is a beekeeper."
 
 
-def check_store(memory, tmp_path):
+def check_store(memory, tmp_path, released):
+    pinned = [(fact.text, fact.pinned, fact.expires.year) for fact in memory.facts(group="ops")]
+    assert pinned == ([] if released.name == "1" else [("Deploy on Mondays.", True, 2999)])
     assert (memory.status().waiting, memory.doctor().problems) == (0, [])
     assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
     assert memory.read("notes/hours.md") == FILES["hours.md"]
@@ -54,12 +56,12 @@ def test_a_store_opens(released, tmp_path):
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
         archive.extractall(tmp_path)
     with Memory(tmp_path / "store") as memory:
-        check_store(memory, tmp_path)
+        check_store(memory, tmp_path, released)
 
 
 def test_an_export_imports(released, memory, tmp_path):
     memory.import_(released / "export.jsonl")
-    check_store(memory, tmp_path)
+    check_store(memory, tmp_path, released)
 
 
 @pytest.mark.parametrize("name", ["conversation.json", "conversation.yaml"])
