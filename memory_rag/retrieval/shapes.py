@@ -44,7 +44,8 @@ def one_of_each_source(ranking: Ranking) -> None:
 def _spread(ranking: Ranking, at: int) -> Ints:
     """Rows from all over the documents that the query names, if it asks about nothing else."""
     pool = ranking.pools[at]
-    catalog, left = pool.catalog, ranking.intent.subject - {*words.terms(questions.OVERVIEW_WORDS)}
+    plain = re.sub(r"[^\s/\\]*[/\\]|[_.]", " ", ranking.intent.query.text[:500])  # A file's name, without its folders.
+    catalog, left = pool.catalog, words.content_terms(plain) - {*words.terms(questions.OVERVIEW_WORDS)}
     chosen = np.ones(len(catalog.source_length), dtype=np.bool_)
     for term in left:
         openings = np.concatenate([catalog.postings(mark + term)[0] for mark in (titles.IN_NAME, titles.IN_TITLE)])

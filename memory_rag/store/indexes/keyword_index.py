@@ -8,8 +8,8 @@ import functools
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -72,25 +72,32 @@ class Snapshot:
         if self.searcher is not None:
             import tantivy
 
-            try:
+            with _as_damage():
                 for token, total in self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{term}:"):
                     query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
                     hits = self.searcher.search(query, max(total, 1), count=False, order_by_field="id").hits
                     ids += [hit[0] for hit in hits]
                     counts += [int(token.rpartition(":")[2])] * len(hits)
-            except BaseException as error:
-                if not is_native_failure(error):
-                    raise
-                raise IndexFailedError(f"The keyword index is damaged: {error}") from error
         return np.array(ids, dtype=np.int64), np.array(counts, dtype=np.int64)
 
     def vocabulary(self, scope: str, initial: str) -> set[str]:
         """The terms that start with this letter. Some may be of passages that have been removed."""
-        tokens = self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{initial}") if self.searcher else ()
+        with _as_damage():
+            tokens = self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{initial}") if self.searcher else ()
         return {token.split(":")[1] for token, _ in tokens}
 
 
 EMPTY = Snapshot()
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not is_native_failure(error):
+            raise
+        raise IndexFailedError(f"The keyword index is damaged: {error}") from error
 
 
 class KeywordIndex(IndexFolder[Analysed]):
