@@ -66,9 +66,13 @@ def context_for(
         profile = Profile(ranking.view, ranking.intent, known, count)
         packer = Packer(ranking, max_tokens - profile.needs(room), block_size, count)
         found = packer.pack()
-        room = min(room, max_tokens - count(found.text) - 1) if found else room
-        shown = packer.rows(profile.catalog) if profile.catalog else []
-        about = profile.choose(room, found.hits, shown).hits()
+        while True:
+            left = min(room, max_tokens - count(found.text) - 1) if found else room
+            choice = profile.choose(left, found.hits, packer.rows(profile.catalog) if profile.catalog else [])
+            if not (profile.catalog and choice.uncorrected):
+                break
+            found = packer.without(profile.catalog, choice.uncorrected)
+        about = choice.hits()
     while (text := listed(enumerate([*found.hits, *about], 1))) and about and count(text) > max_tokens:
         about.pop()
     return Profiled(text=text, hits=[*found.hits, *about], degraded=found.degraded, found=len(found.hits))
@@ -79,6 +83,8 @@ class Choice:
 
     def __init__(self, room: int, count: TokenCounter, shown: Sequence[Hit]) -> None:
         self.room, self.used, self._count = room, 0, count
+        self.uncorrected: set[int] = set()
+        """The rows among the hits for which there is no room to say what was said later."""
         self._taken: list[tuple[int, Hit]] = []
         self._seen = {_identity(hit) for hit in shown}
 
@@ -138,7 +144,10 @@ class Profile:
         is_fact, stated = self._is_fact, self._stated
         in_hits = np.isin(self.catalog.part[self._rows], self.catalog.part[list(shown_rows)])
         for at in self._best(stated & in_hits)[: 2 * _MISSES]:
-            choice.add(self._with_later(at, in_hits))
+            # A profile that is already full of such corrections does not cost the search its hits as well.
+            if not choice.add(self._with_later(at, in_hits)) and not choice.used:
+                rows = np.asarray(shown_rows)
+                choice.uncorrected.update(rows[self.catalog.part[rows] == self.catalog.part[self._rows[at]]].tolist())
         stated_only_here, instructs = stated & ~in_hits, ~is_fact & (self._known.score("instruction") >= _INSTRUCTION)
         for chosen, share, band in (
             (self._best(stated_only_here & instructs), _SHARES["instructions"], _INSTRUCTIONS),

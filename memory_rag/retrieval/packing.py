@@ -84,10 +84,21 @@ class Packer:
                 break
         for block in [block for block in self._blocks if block.anchor.kind == "document"]:
             self._widen(block, self._budget)
+        return self._context()
+
+    def without(self, catalog: Catalog, rows: set[int]) -> Context:
+        """What was packed, less the blocks that hold any of these rows."""
+        pools = self._ranking.pools
+        self._blocks = [
+            one for one in self._blocks if pools[one.pool].catalog is not catalog or rows.isdisjoint(one.rows)
+        ]
+        return self._context()
+
+    def _context(self) -> Context:
         hits = [block.hit for block in sorted(self._blocks, key=self._place)]
         while (text := listed(enumerate(hits, 1))) and self._count(text) > self._budget:
             hits.pop()
-        return Context(text=text, hits=hits, degraded=ranking.degraded)
+        return Context(text=text, hits=hits, degraded=self._ranking.degraded)
 
     def rows(self, catalog: Catalog) -> list[int]:
         """The rows of a catalog that have been packed."""

@@ -95,7 +95,7 @@ def test_an_old_home_is_never_shown_without_the_move(memory):
     say(memory, "I live in Lyon.")
     say(memory, *CHORES, day="2025-05-01")
     say(memory, "We unpacked the last box in Porto.", day="2025-08-01")
-    for tokens in range(30, 140, 15):
+    for tokens in range(10, 140, 10):
         text = memory.context("Where do I live?", user="dana", max_tokens=2 * tokens, profile_tokens=tokens).text
         assert "Porto" in text or "Lyon" not in text, tokens
     assert "Porto" in sent(memory, "Where do I live?")

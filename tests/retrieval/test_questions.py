@@ -69,11 +69,11 @@ def test_a_firm_and_a_year_pick_one_of_many_reports(notes, question):
 @pytest.mark.parametrize("name", ["handbook.md", "hr/staff_handbook_2022.md", "q3-report.pdf"])
 def test_a_summary_gets_a_spread_of_the_file(notes, name):
     stock(notes, {name: report(1), "memo.md": "Please summarise the handbook by Friday."})
-    hits = notes.context(f"Summarise {name}", max_tokens=700).hits
+    hits = notes.context(f"Summarise {name}", max_tokens=1500).hits
     places = sorted(hit.location.start / len(report(1)) for hit in hits if hit.source == name)
     assert places[0] == 0
     assert places[-1] > 0.8
-    assert len(places) >= 4
+    assert 4 <= len(places) < 14
 
 
 def test_which_documents_gives_many_sources(notes):

@@ -133,7 +133,10 @@ class IndexFolder(ABC, Generic[Added]):
         except BaseException as error:
             if isinstance(error, StoreError) or not is_native_failure(error):
                 raise
-            raise IndexFailedError(f"The {self.name} could not be written: {error}") from error
+            # Chroma's own errors do not say when a full disk caused them.
+            raise IndexFailedError(
+                f"The {self.name} could not be written, as when the disk is full: {error}"
+            ) from error
 
     def discard(self, *, unless_sound: bool = False, wait: float | None = None) -> None:
         """Delete the index's files. `unless_sound` spares one that can be trusted."""
