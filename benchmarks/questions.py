@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from memory_rag import Agent, Memory, Message
+from memory_rag import Agent, Memory
 from memory_rag.evaluate import Dataset
+from memory_rag.evaluate.scoring import earlier_turns
 from memory_rag.testing import ScriptedModel
 
 ASYNCIO = Path(asyncio.__file__).parent
@@ -19,9 +20,7 @@ def follow_ups(memory: Memory, data: Dataset) -> Iterator[float]:
     model = ScriptedModel(default="OK.")
     for question in data.questions:
         agent = Agent("scripted", client=model.client, memory=memory)
-        agent.conversation.extend(
-            [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(question.earlier)]
-        )
+        agent.conversation.extend(earlier_turns(question))
         first = list(dict.fromkeys(passage.source for passage in agent.run(question.text).passages))[:5]
         yield sum(target.names[0] in first for target in question.targets) / min(5, len(question.targets))
 

@@ -90,7 +90,7 @@ class Answerer:
             user=question.user,
             retrieval=Retrieval(mode=config.mode, rerank=config.rerank, now=question.now),
         )
-        agent.conversation.extend(_earlier(question))
+        agent.conversation.extend(earlier_turns(question))
         reply = agent.run(question.text)
         return Answer(reply.text, [(self.dataset.unit_of(one, question), Span.of(one)) for one in reply.citations])
 
@@ -144,7 +144,7 @@ class Scorer:
     def _query(self, question: Question) -> Query:
         config = self.config
         query = Query.checked(question.text, question.user, now=question.now, mode=config.mode, rerank=config.rerank)
-        return replace(query, earlier=lead_in(_earlier(question)))
+        return replace(query, earlier=lead_in(earlier_turns(question)))
 
     def _search(self, question: Question, k: int) -> list[Hit]:
         store, embedding, *_ = backend_of(self.memory)
@@ -176,7 +176,7 @@ class Scorer:
         )
 
 
-def _earlier(question: Question) -> list[Message]:
+def earlier_turns(question: Question) -> list[Message]:
     return [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(question.earlier)]
 
 

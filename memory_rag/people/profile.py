@@ -199,7 +199,7 @@ class Profile:
         taken: Counter[tuple[int, int]] = Counter()
         worth = {}
         for at in self._best(among):
-            sitting = (int(self.catalog.source[self._rows[at]]), int(self.catalog.time[self._rows[at]]) // _DAY)
+            sitting = (int(self.catalog.source[self._rows[at]]), int(self._times[at]) // _DAY)
             worth[at] = self._worth[at] - _SAME_SITTING * taken[sitting]
             taken[sitting] += 1
         return sorted(worth, key=lambda at: -worth[at])

@@ -71,9 +71,8 @@ class Intent:
 
 def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
     listing = questions.listing(query.text)
-    found = [term for term in words.query_terms(query.text) if term not in words.terms(listing)] or words.query_terms(
-        listing
-    )
+    in_listing = {*words.terms(listing)}
+    found = [term for term in words.query_terms(query.text) if term not in in_listing] or words.query_terms(listing)
     found = found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :]
     by_words = query.mode != "vector"
     # The view is closed before the query is embedded: an embedder may be slow, and other searches wait for a view.

@@ -12,6 +12,9 @@ from memory_rag.store.scopes import Partition, group_of, partition_of
 from memory_rag.text.chunking import Passage
 from memory_rag.text.dates import in_zone
 
+IS_FIRST = "NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id < g.id)"
+"""True of the passage `g` if it is the first of its part."""
+
 _JOINED = "passages g JOIN parts p ON p.id = g.part_id JOIN sources s ON s.id = p.source_id"
 _STORED = "SELECT g.id, g.scope, g.part_id, g.start, g.stop, g.place, g.text"
 
@@ -68,9 +71,8 @@ def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
 
 def opened_by(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
     """For each of these passages that is the first of a document, the document's name."""
-    first = "NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id < g.id)"
     return dict(
-        tx.among(f"SELECT g.id, s.name FROM {_JOINED} WHERE g.id IN ({{}}) AND s.kind = 'document' AND {first}", ids)
+        tx.among(f"SELECT g.id, s.name FROM {_JOINED} WHERE g.id IN ({{}}) AND s.kind = 'document' AND {IS_FIRST}", ids)
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from memory_rag.store.ledger.passages import IS_FIRST
 from memory_rag.store.ledger.transactions import Transaction
 
 
@@ -38,7 +39,7 @@ def unscored(tx: Transaction, scope: str, passage_id: int, limit: int) -> list[t
     return tx.rows(
         "SELECT g.id, g.part_id FROM passages g CROSS JOIN parts p WHERE p.id = g.part_id AND g.scope = ? AND g.id > ? "
         "AND (p.role = 'user' OR p.digest IS NOT NULL) "
-        "AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id < g.id) ORDER BY g.id LIMIT ?",
+        f"AND {IS_FIRST} ORDER BY g.id LIMIT ?",
         scope,
         passage_id,
         limit,
