@@ -6,10 +6,14 @@ QUESTION ?= How long is the refund window?
 DOCS ?= knowledge_base
 DATA ?= data
 
-.PHONY: demo test lint bench bench-quick faults
+.PHONY: demo ui test lint bench bench-quick faults
 
 demo: $(VENV)/.base
 	$(BIN)/memory-rag ask "$(QUESTION)" --docs "$(DOCS)"
+
+ui: $(VENV)/.ui
+	$(BIN)/memory-rag ingest "$(DOCS)"
+	$(BIN)/memory-rag serve --open $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
@@ -35,9 +39,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
+$(VENV)/.ui: EXTRAS = [serve]
 $(VENV)/.test: EXTRAS = [test]
 $(VENV)/.lint: EXTRAS = [test,lint]
 $(VENV)/.bench: EXTRAS = [sentence-transformers]
-$(VENV)/.base $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: pyproject.toml | $(BIN)/python
+$(VENV)/.base $(VENV)/.ui $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
 	@touch $@

@@ -33,4 +33,4 @@ with Memory() as memory:
     ]
     assert http.post("/documents", files={"file": ("note.txt", b"Owls hoot.")}).status_code == 200
     assert "30 days" in asyncio.run(over_mcp(memory))
-print("The lowest versions work.")
+print("These versions work.")

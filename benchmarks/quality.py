@@ -237,6 +237,7 @@ def main() -> None:
     needed = [name for part in parts for name in _NEEDS.get(part, [part]) if name in _FILES]
     if absent := [path for name in needed if not (path := arguments.data / _FILES[name]).exists()]:
         parser.error(f"{absent[0]} does not exist. docs/benchmarks.md says where the data sets come from")
+    _CACHE.mkdir(parents=True, exist_ok=True)
     cases = {name: make(arguments.data) for name, make in _SETS.items() if name in parts}
     if cases:
         show(quality(cases, rerank="rerank" in parts))

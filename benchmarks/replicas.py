@@ -34,7 +34,7 @@ from benchmarks.servers import Service
 from memory_rag import Memory
 from memory_rag.cli.options import positive
 from memory_rag.cli.output import note
-from memory_rag.retrieval.candidates import NARROW
+from memory_rag.retrieval.nearest import NARROW
 
 PARTS = ("lid", "spout", "base", "handle", "filter", "switch", "cord", "gauge", "hinge", "seal")
 TROUBLES = ("leaks", "rattles", "overheats", "sticks", "cracks", "rusts", "hums", "flickers")

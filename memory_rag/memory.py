@@ -11,7 +11,7 @@ from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents, readers, sync
-from memory_rag.maintenance import doctor, exporting, reembedding
+from memory_rag.maintenance import compaction, doctor, exporting, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
 from memory_rag.people.facts import KEEP, Keep
@@ -139,7 +139,7 @@ class Memory:
 
     def sources(self, *, user: str | None = None, groups: Iterable[str] | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
-        return documents.names(self._ledger, scopes.readable(user, groups))
+        return sorted(documents.owners(self._ledger, scopes.readable(user, groups)))
 
     def read(self, source: str, *, user: str | None = None, groups: Iterable[str] | None = None) -> str:
         """A document's whole text. The user's own goes before a shared one of the same name."""
@@ -354,29 +354,32 @@ class Memory:
     ) -> Counts:
         """Remove what matches every selector, and all that was derived from it. `fact` is an id or a key.
 
-        `containing` is a phrase in a message, fact or summary. `dry_run` gives the counts and changes nothing. The text
-        leaves the disk with `compact`, which by default runs when a whole user or group is forgotten.
+        `containing` is a phrase in a message, fact or summary. `dry_run` gives the counts and changes nothing. A whole
+        user or group also leaves the disk, unless `compact` is False. Anything else does with `compact`.
         """
         selection = forgetting.Selection(
             user=user, group=group, source=source, session=session, fact=fact, message=message, containing=containing
         )
-        counts = forgetting.forget(self._ledger, selection, dry_run=dry_run)
-        if not dry_run and (selection.is_owner if compact is None else compact):
-            self.compact()
+        if dry_run:
+            return forgetting.preview(self._ledger, selection)[0]
+        erasing = selection.is_owner and compact is None
+        counts = forgetting.forget(self._ledger, selection, erasing=erasing)
+        if compact or erasing:
+            (compaction.compact if compact else compaction.erase)(self._store)
         return counts
 
     # Upkeep
 
     def compact(self) -> None:
         """Erase every byte, index term and vector of what was forgotten, replaced or removed."""
-        self._store.compact()
+        compaction.compact(self._store)
 
     def status(self) -> Status:
         with self._ledger.read() as tx:
             recorded = vectors.active(tx)
             return Status(
                 embedder=recorded.name if recorded else None,
-                passages=sum(passages.count(tx, partition) for partition in scopes.PARTITIONS),
+                passages=passages.count(tx),
                 waiting=vectors.pending_count(tx),
                 **parts.totals(tx),
             )
@@ -395,11 +398,11 @@ class Memory:
             self._writer, checked_path(path), None if user is None and group is None else scopes.personal(user, group)
         )
 
-    def import_(self, path: str | PathLike[str]) -> Counts:
-        """Add what an export holds and the store lacks."""
+    def import_(self, path: str | PathLike[str], *, user: str | None = None, progress: bool = False) -> Counts:
+        """Add what an export holds and the store lacks: one of ours, or for `user` another product's."""
         from memory_rag.maintenance.importing import import_file  # It loads pydantic, which a search does not need.
 
-        return import_file(self._writer, checked_path(path))
+        return import_file(self._writer, checked_path(path), user, progress)
 
 
 class Backend(NamedTuple):

@@ -24,6 +24,9 @@ MAX_MEDIA_BYTES = 50_000_000
 MODEL_STATE = "model_state"
 """The metadata key under which a tool call keeps what its server wants back with it: reasoning and signatures."""
 
+ITEM = "item"
+"""The metadata key under which a message keeps the form in which the Agents SDK gave it, without its words."""
+
 Role = Literal["system", "user", "assistant", "tool"]
 
 

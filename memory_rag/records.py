@@ -242,6 +242,8 @@ class Diagnosis:
 
     problems: list[str]
     repaired: list[str]
+    recall: float | None = None
+    """The share of the closest shared passages that vector search finds, against exact search."""
 
 
 Stage = Literal[

@@ -40,6 +40,7 @@ def chat_server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "none")  # The frameworks want one.
         yield
         server.shutdown()
 
@@ -67,11 +68,11 @@ def test_every_command_in_the_manual_parses_and_every_command_is_in_it():
 def test_links_lead_to_pages_and_headings():
     def anchors(page):
         titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
-        return {"", *(re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles)}
+        return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
     def leads_somewhere(page, name, anchor):
         target = page.parent / name if name else page
-        return target.is_file() and anchor in anchors(target)
+        return target.is_file() and (not anchor or anchor in anchors(target))
 
     links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text())]
     assert [link for link in links if not leads_somewhere(*link)] == []

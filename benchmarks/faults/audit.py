@@ -12,7 +12,7 @@ from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import GUEST, USER, Key, Planner, Site, State, Step, Words, after, perform
 from memory_rag import Memory
 from memory_rag.records import Mode
-from memory_rag.retrieval import candidates
+from memory_rag.retrieval import nearest as nearest_rows
 from memory_rag.store.indexes import chroma
 
 MODES: tuple[Mode, ...] = ("keyword", "vector")
@@ -38,7 +38,7 @@ def asking_chroma(tally: Tally) -> Iterator[None]:
         tally.counts["by Chroma"] += 1
         return found
 
-    with patch.object(candidates, "NARROW", 0), patch.object(chroma, "nearest", counted):
+    with patch.object(nearest_rows, "NARROW", 0), patch.object(chroma, "nearest", counted):
         yield
 
 
@@ -76,10 +76,11 @@ def audit_and_mend(site: Site, history: History, seed: float, embedded: bool = T
         site.write_files({key: held.get(key, ()) for key in (history.cut_short.changes if history.cut_short else ())})
         planner = Planner(held, rng)
         planner.ingest(0)
-        private = sum(len(words) for key, words in held.items() if key.user)
-        # A small write embeds 32 passages that wait, and gives an index that is behind 1,000 vectors.
-        for _ in range(2 + private // 1_000 + min(memory.status().waiting, 300) // 32):
+        # A small write embeds 32 of its owner's passages that wait.
+        for _ in range(2 + min(memory.status().waiting, 300) // 32):
             planner.put(Key("fact", USER, "mended"), 1)
+            for session in (key for key in held if key.user == GUEST):
+                planner.say(session, 1)
         for step in planner.steps:
             perform(memory, site, step)
         tally.expect(not memory.status().waiting, "passages still wait for vectors")
@@ -129,17 +130,16 @@ def _sample(history: History, held: State, rng: random.Random) -> Iterator[tuple
 
 
 def _check_chroma_is_back(memory: Memory, held: State, tally: Tally, rng: random.Random) -> None:
-    """A query as the user goes to the shared index and to the private one."""
     words: Words = tuple(word for key, some in held.items() if key.user != GUEST for word in some)
     asked = tally.counts["by Chroma"]
     with asking_chroma(tally):
         for word in rng.sample(words, _OLDER_ITEMS):
             ask(memory, tally, word, USER, ["vector"], present=True)
-    tally.expect(tally.counts["by Chroma"] - asked == 2 * _OLDER_ITEMS, "a vector index did not come back by itself")
+    tally.expect(tally.counts["by Chroma"] - asked == _OLDER_ITEMS, "the vector index did not come back by itself")
 
 
 def _check_erased(site: Site, history: History, tally: Tally) -> None:
-    """What was removed before an acknowledged compaction must be in no file. Old versions of facts are history."""
+    """What was removed before an acknowledged erasure must be in no file. Old versions of facts are history."""
     last = max((at for at, step in enumerate(history.done) if step.erases), default=None)
     if last is not None:
         steps = history.done[: last + 1]

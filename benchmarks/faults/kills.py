@@ -14,12 +14,25 @@ from benchmarks.faults.processes import CONTEXT, Child, ChildFailedError, isolat
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import Activity, Planner, Site, State, Step, perform
 from memory_rag.store.disk import stamp
+from memory_rag.store.ledger import pieces
 
 KILLS, QUICK_KILLS = 200, 6
 
 _ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 _SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
-_AIMS = ("a random moment", "Chroma's flush", "a random moment", "a keyword commit", "a vector batch")
+_SHARED_AIMS = ("a random moment", "Chroma's flush", "a random moment", "a keyword commit", "a vector batch")
+_AIMS: dict[Activity, tuple[str, ...]] = {
+    "chat": ("a random moment", "a keyword commit"),
+    "forget": ("a random moment", "the zeroing of pages"),
+    "compact": (
+        "the zeroing of pages",
+        "a random moment",
+        "a keyword commit",
+        "the swap of an index",
+        "a vector batch",
+    ),
+}
+_LONG = 500  # So that most documents are stored in pieces.
 _ROUNDS = 60
 _LONGEST_DELAY = 0.5
 _POLL_SECONDS = 0.0005
@@ -36,7 +49,8 @@ def run(root: Path, seed: int, quick: bool) -> Iterator[tuple[str, Tally]]:
         wanted = len(range(offset, total, len(_ACTIVITIES)))
         while tally.counts["faults"] < wanted and not tally.problems:
             turn = offset + tally.counts["faults"]
-            how, aim = _SIGNALS[turn % len(_SIGNALS)], _AIMS[turn % len(_AIMS)]
+            aims = _AIMS.get(activity, _SHARED_AIMS)
+            how, aim = _SIGNALS[turn % len(_SIGNALS)], aims[turn % len(aims)]
             outcome = Tally()
             try:
                 state = _trial(site, state, activity, how, aim, rng, outcome)
@@ -82,6 +96,18 @@ def _wait_for(aim: str, site: Site, victim: Child[Tally], delay: float) -> None:
     if aim == "a random moment":
         time.sleep(delay * _LONGEST_DELAY)
         return
+    if aim == "the zeroing of pages":  # It follows the sweep of the indexes.
+        swept = stamp(site.store / "indexes/swept")
+        while stamp(site.store / "indexes/swept") == swept and not victim.has_ended(_POLL_SECONDS):
+            pass
+        time.sleep(delay * 0.005)
+        return
+    if aim == "the swap of an index":
+        for state in (True, False):
+            while site.is_writing("vector-*-next") != state and not victim.has_ended(_POLL_SECONDS):
+                pass
+        time.sleep(delay * 0.01)
+        return
     label = "keyword-*" if aim == "a keyword commit" else "vector-*"
     while not site.is_writing(label) and not victim.has_ended(_POLL_SECONDS):
         pass
@@ -110,7 +136,7 @@ def _history(state: State, steps: Sequence[Step], done: int) -> History:
 
 def _work(site: Site, state: State, steps: Sequence[Step], progress: c_int) -> Tally:
     """After Ctrl-C it goes on with the same Memory and keeps the traceback, as a notebook does."""
-    tally, working = Tally(), True
+    tally, working, pieces.LONG = Tally(), True, _LONG
 
     def interrupt(*_: object) -> None:
         if working:

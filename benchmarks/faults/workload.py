@@ -147,7 +147,7 @@ class Planner:
                     self.put(Key("fact", USER, f"key-{rng.randrange(5)}"), 1)
                 case "forget":
                     guest = Key("session", GUEST, "visit")
-                    self.say(guest, 5)
+                    self.say(guest, 300 if number % 4 == 0 else 5)  # With 300, the guest has an index.
                     self.put(note, 20)
                     self.say(session, 20)
                     for key in rng.sample([note, guest, Key("session", USER, "session-0")], 3):

@@ -29,7 +29,7 @@ class Side:
         splitter = SentenceSplitter(chunk_size=PASSAGE_SIZE, chunk_overlap=0, tokenizer=list)
         nodes = splitter.get_nodes_from_documents(reader.load_data())
         if self._synthetic:
-            for node, vector in zip(nodes, self._synthetic([node.text for node in nodes]), strict=True):
+            for node, vector in zip(nodes, self._synthetic([node.get_content() for node in nodes]), strict=True):
                 node.embedding = vector.tolist()
         self._index.insert_nodes(nodes)
         return len(nodes)

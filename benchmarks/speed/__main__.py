@@ -19,7 +19,7 @@ from benchmarks.speed import against_peers, on_its_own, versions
 from benchmarks.speed.protocol import MODEL, PASSAGE_SIZE
 from benchmarks.speed.runner import ROOT, Runner, WorkerError
 from benchmarks.speed.table import Row, markdown
-from benchmarks.speed.workloads import FULL, QUICK, Workloads
+from benchmarks.speed.workloads import DEBIAN_TEXT, FULL, QUICK, Workloads
 from memory_rag.models.minilm import MiniLM
 
 ROWS: dict[str, Callable[[Runner], Row]] = {
@@ -36,7 +36,6 @@ ROWS: dict[str, Callable[[Runner], Row]] = {
 
 _CACHE = ROOT / "benchmarks" / ".cache"
 _DATA = ("covid-qa/docs", "covid-qa/questions.jsonl", "locomo/locomo10.json")
-_DEBIAN_TEXT = [Path("/usr/share/doc", name, "html", "_sources") for name in ("linux-doc-6.1", "python3.11")]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -75,7 +74,7 @@ def prepared(arguments: argparse.Namespace) -> Runner:
     peers = None if arguments.ours_only else Environment(_CACHE / "peers")
     if peers:
         peers.prepare()
-    further = arguments.corpus or [folder for folder in _DEBIAN_TEXT if folder.is_dir()]
+    further = arguments.corpus or [folder for folder in DEBIAN_TEXT if folder.is_dir()]
     return Runner(Workloads(arguments.data, further, sizes, cache), sizes, cache, peers)
 
 

@@ -14,6 +14,8 @@ import numpy as np
 from benchmarks.speed import texts
 from memory_rag.models.minilm import MiniLM
 
+DEBIAN_TEXT = [Path("/usr/share/doc", name, "html", "_sources") for name in ("linux-doc-6.1", "python3.11")]
+
 _SHORT_FILE = 300
 
 

@@ -64,6 +64,7 @@ class Agent:
         api_key: str | None = None,
         client: "Client | None" = None,
         model_options: Mapping[str, Any] | None = None,
+        api: Literal["chat", "responses"] = "chat",
         # The prompt
         prompt: str | Prompt = "You are a helpful assistant.",
         providers: Sequence[Provider] = (),
@@ -91,6 +92,8 @@ class Agent:
         output_type: type[pydantic.BaseModel] | None = None,
     ) -> None:
         user = None if user is None else checked_name(user, "user", MAX_USER_CHARS)
+        if api not in ("chat", "responses"):
+            raise InputError(f'api must be "chat" or "responses", not {api!r}.')
         conversation = checked_conversation(conversation, session, memory, user)
         user = user or conversation.user
         name = None if name is None else checked_name(name, "name")
@@ -105,10 +108,13 @@ class Agent:
             options=checked_model_options(model_options),
             context_length=size,
             meter=meter,
+            responses=api == "responses",
         )
         others = {helper.model for helper in (strategies.summary, extraction) if helper and helper.model}
         models: dict[str | None, ChatModel] = {
-            other: ChatModel(other, options={}, context_length=None, meter=meter) for other in others if other
+            other: ChatModel(other, options={}, context_length=None, meter=meter, responses=api == "responses")
+            for other in others
+            if other
         }
         self._settings = Settings(
             model=own,

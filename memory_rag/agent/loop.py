@@ -267,6 +267,7 @@ class _Run:
             tokens=self._request.tokens,
             warnings=list(self._tally.warnings),
             message=stored[-1] if stored else message,
+            request=list(self._request.messages),
         )
 
     def _for_history(self, message: Message) -> Message:

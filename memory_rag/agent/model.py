@@ -13,6 +13,7 @@ from memory_rag.chat.window import FitContextWindow, reserve
 from memory_rag.chat.wire import to_openai
 from memory_rag.errors import ContextWindowError, InputError, ModelError
 from memory_rag.messages import MODEL_STATE, Message
+from memory_rag.models import responses_api
 from memory_rag.models.chat_assembly import Assembler, Completion
 from memory_rag.models.chat_servers import (
     CAUTIOUS_WINDOW,
@@ -31,7 +32,15 @@ _CALIBRATES_FROM = 256
 _LARGEST_DRIFT = 2.0
 # How far an unknown tokenizer may count over ours: at first, and once the server has reported a count.
 _DOUBT, _DOUBT_CALIBRATED = 1.25, 1.1
-_SDK_ARGUMENTS = ("model", "messages", "stream", "stream_options", "tools", "tool_choice", "response_format")
+_SDK_ARGUMENTS: tuple[str, ...] = (
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "tools",
+    "tool_choice",
+    "response_format",
+)
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 
 
@@ -52,7 +61,15 @@ class Budget:
 
 
 class ChatModel:
-    def __init__(self, name: str, *, options: Mapping[str, Any], context_length: int | None, meter: Meter) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        options: Mapping[str, Any],
+        context_length: int | None,
+        meter: Meter,
+        responses: bool = False,
+    ) -> None:
         self.name = name
         self._options, self._meter = options, meter
         self._window = context_length or known_window(name)
@@ -60,7 +77,7 @@ class ChatModel:
         self._drift = 1.0  # The server's tokens for each of ours.
         self._doubt = 1.0 if meter.is_users or known_window(name) else _DOUBT
         self._hidden_opening = self._warned = False
-        self._quirks = Quirks()
+        self._quirks = Quirks(responses=responses)
 
     def detect_window(self) -> Steps[None]:
         """Ask the server for the size of the window, if nothing else gives it."""
@@ -137,12 +154,12 @@ class ChatModel:
 
     def _exchange(self, body: Body) -> Steps[Completion]:
         assembler = Assembler(hidden_opening=self._hidden_opening)
-        response = yield request(body)
+        response, via_responses = (yield request(body)), responses_api.VIA in body
         if "stream" not in body:
-            _take(assembler, response)
+            _take(assembler, response, responses_api.completion if via_responses else dict)
         else:
             while (chunk := (yield Read())) is not END:
-                if text := _take(assembler, chunk):
+                if text := _take(assembler, chunk, responses_api.chunk if via_responses else dict):
                     yield Emit(text)
             if text := assembler.rest():
                 yield Emit(text)
@@ -157,9 +174,12 @@ def request(body: Body) -> Send:
 
 def _create(body: Body, client: Any) -> Any:
     # The other options go only into the body: as arguments, a client's could set headers or a query.
-    known = {key: value for key, value in body.items() if key in _SDK_ARGUMENTS}
-    others = {key: value for key, value in body.items() if key not in _SDK_ARGUMENTS}
-    response = client.chat.completions.create(**known, extra_body=others or None)
+    api, arguments = client.chat.completions, _SDK_ARGUMENTS
+    if responses_api.VIA in body:
+        api, arguments, body = client.responses, ("model", "input", "stream"), responses_api.request(body)
+    known = {key: value for key, value in body.items() if key in arguments}
+    others = {key: value for key, value in body.items() if key not in arguments}
+    response = api.create(**known, extra_body=others or None)
     return _checked_later(response, client) if hasattr(response, "__await__") else _checked(response, client)
 
 
@@ -178,10 +198,10 @@ def _list_models(client: Any) -> Any:
     return client.get("/models", cast_to=object, options={"timeout": _LISTING_SECONDS, "max_retries": 0})
 
 
-def _take(assembler: Assembler, response: object) -> str:
+def _take(assembler: Assembler, response: object, as_chunk: Callable[[Mapping[str, Any]], Body]) -> str:
     try:
-        return assembler.add(_plain(response))
-    except (AttributeError, TypeError):
+        return assembler.add(as_chunk(_plain(response)))
+    except (AttributeError, KeyError, TypeError):
         raise ModelError("The server's answer is not in the form of a chat completion.") from None
 
 

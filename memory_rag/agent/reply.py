@@ -77,6 +77,8 @@ class Reply:
     """What went wrong without costing the answer, such as a failed summary or extraction."""
     message: Message = field(repr=False)
     """The answer as the conversation holds it. Another agent's `run` takes it as input."""
+    request: list[Message] = field(default_factory=list, repr=False)
+    """The messages that the model was last sent, passages and all. They are not stored."""
 
     def __str__(self) -> str:
         return self.text

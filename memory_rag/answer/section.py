@@ -21,6 +21,7 @@ _AFTER = (
     "Answer from the passages where they help, and say so if they lack the answer. "
     'Cite by number only, in square brackets, with each statement, like this: "According to [{first}], ..."'
 )
+_UNCITED = "Use them where they help. The user cannot see their numbers."
 _REMARKS = (
     'The lines that start "User" are what the user told you earlier. Let them shape the answer where they matter, keep '
     "to their standing wishes, and prefer the later of two that disagree. Do not mention the others."
@@ -35,12 +36,13 @@ def fenced(tag: str, text: str) -> str:
     return f"<{tag}>\n{inert}\n</{tag}>"
 
 
-def section(passages: Mapping[int, Hit], today: datetime | None = None) -> str:
-    """The passages by number, fenced, with the instructions for using and citing them."""
+def section(passages: Mapping[int, Hit], today: datetime | None = None, *, citing: bool = True) -> str:
+    """The passages by number, fenced, with the instructions for using them and, if `citing`, for citing them."""
     if not passages:
         return ""
     passages = {number: _unmarked(hit) for number, hit in passages.items()}
-    lines = [dated(today), _BEFORE, fenced(_TAG, listed(passages.items())), _AFTER.format(first=next(iter(passages)))]
+    after = _AFTER.format(first=next(iter(passages))) if citing else _UNCITED
+    lines = [dated(today), _BEFORE, fenced(_TAG, listed(passages.items())), after]
     return "\n".join(filter(None, [*lines, _REMARKS * any(isinstance(hit, Remark) for hit in passages.values())]))
 
 

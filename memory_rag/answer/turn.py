@@ -9,7 +9,7 @@ from memory_rag.answer.citations import resolve, uncited_sources, without_marks
 from memory_rag.answer.quotations import quote
 from memory_rag.answer.recall import Recall, Recalled, Retrieval
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
-from memory_rag.chat.conversation import Conversation, log_of
+from memory_rag.chat.conversation import Conversation, for_model, log_of
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.wire import checked_messages, words_of
 from memory_rag.memory import Memory
@@ -22,7 +22,11 @@ from memory_rag.text.words import content_terms
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
 """For quoting: no model reads the passages, so no tokenizer is needed to measure them."""
 
+ASKED_IN = "asked_in"
+"""The metadata key under which a question that was answered by quoting keeps its `sources`."""
+
 REMEMBERED_QUESTIONS = 4
+_LATER = 500
 _ASKED_CHARS, _ANSWERED_CHARS = 300, 300
 _DRAFT_IN_QUERY = 1000
 
@@ -180,15 +184,18 @@ def quoted_turn(
     groups: Sequence[str],
     max_tokens: int,
     options: Retrieval | None = None,
+    before: int | None = None,
 ) -> Answer:
-    """A whole turn with no model, in a conversation that we keep."""
-    earlier = conversation.last_turns(REMEMBERED_QUESTIONS)
-    turn = Turn(
-        conversation,
-        question,
-        earlier,
-        Recall(memory, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH),
-    )
-    answer = turn.quote(memory, max_tokens)
-    turn.store([Message("user", question)])
+    """A whole turn with no model, in a conversation that we keep.
+
+    Quotations are not stored. With the position of a stored question as `before`, they are found for it again.
+    """
+    earlier = for_model(conversation).page(before=before, limit=2 * REMEMBERED_QUESTIONS, newest=True)
+    recall = Recall(memory, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH)
+    turn = Turn(conversation, question, earlier, recall)
+    later = [] if before is None else conversation.page(after=before - 1, limit=_LATER)
+    answer = turn.quote(memory, max_tokens, held=[message.id or "" for message in later])
+    if before is None:
+        narrowed = {ASKED_IN: list(options.sources)} if options and options.sources else {}
+        turn.store([Message("user", question, metadata=narrowed)])
     return answer

@@ -12,7 +12,7 @@ from memory_rag.cli.output import note
 from memory_rag.errors import MemoryRagError
 
 # Each has `register(commands)`, and imports what is slow only when its command runs.
-_GROUPS = ("documents", "answers", "people", "benchmark", "upkeep", "servers")
+_GROUPS = ("documents", "answers", "people", "benchmark", "upkeep", "servers", "hook")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -26,7 +26,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    try:
+        arguments = build_parser().parse_args(argv)
+    except SystemExit as stop:  # To a coding agent, a hook's 2 means that the prompt is refused.
+        if stop.code == 2 and list(sys.argv[1:] if argv is None else argv)[:1] == ["hook"]:
+            return 1
+        raise
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings = _Warnings(logging.WARNING)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -188,4 +189,9 @@ def open_memory(
             return Memory(embedder=None)
         if not create:
             raise StoreError(f"There is no store at {arguments.store}. Make one: memory-rag ingest FOLDER")
-    return Memory(arguments.store, chroma=arguments.chroma, **options)
+    memory = Memory(arguments.store, chroma=arguments.chroma, **options)
+    if create and folder.name == ".memory_rag" and not (ignore := folder / ".gitignore").exists():
+        with suppress(OSError):  # It lies in someone's project, and must not be committed with it.
+            ignore.write_text("*\n")
+            ignore.chmod(0o600)
+    return memory

@@ -168,15 +168,16 @@ def forget(arguments: argparse.Namespace) -> None:
 
 def why(arguments: argparse.Namespace) -> None:
     """Explain why a query does not bring up a passage."""
-    from memory_rag.retrieval.why import is_name_of
+    from memory_rag.memory import backend_of
+    from memory_rag.retrieval.cases import column_for
+    from memory_rag.store.scopes import readable
 
     with open_memory(arguments) as memory:
         explanation = memory.why(
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
-        is_source = arguments.expect in memory.conversations(user=arguments.user) or any(
-            is_name_of(arguments.expect, name) for name in memory.sources(user=arguments.user, groups=arguments.groups)
-        )
+        with backend_of(memory).store.ledger.read() as tx:
+            column = column_for(tx, readable(arguments.user, arguments.groups), arguments.expect)
     if arguments.json:
         show_json(explanation)
     else:
@@ -184,8 +185,7 @@ def why(arguments: argparse.Namespace) -> None:
     if arguments.save:
         from memory_rag.evaluate.datasets.questions import append_question
 
-        expected = {"source" if is_source else "phrase": arguments.expect}
-        append_question(arguments.save, arguments.query, user=arguments.user, **expected)
+        append_question(arguments.save, arguments.query, user=arguments.user, **{column: arguments.expect})
         note(f"Saved to {arguments.save}.")
 
 

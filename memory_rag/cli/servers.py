@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import threading
 from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "serve", serve)
+    parser.add_argument("--open", action="store_true", help="open the page in a browser")
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1; any other machine needs tokens")
     parser.add_argument("--port", type=_port, default=8765, help="default: 8765; 0 picks a free one")
     parser.add_argument(
@@ -41,6 +43,9 @@ def register(commands: Commands) -> None:
         "--allow-origin", action="append", default=[], type=_origin, metavar="URL", help="a web page that may call it"
     )
     parser.add_argument("--max-body-mb", type=positive, default=32, metavar="N", help="for a request (default: 32)")
+    parser.add_argument(
+        "--queue", type=positive, default=100, metavar="N", help="requests that may wait before 503 (default: 100)"
+    )
     add_answering(parser)
     parser.add_argument(
         "--pass-option",
@@ -50,6 +55,7 @@ def register(commands: Commands) -> None:
         help="a vendor's own option that a chat completion may pass on",
     )
     parser.add_argument("--show-sources", action="store_true", help="end each chat completion with its sources")
+    parser.add_argument("--always-remember", action="store_true", help='store exchanges that say "store": false too')
 
     parser = add_command(commands, "mcp", mcp, user=True, group="reads")
     parser.add_argument("--read-only", action="store_true", help="leave out the tools that remember and forget")
@@ -57,10 +63,10 @@ def register(commands: Commands) -> None:
 
 
 def serve(arguments: argparse.Namespace) -> None:
-    """Serve the store over HTTP, with an OpenAI-compatible endpoint."""
+    """Serve the store over HTTP: a page, an API, OpenAI-compatible endpoints and MCP."""
     if arguments.context_length and not arguments.model:
         arguments.usage_error("--context-length needs --model")
-    _require("serve", "fastapi", "uvicorn", "python_multipart")
+    _require("serve", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
     from memory_rag.serve import app
     from memory_rag.serve.app import create_app
     from memory_rag.serve.guard import Access
@@ -71,6 +77,7 @@ def serve(arguments: argparse.Namespace) -> None:
         hosts=arguments.allow_host,
         origins=arguments.allow_origin,
         max_body_bytes=arguments.max_body_mb * 1_000_000,
+        queue=arguments.queue,
     )
     answering = _answering(arguments)
     with (
@@ -81,7 +88,16 @@ def serve(arguments: argparse.Namespace) -> None:
         server = app.server_for(create_app(memory, access, answering))
         app.stop_on_signals(server)
         note(f"Serving at {app.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
+        if arguments.open:  # A browser in a terminal would hold this thread until it is closed.
+            threading.Thread(target=_open, args=(app.url_of(listener),), daemon=True).start()
         server.run([listener])
+
+
+def _open(url: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")):
+        note("No browser could be started. Open that address in yours.")
 
 
 def mcp(arguments: argparse.Namespace) -> None:
@@ -108,6 +124,7 @@ def _answering(arguments: argparse.Namespace) -> "Answering":
         memory_tokens=arguments.memory_tokens,
         profile_tokens=arguments.profile_tokens,
         show_sources=arguments.show_sources,
+        always_remember=arguments.always_remember,
         pass_options=arguments.pass_option,
     )
 

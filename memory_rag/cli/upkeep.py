@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "export", export, user=True, group="owns", json=True)
     parser.add_argument("file", metavar="FILE")
 
-    parser = add_command(commands, "import", import_, json=True)
+    parser = add_command(commands, "import", import_, user=True, json=True)
     parser.add_argument("file", metavar="FILE")
     add_embedder(parser)
 
@@ -32,7 +32,8 @@ def doctor(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json(diagnosis)
     else:
-        show("\n".join([*diagnosis.repaired, *(diagnosis.problems or ["The store is sound."])]))
+        recall = [f"Vector search finds {diagnosis.recall:.1%} of the closest passages."] if diagnosis.recall else []
+        show("\n".join([*diagnosis.repaired, *recall, *(diagnosis.problems or ["The store is sound."])]))
     return 1 if diagnosis.problems else 0
 
 
@@ -64,8 +65,8 @@ def export(arguments: argparse.Namespace) -> None:
 
 
 def import_(arguments: argparse.Namespace) -> None:
-    """Add what an export holds."""
+    """Add what an export holds: ours, ChatGPT's, Claude's, mem0's, or a coding agent's transcripts."""
     if not Path(arguments.file).expanduser().exists():
         raise missing_path(arguments.file)
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-        show_counts("Imported", memory.import_(arguments.file), arguments)
+        show_counts("Imported", memory.import_(arguments.file, user=arguments.user, progress=True), arguments)

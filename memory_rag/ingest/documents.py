@@ -17,7 +17,7 @@ from memory_rag.errors import InputError, NotFoundError
 from memory_rag.ingest.readers import Reader
 from memory_rag.ingest.readers.convert import dated
 from memory_rag.ingest.readers.markdown import read_markdown
-from memory_rag.records import Omission
+from memory_rag.records import Omission, SkipReason
 from memory_rag.store.ledger import files, parts
 from memory_rag.store.ledger.transactions import Ledger
 from memory_rag.store.writer import Write, Writer
@@ -46,6 +46,29 @@ def add(
     return [Omission(source=name, detail=detail)] if detail else []
 
 
+def upload(
+    writer: Writer, reader: Reader, scope: str, content: bytes, source: str, metadata: object, time: object
+) -> list[Omission]:
+    """`add`, keeping a note of a file that is skipped or read in part, as `ingest` does. Nobody may be watching."""
+
+    def note(reason: SkipReason | None, detail: str) -> None:
+        with writer.store.ledger.write() as tx:
+            if not (reason and parts.document_id(tx, scope, source)):  # A failed replacement changes nothing.
+                files.save_file(
+                    tx, scope, files.FileState(source, "", f"{len(content)}:", reason=reason, detail=detail)
+                )
+
+    try:
+        partial = add(writer, reader, scope, content, source, metadata, time)
+    except InputError as error:
+        if isinstance(error.__cause__, UnreadableError):
+            note(error.__cause__.reason, error.__cause__.detail)
+        raise
+    for omission in partial:
+        note(None, omission.detail)
+    return partial
+
+
 def metadata_of(document: Document, given: dict[str, Any]) -> dict[str, Any]:
     """What the caller gives goes before the document's own, which gives way if both are too much to store."""
     try:
@@ -72,15 +95,15 @@ def _as_document(reader: Reader, content: object, name: str) -> Document:
         raise InputError(f"{name} was not added ({error.reason}): {error.detail}") from error
 
 
-def names(ledger: Ledger, readable: tuple[str, ...]) -> list[str]:
+def owners(ledger: Ledger, readable: tuple[str, ...]) -> dict[str, str]:
+    """For each document's name, the first of the scopes that has one so called."""
     with ledger.read() as tx:
-        return sorted({source.name for scope in readable for source in parts.sources(tx, scope, "document")})
+        return {source.name: scope for scope in reversed(readable) for source in parts.sources(tx, scope, "document")}
 
 
-def read(ledger: Ledger, name: str, readable: tuple[str, ...]) -> str:
+def read(ledger: Ledger, name: str, readable: tuple[str, ...], start: int = 0, length: int | None = None) -> str:
     with ledger.read() as tx:
         for scope in readable:
-            source = parts.find_source(tx, scope, "document", name)
-            if source and (part := parts.at_position(tx, source, 1)):
-                return part.text
+            if number := parts.document_id(tx, scope, name):
+                return parts.excerpt(tx, number, start, start + (length or 2**30 - 1))
     raise NotFoundError(f"There is no document named {name!r}. Give the whole name, as a search shows it.")

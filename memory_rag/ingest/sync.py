@@ -19,7 +19,7 @@ from memory_rag.records import IngestReport, Omission, Skipped
 from memory_rag.store.ledger import derived, files, parts, vectors
 from memory_rag.store.ledger.files import FileState
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import SHARED, partition_of
+from memory_rag.store.scopes import SHARED
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text import chunking
 from memory_rag.text.layout import UnreadableError
@@ -68,7 +68,7 @@ def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -
 class _Sync:
     def __init__(self, writer: Writer, reader: readers.Reader, scope: str, request: Request) -> None:
         self._writer, self._reader, self._scope, self._request = writer, reader, scope, request
-        self._store, self._partition = writer.store, partition_of(scope)
+        self._store = writer.store
         self._report = IngestReport()
         with self._store.ledger.read() as tx:
             self._root = roots.root_for(tx, scope, request.target, request.name)
@@ -243,7 +243,7 @@ class _Sync:
                     self._drop(tx, [state.name])
                 files.save_file(tx, self._scope, state)
         self._saved = True
-        self._store.follow([self._store.keywords[self._partition]], due_only=True)
+        self._store.follow([self._store.keywords(self._scope)], due_only=True)
 
     def _claim_name(self, tx: Transaction) -> None:
         if not self._saved:  # Raises if another process has given the name to another folder meanwhile.
@@ -286,7 +286,7 @@ class _Sync:
                     files.drop_root(tx, self._scope, root.name)
 
     def _embed(self) -> None:
-        self._store.follow([self._store.keywords[self._partition]])
+        self._store.follow([self._store.keywords(self._scope)])
         with self._store.ledger.read() as tx:
             waiting = vectors.pending_count(tx, self._scope)
         try:
@@ -294,7 +294,7 @@ class _Sync:
                 self._report.embedded = self._writer.embed_pending(self._scope, bar.update)
         except EmbedderError as error:
             raise type(error)(f"{error} The text is stored and found by keyword; ingest again to embed it.") from error
-        self._store.follow([self._store.vectors[self._partition]])
+        self._store.follow(self._store.indexes(self._scope))
 
     def _name(self, below: str) -> str:
         return f"{self._root.name}/{below}"

@@ -43,12 +43,16 @@ def export(writer: Writer, path: Path, scope: str | None) -> Counts:
     return tally.counts()
 
 
-def _may_replace(path: Path) -> bool:
-    if not path.exists():
-        return True
+def is_export(path: Path) -> bool:
+    """Whether a file starts as one of ours does, in any encoding."""
+    if path.is_dir():
+        return False
     with path.open("rb") as file:
-        start = file.read(100)
-    return not start or FORMAT.encode() in start
+        return FORMAT.encode() in file.read(400).replace(b"\0", b"").lstrip().partition(b"\n")[0]
+
+
+def _may_replace(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and not path.stat().st_size) or is_export(path)
 
 
 def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally) -> Iterator[Record]:
@@ -104,7 +108,7 @@ def _part_records(tx: Transaction, page: list[Part]) -> Iterator[Record]:
         by_part.setdefault(stored.part_id, []).append(stored)
     for part in page:
         yield _part_record(part)
-        for stored in by_part.get(part.id, ()):
+        for stored in sorted(by_part.get(part.id, ()), key=lambda one: one.passage.location.start):
             place = stored.passage.location
             record = {
                 "type": "passage",

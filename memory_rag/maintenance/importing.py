@@ -9,6 +9,8 @@ from pathlib import Path
 from memory_rag.chat.durable import as_message
 from memory_rag.errors import EmbedderError, InputError
 from memory_rag.maintenance.export_reading import Export, Header, ReadRoot, ReadSource
+from memory_rag.maintenance.exporting import is_export
+from memory_rag.maintenance.history import import_history
 from memory_rag.messages import rests_on
 from memory_rag.models import embedder_specs, minilm
 from memory_rag.records import Counts
@@ -23,8 +25,12 @@ _BATCH = 1_000
 log = logging.getLogger(__name__)
 
 
-def import_file(writer: Writer, path: Path) -> Counts:
+def import_file(writer: Writer, path: Path, user: str | None, progress: bool) -> Counts:
     try:
+        if not is_export(path):
+            return import_history(writer, path, user, progress)
+        if user is not None:
+            raise InputError(f"{path} is an export of memory-rag, which says whose each thing is. Leave the user out.")
         with path.open("rb") as file:
             export = Export(file, path)
             for _ in export.items():  # The whole file is checked before anything changes.
@@ -37,7 +43,7 @@ def import_file(writer: Writer, path: Path) -> Counts:
     except EmbedderError as error:
         raise EmbedderError(f"{error} The text is imported and found by keyword; import again to embed it.") from error
     finally:
-        writer.store.follow(writer.store.indexes(), due_only=True)
+        writer.store.follow(writer.store.every_index(), due_only=True)
     return counts
 
 
@@ -112,11 +118,15 @@ class _Import:
             log.warning("The store has another version of %s, which is kept.", source.name)
             self._kept.add((source.scope, source.name))
         new = list(_unseen(tx, source, present, item))
-        parts.insert(tx, [part for part, _ in new])
+        if source.kind == "document":
+            for part, cut in new:
+                write.put_document(source.name, part.text, cut, part.time, part.metadata)
+        else:
+            parts.insert(tx, [part for part, _ in new])
+            write.add_passages([(part.id, passage) for part, cut in new for passage in cut])
         parts.skip_to(tx, source, item.last_position)
         if not present and not item.recalled:
             parts.set_recalled(tx, source, False)
-        write.add_passages([(part.id, passage) for part, cut in new for passage in cut])
         self._tally.add(part for part, _ in new)
         if source.kind == "fact":
             _order_versions(tx, source)

@@ -7,6 +7,7 @@ from memory_rag.progress import progress_bar
 from memory_rag.store.embedding import Active, is_same
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.transactions import Ledger
+from memory_rag.store.scopes import SHARED
 from memory_rag.store.writer import BATCH, Writer
 
 
@@ -32,7 +33,7 @@ def reembed(writer: Writer, model: CheckedEmbedder | None, progress: bool) -> in
         vectors.switch(tx, target)
     writer.embedding.adopt(model)
     embedded += writer.embed_pending(None)  # What was written while the conversion ran.
-    writer.store.follow(writer.store.indexes())
+    writer.store.follow(writer.store.indexes(SHARED))
     return embedded
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from memory_rag.models import responses_api
 from memory_rag.models.openai_client import RefusalError
 
 CAUTIOUS_WINDOW = 4096  # Ollama's default. It drops what does not fit, and says nothing.
@@ -131,6 +132,7 @@ def _joined(*contents: Any) -> Any:
     return [part for one in contents for part in ([{"type": "text", "text": one}] if isinstance(one, str) else one)]
 
 
+_VIA_RESPONSES = _Mend(("v1/responses", "responses api"), responses_api.marked)
 _MENDS = (
     _Mend(("max_completion_tokens",), lambda body: _renamed(body, "max_tokens", "max_completion_tokens")),
     _Mend(("reasoning_effort",), _tools_without_reasoning, "The model takes tools only with its reasoning off."),
@@ -142,6 +144,8 @@ _MENDS = (
     _Mend(("tool_choice",), _no_tools_in_place_of_none),
     _Mend(("must alternate",), _alternating),
     _Mend(("must be passed back", "reasoning_content is missing", "missing `reasoning_content`"), _with_reasoning),
+    _VIA_RESPONSES,
+    _Mend(("encrypted content", "encrypted_content"), lambda body: _without(body, "include")),
 )
 _UNSUPPORTED = re.compile(r"support|unknown|unrecogni[sz]ed|not (permitted|allowed)|must alternate|passed back|instead")
 _OUT_OF_RANGE = ("above_max", "below_min", "must be between", "less than or equal", "greater than or equal")
@@ -150,8 +154,8 @@ _OUT_OF_RANGE = ("above_max", "below_min", "must be between", "less than or equa
 class Quirks:
     """What one model's server has refused so far."""
 
-    def __init__(self) -> None:
-        self._learnt: set[_Mend] = set()
+    def __init__(self, *, responses: bool = False) -> None:
+        self._learnt: set[_Mend] = {_VIA_RESPONSES} if responses else set()
 
     def mended(self, body: Body) -> Body:
         for mend in _MENDS:
@@ -171,7 +175,7 @@ class Quirks:
             return False
         if refusal.error.get("param") == "max_tokens":
             said += " max_completion_tokens"
-        for mend in _MENDS:
+        for mend in (one for one in _MENDS if one not in self._learnt and not (strictly and one is _VIA_RESPONSES)):
             if any(sign in said for sign in mend.signs) and mend.apply(sent) != sent:
                 self._learnt.add(mend)
                 if mend.warning:

@@ -11,7 +11,7 @@ from memory_rag.models.chat_assembly import is_json
 from memory_rag.people.facts import origins_of
 from memory_rag.records import Counts, Origin
 from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, erasures, files, parts
+from memory_rag.store.ledger import derived, epochs, erasures, files, parts
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Ledger, Transaction
 from memory_rag.text.words import phrase_finder
@@ -44,23 +44,37 @@ class _DryRunError(Exception):
     """Rolls the transaction back."""
 
 
-def forget(ledger: Ledger, selection: Selection, *, dry_run: bool = False) -> Counts:
-    scope = scopes.personal(selection.user, selection.group)
-    with suppress(_DryRunError), ledger.write() as tx:
-        doomed = _selected(tx, scope, selection)
-        ids = {part.id for part in doomed}
-        chosen = doomed if selection.fact or selection.containing else []
-        turns = (one for part in chosen for origin in origins_of(part) for one in _turn_of(tx, scope, origin))
-        stated = list(
-            {one.id: one for one in turns if one.id not in ids and (selection.fact or one.role == "user")}.values()
-        )
-        whole = replace(selection, session=None, user="any").is_owner
-        erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
-        redact_in = None if selection.group else scopes.writable(selection.user)  # Members' answers quote a group.
-        counts = derived.remove(tx, [*doomed, *derived.withdraw(tx, doomed, stated=stated, redact_in=redact_in)])
-        if dry_run:
-            raise _DryRunError
+def forget(ledger: Ledger, selection: Selection, *, erasing: bool = False) -> Counts:
+    """With `erasing`, the indexes that held any of it are given up in the same transaction."""
+    with ledger.write() as tx:
+        began, (counts, _) = tx.seq, _removed(tx, selection)
+        if erasing:
+            own = epochs.tag(tx.store_id, scopes.personal(selection.user, selection.group))
+            epochs.start(tx, epochs.with_removals(tx, began) | {own}, tx.seq)
     return counts
+
+
+def preview(ledger: Ledger, selection: Selection) -> tuple[Counts, list[Part]]:
+    """What `forget` would count, and the parts that it would remove."""
+    with suppress(_DryRunError), ledger.write() as tx:
+        found = _removed(tx, selection)
+        raise _DryRunError
+    return found
+
+
+def _removed(tx: Transaction, selection: Selection) -> tuple[Counts, list[Part]]:
+    scope = scopes.personal(selection.user, selection.group)
+    doomed = _selected(tx, scope, selection)
+    ids = {part.id for part in doomed}
+    chosen = doomed if selection.fact or selection.containing else []
+    turns = (one for part in chosen for origin in origins_of(part) for one in _turn_of(tx, scope, origin))
+    stated = list(
+        {one.id: one for one in turns if one.id not in ids and (selection.fact or one.role == "user")}.values()
+    )
+    whole = replace(selection, session=None, user="any").is_owner
+    erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
+    redact_in = None if selection.group else scopes.writable(selection.user)  # Members' answers quote a group.
+    return derived.remove(tx, [*doomed, *derived.withdraw(tx, doomed, stated=stated, redact_in=redact_in)]), doomed
 
 
 def _selected(tx: Transaction, scope: str, selection: Selection) -> list[Part]:
@@ -146,8 +160,8 @@ def _turn_of(tx: Transaction, scope: str, origin: Origin) -> list[Part]:
 
 
 def _everything(tx: Transaction, scope: str) -> list[Part]:
-    for _, root in files.roots(tx, scope):
-        files.drop_root(tx, scope, root.name)
+    for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
+        files.drop_root(tx, scope, name)
     return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
 
 

@@ -16,7 +16,8 @@ from memory_rag.retrieval.packing import Packer, in_force
 from memory_rag.retrieval.query import Query
 from memory_rag.store import scopes
 from memory_rag.store.embedding import Embedding
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog
 from memory_rag.store.ledger import parts
 from memory_rag.store.store import Store, View
 from memory_rag.text.dates import in_zone
@@ -167,7 +168,7 @@ class Profile:
         rows, live = catalog.locate(self._known.passage_id)
         own = np.ones(len(catalog.speakers), dtype=np.bool_)
         if len(own) > 2:  # In a chat among several people, the user is the one of their name, or who also talks alone.
-            spoken = catalog.role == ROLES.index("user")
+            spoken = (catalog.role == ROLES.index("user")) & catalog.alive
             sessions, speakers = np.divmod(
                 np.unique(catalog.source[spoken] * len(own) + catalog.speaker[spoken]), len(own)
             )

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from memory_rag.records import content_hash
-from memory_rag.store.indexes.catalog import Floats
+from memory_rag.store.indexes.arrays import Floats
 from memory_rag.text import words
 
 KINDS = ("lasting", "instruction", "change")

@@ -13,8 +13,8 @@ from memory_rag.errors import EmbedderError
 from memory_rag.people import scoring
 from memory_rag.records import Hit, content_hash
 from memory_rag.store.embedding import Active, Embedding
-from memory_rag.store.indexes.catalog import Floats, Ints
-from memory_rag.store.ledger import parts, statements, vectors
+from memory_rag.store.indexes.arrays import Floats, Ints
+from memory_rag.store.ledger import epochs, parts, statements, vectors
 from memory_rag.store.ledger.statements import Scored
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
@@ -80,7 +80,7 @@ class Scorer:
     def __init__(self, store: Store, embedding: Embedding) -> None:
         self._store, self._embedding = store, embedding
         self._weights: dict[str, Floats] = {}
-        self._cache: OrderedDict[tuple[str, str, str], Statements] = OrderedDict()
+        self._cache: OrderedDict[tuple[str, str, int], Statements] = OrderedDict()
         self._lock = threading.Lock()
 
     def statements(self, scope: str, *, plain: bool = False) -> Statements:
@@ -93,7 +93,7 @@ class Scorer:
     def _updated(self, scope: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Statements:
         name, ledger = f"{embedder_id}/{scoring.version()}", self._store.ledger
         with ledger.read() as tx, self._lock:
-            key = (name, scope, tx.epoch("private"))
+            key = (name, scope, epochs.of(tx, scope))
             none = np.zeros((0, 2), dtype=np.int64)
             least = _UNSAVED if key in self._cache else 1
             known = self._cache.pop(key, None) or Statements(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memory_rag.errors import StoreError
 from memory_rag.retrieval import follow_ups, hops, shapes
-from memory_rag.retrieval.candidates import gather
+from memory_rag.retrieval.candidates import Pool, gather
 from memory_rag.retrieval.intent import Intent, read_intent
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking, rank, rerank
@@ -25,18 +25,19 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
     """The passages that may answer `query`, best first, while the view that they were read from is still open."""
     repaired = False
     while True:
-        intent = read_intent(store, embedding, query)
-        second = follow_ups.in_context(store, embedding, query)
+        with store.timed("intent"):
+            intent = read_intent(store, embedding, query)
+            second = follow_ups.in_context(store, embedding, query)
         with store.view(query.scopes, keywords=query.mode != "vector") as view:
             if any(one and one.meaning and one.meaning.embedder_id != view.tx.embedder_id for one in (intent, second)):
                 continue  # The store was converted to another embedder a moment ago.
             try:
-                ranking = _ranked(store, view, intent, second, depth)
+                ranking = _searched(store, view, intent, second, depth)
             except IndexFailedError:
                 if repaired:
                     raise
                 repaired = True
-                store.distrust_keywords()
+                store.distrust_keywords(query.scopes)
                 continue
             if ranking.degraded and query.mode == "vector":
                 raise StoreError(f"{ranking.degraded.partition(', so ')[0]}. Search with mode='hybrid' meanwhile.")
@@ -46,11 +47,19 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
             return
 
 
-def _ranked(store: Store, view: View, intent: Intent, second: Intent | None, depth: int) -> Ranking:
-    pools = gather(store, view, intent, depth)
+def _searched(store: Store, view: View, intent: Intent, second: Intent | None, depth: int) -> Ranking:
     leans = bool(second) and questions.leans(intent.query.text)
-    # A question that stands by itself finds its own closest passages, which saves asking Chroma twice.
-    others = gather(store, view, second if leans else replace(second, meaning=None), depth) if second else []
+    with store.timed("candidates"):
+        pools = gather(store, view, intent, depth)
+        # A question that stands by itself finds its own closest passages, which saves asking Chroma twice.
+        others = gather(store, view, second if leans else replace(second, meaning=None), depth) if second else []
+    with store.timed("ranking"):
+        return _ranked(view, intent, pools, second, others, leans)
+
+
+def _ranked(
+    view: View, intent: Intent, pools: list[Pool], second: Intent | None, others: list[Pool], leans: bool
+) -> Ranking:
     if others:
         pools = [pool.widened(view.tx, other.rows, intent) for pool, other in zip(pools, others, strict=True)]
     ranking = shapes.shaped(rank(view, pools, intent))

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from memory_rag.store.indexes.catalog import KINDS, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, look_up, summed
+from memory_rag.store.indexes.catalog import KINDS, Catalog
+from memory_rag.store.indexes.postings import Postings
 from memory_rag.text.words import is_distinctive
 
 K1, B = 0.9, 0.4
@@ -15,100 +18,133 @@ SOURCE_K1, SOURCE_B = 1.2, 0.75
 _RARE = 0.02
 _EXCHANGE = np.array([1.0, 0.6, 0.4, 0.4, 0.25], dtype=np.float32)
 """What a word counts for in a turn itself, in the two before it, and in the two after it."""
+_LEADING, _ENOUGH = 12_000, 1_000
+"""The rarest words find the rows, with up to so many postings, unless they find too few. The others add to them."""
+_MESSAGE = KINDS.index("message")
 
 
-@dataclass
-class Matches:
-    """Keyword evidence for the rows of one catalog."""
+class Word(NamedTuple):
+    """One word of the query, in all its forms."""
+
+    postings: Postings
+    rarity: float
+    source_rarity: float
+    in_messages: float
+    """Its weight there."""
+    on_subject: bool
+    is_exact: bool
+    """It is a rare code, or a rare word in another script."""
+
+    @property
+    def weight(self) -> float:
+        return self.rarity * self.in_messages
+
+
+class Evidence(NamedTuple):
+    """What the query's words say of some rows."""
 
     passage: Floats
     source: Floats
-    """By source number."""
     coverage: Floats
     """The share of the query's terms that a row holds, weighted by their rarity."""
     on_subject: Mask
-    """The rows that hold a word of the query's subject."""
-    exact: Ints
-    """The rows that hold a rare code from the query, or a rare word in another script."""
-    postings: dict[str, tuple[float, Ints, Ints]] = field(default_factory=dict)
-    """For each term: its weight in messages, the rows that hold it, and how often each does."""
+    exact: Mask
+
+    @classmethod
+    def empty(cls, count: int) -> "Evidence":
+        zeros = np.zeros(count, dtype=np.float32)
+        return cls(zeros, zeros, zeros, zeros > 0, zeros > 0)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The query's words in one catalog. Only the rows that are asked about are scored."""
+
+    catalog: Catalog
+    words: dict[str, Word]
+    total_rarity: float
+    passage_length: float
+    source_length: float
+
+    def of(self, rows: Ints) -> Evidence:
+        catalog, held = self.catalog, [word for word in self.words.values() if len(word.postings)]
+        if not held or not len(rows):
+            return Evidence.empty(len(rows))
+        rarity, source_rarity, in_messages, on_subject, exact = np.array([one[1:] for one in held], np.float32).T
+        sources = catalog.source[rows]
+        counts = np.array([word.postings.at(rows) for word in held])
+        in_sources = np.array([look_up(*word.postings.by_source, sources) for word in held])
+        weights = np.where(catalog.kind[rows] == _MESSAGE, in_messages[:, None], np.float32(1))
+        passage = _saturated(counts, catalog.length[rows], self.passage_length, K1, B)
+        source = _saturated(in_sources, catalog.source_length[sources], self.source_length, SOURCE_K1, SOURCE_B)
+        holds = counts > 0
+        return Evidence(
+            passage=(rarity[:, None] * weights * passage).sum(axis=0),
+            source=(source_rarity[:, None] * weights * source).sum(axis=0),
+            coverage=(rarity[:, None] * holds).sum(axis=0) / np.float32(self.total_rarity),
+            on_subject=holds[on_subject > 0].any(axis=0),
+            exact=holds[exact > 0].any(axis=0),
+        )
+
+    def leading(self, allowed: Mask) -> tuple[Ints, Floats]:
+        """The allowed rows that hold the rarer words, with their score by those."""
+        rows, scores, count = [NO_ROWS], [np.zeros(0, dtype=np.float32)], 0
+        for word in sorted(self.words.values(), key=lambda word: len(word.postings)):
+            if count >= _ENOUGH and count + len(word.postings) > _LEADING:
+                break
+            holders, counts = word.postings.rows, word.postings.counts
+            if allowed is not self.catalog.alive:
+                passing = allowed[holders]
+                holders, counts = holders[passing], counts[passing]
+            weight = word.weight if self.catalog.partition == "private" else word.rarity
+            rows.append(holders)
+            scores.append(weight * _saturated(counts, self.catalog.length[holders], self.passage_length, K1, B))
+            count += len(holders)
+        return summed(np.concatenate(rows), np.concatenate(scores))
 
 
 def match(catalogs: Sequence[Catalog], families: Mapping[tuple[str, ...], float], subject: Set[str]) -> list[Matches]:
-    """Score the catalogs as one collection. `families` are the query's words, each with its weight in messages."""
-    passages = sum(map(len, catalogs))
-    sources = sum(int(np.count_nonzero(catalog.source_length)) for catalog in catalogs)
-    characters = sum(float(catalog.source_length.sum()) for catalog in catalogs)
-    results = [
-        Matches(_zeros(size), _zeros(len(catalog.source_length)), _zeros(size), _zeros(size) > 0, catalog.ids[:0])
-        for catalog, size in zip(catalogs, map(len, catalogs), strict=True)
-    ]
+    """Weigh the words over the catalogs as one collection. `families` are the query's, each with its weight."""
+    passages, sources = sum(map(len, catalogs)), sum(catalog.sources for catalog in catalogs)
+    characters = sum(catalog.characters for catalog in catalogs)
+    found: list[dict[str, Word]] = [{} for _ in catalogs]
     total = 0.0
     for family, weight in families.items():
-        postings = [_postings(catalog, family) for catalog in catalogs]
-        frequency = sum(len(rows) for rows, _ in postings)
-        idf = rarity(frequency, passages)
-        total += idf
-        if not frequency:
-            continue
-        by_source = [np.bincount(c.source[rows], counts) for c, (rows, counts) in zip(catalogs, postings, strict=True)]
-        source_idf = rarity(sum(map(np.count_nonzero, by_source)), sources)
-        on_subject = not subject.isdisjoint(family)
-        rare = on_subject and is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
-        for catalog, result, (rows, counts), summed in zip(catalogs, results, postings, by_source, strict=True):
-            saturated = _saturated(counts, catalog.length[rows], characters / passages, K1, B)
-            result.coverage[rows] += idf
-            result.on_subject[rows] |= on_subject
-            result.postings[family[0]] = (weight * idf, rows, counts)
-            holders = np.flatnonzero(summed)
-            lengths = catalog.source_length[holders]
-            in_source = _saturated(summed[holders], lengths, characters / sources, SOURCE_K1, SOURCE_B)
-            if weight != 1:
-                said = catalog.kind[rows] == KINDS.index("message")
-                saturated[said] *= weight
-                in_source[np.isin(holders, catalog.source[rows[said]])] *= weight
-            result.passage[rows] += idf * saturated
-            result.source[holders] += source_idf * in_source
-            if rare:
-                result.exact = np.concatenate([result.exact, rows])
-    for result in results:
-        result.coverage /= total or 1.0
-    return results
+        each = [catalog.postings(*family) for catalog in catalogs]
+        frequency = sum(map(len, each))
+        total += (idf := rarity(frequency, passages))
+        if frequency:
+            source_idf = rarity(sum(len(postings.by_source[0]) for postings in each), sources)
+            on_subject = not subject.isdisjoint(family)
+            rare = on_subject and is_distinctive(family[0]) and frequency <= max(5, _RARE * passages)
+            for words, postings in zip(found, each, strict=True):
+                words[family[0]] = Word(postings, idf, source_idf, weight, on_subject, rare)
+    return [
+        Matches(catalog, words, total or 1.0, characters / passages or 1.0, characters / max(sources, 1) or 1.0)
+        for catalog, words in zip(catalogs, found, strict=True)
+    ]
 
 
-def in_exchange(catalog: Catalog, words: Matches, rows: Ints, lending: Mask) -> Floats:
+def in_exchange(matches: Matches, rows: Ints, allowed: Mask, silent: Ints) -> Floats:
     """BM25 for each row taken with the turns around it, over which a question's words are often spread.
 
-    `lending` marks the rows of the catalog whose words count for their neighbours.
+    A neighbour lends its words if it is `allowed` and not among the `silent`.
     """
+    catalog = matches.catalog
     window = np.vstack([rows, catalog.neighbours(rows, 2)])
     weights = _EXCHANGE[:, None] * (window >= 0)
     lengths = (weights * catalog.length[window]).sum(axis=0)
-    weights[1:] *= lending[window[1:]]
-    average = float(catalog.length.mean() * _EXCHANGE.sum())
-    scores, held = _zeros(len(rows)), _zeros(len(catalog))
-    for idf, holders, counts in words.postings.values():
-        held[holders] = counts
-        scores += idf * _saturated((weights * held[window]).sum(axis=0), lengths, average, K1, B)
-        held[holders] = 0
+    weights[1:] *= allowed[window[1:]] & ~np.isin(window[1:], silent)
+    average = catalog.characters / len(catalog) * float(_EXCHANGE.sum())
+    scores = np.zeros(len(rows), dtype=np.float32)
+    for word in (word for word in matches.words.values() if len(word.postings)):
+        scores += word.weight * _saturated((weights * word.postings.at(window)).sum(axis=0), lengths, average, K1, B)
     return scores
-
-
-def _postings(catalog: Catalog, family: tuple[str, ...]) -> tuple[Ints, Ints]:
-    if len(family) == 1:
-        return catalog.postings(family[0])
-    rows, counts = map(np.concatenate, zip(*map(catalog.postings, family), strict=True))
-    holders, places = np.unique(rows, return_inverse=True)
-    return holders, np.bincount(places, counts).astype(np.int64)
 
 
 def rarity(frequency: float, count: int) -> float:
     return math.log(1 + (count - frequency + 0.5) / (frequency + 0.5))
 
 
-def _saturated(counts: Ints | Floats, lengths: Ints | Floats, average: float, k1: float, b: float) -> Floats:
-    return (counts / (counts + (k1 * (1 - b) + (k1 * b / average) * lengths))).astype(np.float32)
-
-
-def _zeros(count: int) -> Floats:
-    return np.zeros(count, dtype=np.float32)
+def _saturated(counts: Floats, lengths: Ints | Floats, average: float, k1: float, b: float) -> Floats:
+    return counts / (counts + np.multiply(lengths, k1 * b / average, dtype=np.float32) + np.float32(k1 * (1 - b)))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from memory_rag.retrieval.candidates import Pool
-from memory_rag.store.indexes.catalog import ROLES, Ints, Mask
+from memory_rag.store.indexes.arrays import Ints, Mask
+from memory_rag.store.indexes.catalog import ROLES
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.text import questions, words
@@ -44,9 +45,9 @@ def find(tx: Transaction, pool: Pool, query: str) -> Echoes:
 def _suspects(pool: Pool, length: int) -> Ints:
     """Short, close messages of the user's. One that another person answers is how that answer is found."""
     catalog, rows = pool.catalog, pool.rows
-    close = (pool.words.coverage[rows] > 0.99) | (pool.cosine[rows] > _ALIKE)
+    close = (pool.words.coverage > 0.99) | (pool.cosine > _ALIKE)
     rows = rows[close & (catalog.role[rows] == _USER) & (catalog.length[rows] <= 2 * length + 20)]
-    after = catalog.following[rows]
+    after = catalog.following(rows)
     answered = (after >= 0) & (catalog.role[after] == _USER) & (catalog.speaker[after] != catalog.speaker[rows])
     suspects: Ints = rows[~answered]
     return suspects
@@ -54,6 +55,6 @@ def _suspects(pool: Pool, length: int) -> Ints:
 
 def _exchanges(pool: Pool, asking: list[int]) -> Mask:
     catalog, rows = pool.catalog, np.array(asking, dtype=np.int64)
-    after = catalog.following[rows]
+    after = catalog.following(rows)
     answers = catalog.part[after[(after >= 0) & (catalog.role[after] == _ASSISTANT)]]
     return np.isin(pool.rows, rows) | np.isin(catalog.part[pool.rows], answers)

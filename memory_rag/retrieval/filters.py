@@ -28,6 +28,9 @@ def conditions(where: object) -> tuple[Condition, ...]:
     for key, value in (where or {}).items():
         if not isinstance(key, str) or key.startswith("$"):
             raise InputError(f"The where key {key!r} cannot be used: keys are text, and those with $ are reserved.")
+        if isinstance(value, Condition):  # One of our own.
+            found.append(value)
+            continue
         operations = value if isinstance(value, Mapping) else {"$in": value}
         if not operations or any(name not in _OPERATORS for name in operations):
             raise InputError(f"where[{key!r}] takes a value, a list, or the operators {', '.join(_OPERATORS)}.")

@@ -36,7 +36,7 @@ def fuse(alone: Ranking, together: Ranking) -> None:
         return
     text = alone.intent.query.text
     leans = questions.refers_back(text) or (questions.leans(text) and not alone.relevant.any())
-    fitting = np.concatenate([pool.words.on_subject[pool.rows] for pool in alone.pools])
+    fitting = np.concatenate([pool.words.on_subject for pool in alone.pools])
     fitting |= leans and not questions.has_name(text)
     alone.relevant |= judge(together, _LEEWAY).relevant & fitting & ~alone.echo
     alone.add_signal("follow_up", together.score)

@@ -9,7 +9,8 @@ import regex
 
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import KINDS, Floats, Ints
+from memory_rag.store.indexes.arrays import Floats, Ints
+from memory_rag.store.indexes.catalog import KINDS
 from memory_rag.store.ledger import passages
 from memory_rag.text import titles, words
 
@@ -41,11 +42,11 @@ def follow(ranking: Ranking) -> Ranking:
     if not ranking.intent.terms or ranking.intent.no_subject:
         return ranking
     first = ranking.order[~ranking.echo[ranking.order]][:_SEEDS]
+    coverage = np.concatenate([pool.words.coverage for pool in ranking.pools] or [ranking.score])
     seeds = {
         int(ranking.ids[entry]): int(entry)
         for entry in first
-        if ranking.score[entry] >= _NEAR_BEST * ranking.score[first[0]]
-        and ranking.pools[ranking.pool[entry]].words.coverage[ranking.row[entry]] < _ANSWERED
+        if ranking.score[entry] >= _NEAR_BEST * ranking.score[first[0]] and coverage[entry] < _ANSWERED
     }
     texts = passages.with_ids(ranking.tx, list(seeds))
     if not (hops := [hop for one in texts for hop in _from(ranking, seeds[one.id], one.passage.text)]):
@@ -67,12 +68,12 @@ def follow(ranking: Ranking) -> Ranking:
 def _from(ranking: Ranking, seed: int, text: str) -> Iterator[_Hop]:
     home, row, asked = ranking.pools[ranking.pool[seed]], int(ranking.row[seed]), ranking.intent.terms.keys()
     names = [name for name in _names(text) if not {*name} <= asked][:_NAMES]
-    unanswered = asked - {term for term, (_, rows, _) in home.words.postings.items() if row in rows}
     for at, pool in enumerate(ranking.pools):
         catalog, (rows, titled) = pool.catalog, _about(pool, names)
         if not len(rows):
             continue
-        answers = _share_held(pool, rows, unanswered)
+        answered = {term for term, word in home.matches.words.items() if word.postings.at(ranking.row[[seed]])[0]}
+        answers = _share_held(pool, rows, asked - answered)
         worth = np.where(titled, np.minimum(_TITLED + _TITLED_ANSWERS * answers, 1), _ANSWERS * answers)
         keep = pool.allowed[rows] & (worth > _LEAST)
         if pool is home:  # A document's own passages have the signals "source" and "neighbours" already.
@@ -92,23 +93,22 @@ def _names(text: str) -> list[tuple[str, ...]]:
 def _about(pool: Pool, names: list[tuple[str, ...]]) -> tuple[Ints, Ints]:
     """The rows that mention a rare name or open a document with that title, and for each whether it is the latter."""
     catalog, found = pool.catalog, dict[int, bool]()
+    frequency = functools.partial(catalog.terms.frequency, catalog)
     for name in names:
-        if len(catalog.openings) and 0 < len(titled := catalog.postings(titles.whole(name))[0]) <= _RARE:
-            found |= dict.fromkeys(titled.tolist(), True)
-            continue
-        holders = sorted((catalog.postings(term)[0] for term in name), key=len)
-        if len(holders[0]) <= 10 * _RARE:
-            rows = {*holders[0].tolist()}
-            rows = functools.reduce(lambda some, others: some.intersection(others.tolist()), holders[1:], rows)
-            found = dict.fromkeys(rows, False) | found if len(rows) <= _RARE else found
+        if 0 < frequency(title := titles.whole(name)) <= _RARE:
+            found |= dict.fromkeys(catalog.postings(title).rows.tolist(), True)
+        elif 0 < frequency(rarest := min(name, key=frequency)) <= 10 * _RARE:
+            rows = catalog.postings(rarest).rows
+            for term in (term for term in name if term != rarest):
+                rows = rows[catalog.postings(term).at(rows) > 0]
+            found = dict.fromkeys(rows.tolist(), False) | found if len(rows) <= _RARE else found
     return np.array(list(found), dtype=np.int64), np.array(list(found.values()), dtype=np.int64)
 
 
 def _share_held(pool: Pool, rows: Ints, terms: set[str]) -> Floats:
     """How much of these terms each row holds, by their rarity."""
-    held, total = np.zeros(len(pool.catalog), dtype=np.float32), 1e-6
-    for term in sorted(terms & pool.words.postings.keys()):
-        rarity, holders, _ = pool.words.postings[term]
-        held[holders] += rarity
-        total += rarity
-    return held[rows] / total
+    held, total = np.zeros(len(rows), dtype=np.float32), 1e-6
+    for word in map(pool.matches.words.__getitem__, sorted(terms & pool.matches.words.keys())):
+        held += word.weight * (word.postings.at(rows) > 0)
+        total += word.weight
+    return held / total

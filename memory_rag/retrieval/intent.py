@@ -10,7 +10,8 @@ from memory_rag.errors import EmbedderError, InputError
 from memory_rag.models.embedder import WrongEmbedderError
 from memory_rag.retrieval.query import Query
 from memory_rag.store.embedding import Embedding
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog
 from memory_rag.store.ledger import parts
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import Partition
@@ -75,7 +76,7 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
     found = [term for term in words.query_terms(query.text) if term not in in_listing] or words.query_terms(listing)
     found = found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :]
     by_words = query.mode != "vector"
-    # The view is closed before the query is embedded: an embedder may be slow, and other searches wait for a view.
+    # The view is closed before the query is embedded: an embedder may be slow, and an erasure waits for readers.
     with store.view(query.scopes[:1], keywords=False) as view:
         first_terms = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
         own = view.catalogs[0] if view.catalogs and by_words else None
@@ -130,7 +131,7 @@ def _period(tx: Transaction, query: Query, catalog: Catalog | None) -> tuple[int
 def _last_session(tx: Transaction, query: Query, catalog: Catalog) -> Ints:
     """The rows of the latest session but the one in hand."""
     in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
-    spoken = (catalog.kind == KINDS.index("message")) & (catalog.role != ROLES.index("summary"))
+    spoken = (catalog.kind == KINDS.index("message")) & (catalog.role != ROLES.index("summary")) & catalog.alive
     rows = np.flatnonzero(spoken & ~np.isin(catalog.source, in_hand))
     return (
         rows[catalog.source[rows] == catalog.source[rows[::-1][catalog.time[rows[::-1]].argmax()]]]

@@ -6,67 +6,74 @@ import numpy as np
 
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.intent import Intent
-from memory_rag.store.indexes.catalog import Catalog, Floats, Mask
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, distinct, locate, look_up, summed
+from memory_rag.store.indexes.catalog import KINDS
 from memory_rag.text.titles import IN_NAME, IN_TITLE
 from memory_rag.text.words import split, terms
 
 _LONG = 6_000  # Characters. A passage of a longer document seldom says whose it is, or of when.
-_FIRST_PAGE = 4  # Passages.
 _IN_TITLE, _ON_FIRST_PAGE, _IN_PERIOD = 0.25, 0.15, 0.3  # What each counts for, where the file's name counts 1.
 _WHOLE = 0.5  # A short document's title counts in full once it is this much of the query.
 
 
 @dataclass(frozen=True)
 class Named:
-    """By source number."""
-
+    sources: Ints
+    """In order."""
     share: Floats
-    """From 0 to 1."""
-    in_full: Mask
-    """The query holds every word of its name or of its title."""
+    """For each of them, from 0 to 1."""
+    in_full: Ints
+    """The sources of whose name or title the query holds every word."""
+
+    def of(self, sources: Ints) -> Floats:
+        return look_up(self.sources, self.share, sources)
 
 
-def named(catalog: Catalog, words: bm25.Matches, intent: Intent) -> Named:
-    covered, rarities = np.zeros((2, 2, len(catalog.source_length)), dtype=np.float32)
-    long = np.zeros(len(catalog.source_length), dtype=np.bool_)
-    if not len(catalog.openings):
-        return Named(covered[0], long)
-    for term, (rarity, _, _) in words.postings.items():
-        for field, mark in enumerate((IN_NAME, IN_TITLE)):
-            openings, lengths = catalog.postings(mark + term)
-            if len(openings):
-                covered[field, catalog.source[openings]] += 1 / lengths
-                rarities[field, catalog.source[openings]] += rarity
-    in_full, asked = covered > 0.99, sum(rarity for rarity, _, _ in words.postings.values())
-    share = np.minimum((rarities * in_full).max(axis=0) / (_WHOLE * asked or 1), 1)
-    long[catalog.source[catalog.openings]] = True
-    long &= catalog.source_length >= _LONG
-    if np.count_nonzero(long) > 1:
-        share = np.where(long, _told_apart(catalog, words, intent, long), share)
-    return Named(share, in_full[0] | in_full[1])
+def named(matches: bm25.Matches, intent: Intent) -> Named:
+    catalog, asked = matches.catalog, sum(word.weight for word in matches.words.values())
+    is_long = (catalog.source_length >= _LONG) & (catalog.source_kind == KINDS.index("document"))
+    sources, rarities = zip(*(_in_full(matches, mark) for mark in (IN_NAME, IN_TITLE)), strict=True)
+    in_full = distinct(np.concatenate(sources))
+    share = np.maximum(*(look_up(*pair, in_full) for pair in zip(sources, rarities, strict=True)))
+    share = np.minimum(share / np.float32(_WHOLE * asked or 1), 1)
+    if (count := int(np.count_nonzero(is_long))) < 2:
+        return Named(in_full, share, in_full)
+    long, telling = _told_apart(matches, intent, is_long, count)
+    short = ~is_long[in_full]
+    return Named(*summed(np.concatenate([in_full[short], long]), np.concatenate([share[short], telling])), in_full)
 
 
-def _told_apart(catalog: Catalog, words: bm25.Matches, intent: Intent, long: Mask) -> Floats:
-    """How well the query singles out each long document. In a title or on a first page, only names and numbers do."""
+def _in_full(matches: bm25.Matches, mark: str) -> tuple[Ints, Floats]:
+    """The sources of whose name, or title, the query holds every word, each with the rarity of those words."""
+    each = [(matches.catalog.postings(mark + term), word.weight) for term, word in matches.words.items()]
+    if not (each := [(postings, weight) for postings, weight in each if len(postings)]):
+        return NO_ROWS, np.zeros(0, dtype=np.float32)
+    holders = matches.catalog.source[np.concatenate([postings.rows for postings, _ in each])]
+    sources, covered = summed(holders, np.concatenate([1 / postings.counts for postings, _ in each]))
+    rarities = summed(holders, np.concatenate([np.full(len(postings), weight) for postings, weight in each]))[1]
+    return sources[covered > 0.99], rarities[covered > 0.99]
+
+
+def _told_apart(matches: bm25.Matches, intent: Intent, is_long: Mask, count: int) -> tuple[Ints, Floats]:
+    """How well the query singles out long documents. In a title or on a first page, only names and numbers do."""
+    catalog, evidence = matches.catalog, []
     proper = {term for word in split(intent.query.text[:2_000]) if not word.islower() for term in terms(word)}
-    evidence = []
     for term in intent.terms:
-        places = [(catalog.postings(IN_NAME + term)[0], 1.0)]
-        if term in proper and term in words.postings:
-            rows = words.postings[term][1]
-            places += [(catalog.postings(IN_TITLE + term)[0], _IN_TITLE)]
-            places += [(rows[catalog.place[rows] < _FIRST_PAGE], _ON_FIRST_PAGE)]
+        places = [(catalog.postings(IN_NAME + term).by_source[0], 1.0)]
+        if term in proper and term in matches.words:
+            places += [(catalog.postings(IN_TITLE + term).by_source[0], _IN_TITLE)]
+            places += [(matches.words[term].postings.on_first_page, _ON_FIRST_PAGE)]
         evidence.append(places)
     if intent.period:
-        rows = catalog.openings
-        within = (catalog.time[rows] >= intent.period[0]) & (catalog.time[rows] < intent.period[1])
-        evidence.append([(rows[within], _IN_PERIOD)])
-    count, telling = int(long.sum()), np.zeros(len(long), dtype=np.float32)
-    for places in evidence:
-        if any(len(rows) for rows, _ in places):
-            holds = np.zeros_like(telling)
-            for rows, worth in reversed(places):
-                holds[catalog.source[rows]] = worth
-            telling += holds * long * bm25.rarity(float(holds[long].sum()), count)
-    share: Floats = (telling / max(float(telling.max()), bm25.rarity(1, count))) ** 2
-    return share
+        within = (catalog.source_time >= intent.period[0]) & (catalog.source_time < intent.period[1])
+        evidence.append([(np.flatnonzero(within), _IN_PERIOD)])
+    holders, weights = [NO_ROWS], [np.zeros(0, dtype=np.float32)]
+    for places in (places for places in evidence if any(len(sources) for sources, _ in places)):
+        some = distinct(np.concatenate([sources[is_long[sources]] for sources, _ in places]))
+        holds = np.zeros(len(some), dtype=np.float32)
+        for sources, worth in reversed(places):
+            holds[locate(sources, some)[1]] = worth
+        holders.append(some)
+        weights.append(holds * bm25.rarity(float(holds.sum()), count))
+    long, telling = summed(np.concatenate(holders), np.concatenate(weights))
+    return long, (telling / max(float(telling.max(initial=0)), bm25.rarity(1, count))) ** 2

@@ -10,7 +10,8 @@ import numpy as np
 from memory_rag.records import Context, Hit, content_hash
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import Catalog, Ints
+from memory_rag.store.indexes.arrays import Ints
+from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.text import words
@@ -171,7 +172,7 @@ class Packer:
     def _joined(self, pool: int, row: int, budget: int) -> _Block | None:
         """Add a row to the blocks that end just before it or start just after it."""
         catalog = self._ranking.pools[pool].catalog
-        before, after = (self._block_with(pool, int(links[row])) for links in (catalog.previous, catalog.following))
+        before, after = (self._block_with(pool, int(step(row))) for step in (catalog.previous, catalog.following))
         for left, right in ((before, after), (before, None), (None, after)):
             if old := [block for block in (left, right) if block]:
                 rows = (*(left.rows if left else ()), row, *(right.rows if right else ()))
@@ -183,7 +184,7 @@ class Packer:
     def _widen(self, block: _Block, budget: int) -> None:
         """Take in the passage on either side, for the question before an answer or the rest of a thought."""
         pool = self._ranking.pools[block.pool]
-        for row in (int(pool.catalog.following[block.rows[-1]]), int(pool.catalog.previous[block.rows[0]])):
+        for row in (int(pool.catalog.following(block.rows[-1])), int(pool.catalog.previous(block.rows[0]))):
             if row >= 0 and pool.allowed[row] and not self.holds(block.pool, row):
                 self._joined(block.pool, row, budget)
 

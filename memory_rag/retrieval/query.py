@@ -1,5 +1,6 @@
 """A checked search request, and the rows that its filters let through."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +13,8 @@ from memory_rag.errors import InputError
 from memory_rag.records import Mode
 from memory_rag.retrieval.filters import Condition, conditions, name_test
 from memory_rag.store import scopes
-from memory_rag.store.indexes.catalog import KINDS, Catalog, Mask
+from memory_rag.store.indexes.arrays import Mask
+from memory_rag.store.indexes.catalog import KINDS, Catalog
 from memory_rag.store.ledger import derived, parts
 from memory_rag.store.ledger.transactions import Transaction
 
@@ -72,10 +74,10 @@ class Query:
         """For each filter that is set, the rows that pass it."""
         masks: dict[str, Mask] = {}
         for key, wanted, negated in self.where:
-            passing = catalog.having(tx, key, wanted) != negated
+            passing = catalog.labels.having(tx, catalog, key, wanted) != negated
             masks[f"where {key}"] = passing & masks.get(f"where {key}", passing)
         if self.sources is not None:
-            masks["sources"] = catalog.named(tx, name_test(self.sources))
+            masks["sources"] = catalog.labels.named(tx, catalog, name_test(self.sources))
         if set(self.kinds) != set(KINDS):
             masks["kinds"] = np.array([kind in self.kinds for kind in KINDS])[catalog.kind]
         if self.since:
@@ -86,12 +88,10 @@ class Query:
             answers = derived.answers_from(tx, np.unique(catalog.part[expired]).tolist())
             masks["expiry"] = ~(expired | np.isin(catalog.part, answers))
         if self.exclude and catalog.scope != scopes.SHARED:
-            masks["exclude"] = np.ones(len(catalog), dtype=np.bool_)
+            masks["exclude"] = np.ones(catalog.size, dtype=np.bool_)
             masks["exclude"][catalog.rows_of(parts.passages_of_uids(tx, self.exclude))] = False
         return masks
 
     def allowed(self, tx: Transaction, catalog: Catalog) -> Mask:
-        mask = np.ones(len(catalog), dtype=np.bool_)
-        for passing in self.filters(tx, catalog).values():
-            mask &= passing
-        return mask
+        """With no filter, this is the catalog's own `alive`."""
+        return functools.reduce(np.logical_and, self.filters(tx, catalog).values(), catalog.alive)

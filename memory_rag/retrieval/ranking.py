@@ -9,7 +9,8 @@ from memory_rag.records import Hit
 from memory_rag.retrieval import echoes, signals
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
-from memory_rag.store.indexes.catalog import KINDS, Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.catalog import KINDS
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import View
@@ -109,7 +110,7 @@ def rank(view: View, pools: list[Pool], intent: Intent) -> Ranking:
 
 def _signals(pool: Pool, scale: signals.Scale, intent: Intent, heard: echoes.Echoes) -> dict[str, Floats]:
     if intent.query.mode == "vector":
-        shares = {"vector": np.nan_to_num(pool.cosine[pool.rows])}
+        shares = {"vector": np.nan_to_num(pool.cosine)}
     else:
         shares = signals.signals(pool, scale, intent, heard.every)
     older = heard.every & ~heard.newest
@@ -118,7 +119,7 @@ def _signals(pool: Pool, scale: signals.Scale, intent: Intent, heard: echoes.Ech
 
 def _has_evidence(pool: Pool, intent: Intent) -> Mask:
     """Without a vector, a passage is no result merely for lying next to one."""
-    found: Mask = (pool.words.passage[pool.rows] > 0) | ~np.isnan(pool.cosine[pool.rows])
+    found: Mask = (pool.words.passage > 0) | ~np.isnan(pool.cosine)
     return found | intent.points_at(pool.catalog, pool.rows)
 
 
@@ -146,7 +147,7 @@ def _reranker_shares(tx: Transaction, query: str, places: list[tuple[Pool, int]]
 
 def _lead(pool: Pool, row: int) -> int | None:
     """The id of what was said just before a message. "For six years" means nothing without it."""
-    catalog, before = pool.catalog, pool.catalog.previous[row]
+    catalog, before = pool.catalog, int(pool.catalog.previous(row))
     if catalog.kind[row] != KINDS.index("message") or before < 0 or not pool.allowed[before]:
         return None
     return int(catalog.ids[before])

@@ -11,7 +11,8 @@ from memory_rag.retrieval import shapes
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Mask
+from memory_rag.store.indexes.arrays import Mask
+from memory_rag.store.indexes.catalog import KINDS, ROLES
 
 COVERAGE_WEIGHT = 1.0
 THRESHOLD = 1.3
@@ -38,7 +39,7 @@ def judge(ranking: Ranking, leeway: float = 1.0) -> Ranking:
     intent, pools, order = ranking.intent, ranking.pools, ranking.order[~ranking.echo[ranking.order]]
     ranking.relevant = np.concatenate([_relevant(pool, intent, leeway) for pool in pools]) & ~ranking.echo
     if intent.meaning is None:  # With no vector to judge by, the best match on any of the subject is all there is.
-        ranking.relevant[order[:1]] |= np.concatenate([pool.words.on_subject[pool.rows] for pool in pools])[order[:1]]
+        ranking.relevant[order[:1]] |= np.concatenate([pool.words.on_subject for pool in pools])[order[:1]]
     if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
         pointed_at = np.concatenate([intent.points_at(pool.catalog, pool.rows) for pool in pools])
         ranking.relevant[order[pointed_at[order]][:_FROM_A_PERIOD]] = True
@@ -52,9 +53,9 @@ def judge(ranking: Ranking, leeway: float = 1.0) -> Ranking:
 
 def _relevant(pool: Pool, intent: Intent, bar: float) -> Mask:
     rows = pool.rows
-    leeway, coverage = bar * _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage[rows]
+    leeway, coverage = bar * _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage
     is_fact = pool.catalog.kind[rows] == KINDS.index("fact")
-    coverage = coverage * (pool.words.on_subject[rows] | (not intent.subject))
+    coverage = coverage * (pool.words.on_subject | (not intent.subject))
     coverage = np.maximum(coverage, (is_fact & (coverage > 0)) * np.float32(_ONE_WORD_OF_A_FACT))
     if intent.personal:
         leeway = np.where(is_fact | (pool.catalog.role[rows] == ROLES.index("user")), leeway * _ABOUT_ONESELF, leeway)
@@ -63,7 +64,7 @@ def _relevant(pool: Pool, intent: Intent, bar: float) -> Mask:
     verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
     if intent.meaning and intent.meaning.similarity:
         unrelated, related = intent.meaning.similarity
-        closeness = (pool.cosine[rows] - unrelated) / (related - unrelated)
+        closeness = (pool.cosine - unrelated) / (related - unrelated)
         # The closest of many unrelated passages is closer than the closest of a few.
         by_size = min(max(math.sqrt(math.log(len(pool.catalog) + 1, _LARGE)), _LEAST_BY_SIZE), 1)
         together = (
@@ -72,9 +73,7 @@ def _relevant(pool: Pool, intent: Intent, bar: float) -> Mask:
             | (coverage > 0.99)
         )
         verdict = np.where(np.isnan(closeness), verdict, together)
-    exact = np.zeros(len(pool.catalog), dtype=np.bool_)
-    exact[pool.words.exact] = True
-    return verdict | exact[rows] | (pointed_at & intent.no_subject)
+    return verdict | pool.words.exact | (pointed_at & intent.no_subject)
 
 
 def _lift_facts(ranking: Ranking) -> None:

@@ -1,17 +1,18 @@
 """Questions that ask for more than the best matches: a definition, a whole file in brief, or many sources."""
 
+import functools
 import re
 
 import numpy as np
 
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.catalog import Ints
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints, distinct
 from memory_rag.text import questions, titles, words
 
 SIGNALS = {"definition", "spread"}
 """A passage that has one is relevant."""
 
-_SPREAD = 64
+_SPREAD, _LOOKED_INTO = 64, 1_000
 _GOLDEN = 0.618034  # Steps of this share, round and round, stay evenly spread however few are taken.
 
 
@@ -23,7 +24,7 @@ def shaped(ranking: Ranking) -> Ranking:
     if questions.asks_for_definition(text):
         names = re.findall(r"\w+", text)[:50]
         defining = [titles.definition(name) for name in [name for name in names if "_" in name] or names]
-        rows = [np.concatenate([pool.catalog.postings(term)[0] for term in defining]) for pool in ranking.pools]
+        rows = [np.concatenate([pool.catalog.postings(term).rows for term in defining]) for pool in ranking.pools]
         return _led_by(ranking, "definition", rows, in_order=False)
     if questions.asks_for_overview(text):
         return _led_by(ranking, "spread", [_spread(ranking, at) for at in range(len(ranking.pools))], in_order=True)
@@ -46,15 +47,17 @@ def _spread(ranking: Ranking, at: int) -> Ints:
     pool = ranking.pools[at]
     plain = re.sub(r"[^\s/\\]*[/\\]|[_.]", " ", ranking.intent.query.text[:500])  # A file's name, without its folders.
     catalog, left = pool.catalog, words.content_terms(plain) - {*words.terms(questions.OVERVIEW_WORDS)}
-    chosen = np.ones(len(catalog.source_length), dtype=np.bool_)
-    for term in left:
-        openings = np.concatenate([catalog.postings(mark + term)[0] for mark in (titles.IN_NAME, titles.IN_TITLE)])
-        chosen &= np.isin(np.arange(len(chosen)), catalog.source[openings])
-    if (chosen & pool.named.in_full).any():
-        chosen &= pool.named.in_full
-    rows = np.flatnonzero(chosen[catalog.source] & pool.allowed)
-    if not (left or ranking.intent.query.sources) or len(np.unique(catalog.source[rows])) not in range(1, 4):
-        return rows[:0]
+    if left:
+        holders = (catalog.postings(titles.IN_NAME + term, titles.IN_TITLE + term).by_source[0] for term in left)
+        chosen = functools.reduce(np.intersect1d, holders)
+    else:
+        chosen = distinct(catalog.source[pool.allowed]) if ranking.intent.query.sources else NO_ROWS
+    chosen = in_full if len(in_full := np.intersect1d(chosen, pool.named.in_full)) else chosen
+    rows = catalog.rows_in(chosen[:_LOOKED_INTO])
+    rows = rows[pool.allowed[rows]]
+    if len(distinct(catalog.source[rows])) not in range(1, 4):
+        return NO_ROWS
+    rows = rows[np.lexsort((catalog.place[rows], catalog.source[rows]))]
     steps = (np.arange(_SPREAD) * _GOLDEN % 1 * len(rows)).astype(np.int64)
     return np.array(list(dict.fromkeys(rows[steps].tolist())), dtype=np.int64)
 

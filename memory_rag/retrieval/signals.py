@@ -7,7 +7,8 @@ import numpy as np
 from memory_rag.retrieval import bm25
 from memory_rag.retrieval.candidates import DEPTH, Pool
 from memory_rag.retrieval.intent import Intent
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog, Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask, look_up
+from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog
 from memory_rag.text import questions, words
 
 WEIGHTS = {
@@ -55,17 +56,17 @@ class Scale:
 
     @classmethod
     def of(cls, pools: list[Pool], echoes: list[Mask], intent: Intent) -> "Scale":
-        counted = [(pool, pool.rows[~echo]) for pool, echo in zip(pools, echoes, strict=True)]
-        if not any(len(rows) for _, rows in counted):
-            counted = [(pool, pool.rows) for pool in pools]
-        keyword = max(pool.words.passage[rows].max(initial=0) for pool, rows in counted)
-        source = max(pool.words.source[pool.catalog.source[rows]].max(initial=0) for pool, rows in counted)
-        cosines = np.concatenate([pool.cosine[rows] for pool, rows in counted])
+        counted = [(pool, ~echo) for pool, echo in zip(pools, echoes, strict=True)]
+        if not any(among.any() for _, among in counted):
+            counted = list(zip(pools, echoes, strict=True))
+        keyword = max(pool.words.passage[among].max(initial=0) for pool, among in counted)
+        source = max(pool.words.source[among].max(initial=0) for pool, among in counted)
+        cosines = np.concatenate([pool.cosine[among] for pool, among in counted])
         top = np.sort(cosines[~np.isnan(cosines)])[-DEPTH:]
         cosine, spread = (float(top[-1]), float(top[-1] - top[0])) if len(top) else (0.0, 0.0)
-        covered = float(max(pool.words.coverage[rows].max(initial=0) for pool, rows in counted))
-        trust = 1.0
-        if cosine and _knows_language(intent) and covered < WELL_COVERED and not any(len(p.words.exact) for p in pools):
+        covered = float(max(pool.words.coverage[among].max(initial=0) for pool, among in counted))
+        trust, exact = 1.0, any(word.is_exact for word in pools[0].matches.words.values())
+        if cosine and _knows_language(intent) and covered < WELL_COVERED and not exact:
             trust = max(covered / WELL_COVERED, _LEAST_TRUST)
         total = (WEIGHTS["keyword"] + WEIGHTS["vector"]) / (trust * WEIGHTS["keyword"] + WEIGHTS["vector"])
         total *= NO_SUBJECT_TRUST if intent.no_subject else 1
@@ -78,11 +79,10 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
     catalog, rows = pool.catalog, pool.rows
     is_message = catalog.kind[rows] == _MESSAGE
     keyword, vector = _direct(pool, scale, intent)
-    direct = np.zeros(len(catalog) + 1, dtype=np.float32)  # The last place stands for "no such row", which is -1.
-    direct[rows] = np.maximum(keyword + vector, 0) * ~echo
+    direct = np.maximum(keyword + vector, 0) * ~echo
     shares = {
-        "source": np.minimum(pool.words.source[catalog.source[rows]] / scale.source, 1) * scale.on_words,
-        "named": pool.named.share[catalog.source[rows]],
+        "source": np.minimum(pool.words.source / scale.source, 1) * scale.on_words,
+        "named": pool.named.of(catalog.source[rows]),
         "neighbours": _around(catalog, rows, direct),
     }
     if is_message.any():
@@ -92,7 +92,7 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
         }
         keyword = keyword * (1 - WEIGHTS["exchange"] * is_message).astype(np.float32)
         if intent.asks_when:
-            shares["when"] = _tells_when(catalog)[rows] * is_message
+            shares["when"] = (catalog.postings(*words.terms(questions.TIME_WORDS)).at(rows) > 0) * is_message
         if intent.speakers:
             offset = 0 if intent.no_subject else _NOT_NAMED
             shares["speaker"] = (_named_speaker(catalog, rows, intent.speakers) + offset) * is_message
@@ -107,9 +107,9 @@ def signals(pool: Pool, scale: Scale, intent: Intent, echo: Mask) -> dict[str, F
 def _direct(pool: Pool, scale: Scale, intent: Intent) -> tuple[Floats, Floats]:
     """How well rows match by their own words and vector. One that awaits its vector is judged by its words."""
     rows = pool.rows
-    keyword = np.minimum(pool.words.passage[rows] / np.float32(scale.keyword), 1)
-    closeness = np.minimum(np.fmax(1 + (pool.cosine[rows] - scale.cosine) / scale.spread, -0.5), 1)
-    closeness = np.where(pool.catalog.vector_seq[rows] > 0, closeness, keyword) if scale.cosine else keyword * 0
+    keyword = np.minimum(pool.words.passage / np.float32(scale.keyword), 1)
+    closeness = np.minimum(np.fmax(1 + (pool.cosine - scale.cosine) / scale.spread, -0.5), 1)
+    closeness = np.where(pool.catalog.has_vector(rows), closeness, keyword) if scale.cosine else keyword * 0
     on_meaning = WEIGHTS["vector"] * scale.on_meaning * (1 if _knows_language(intent) else FOREIGN_TRUST)
     return WEIGHTS["keyword"] * scale.on_words * keyword, (on_meaning * closeness).astype(np.float32)
 
@@ -120,27 +120,18 @@ def _knows_language(intent: Intent) -> bool:
 
 def _exchange(pool: Pool, keyword: Floats, echo: Mask) -> Floats:
     """BM25 over a turn and those around it, scaled to the best `keyword` so that messages gain nothing on documents."""
-    lending = pool.allowed.copy()
-    lending[pool.rows[echo]] = False
-    scores = bm25.in_exchange(pool.catalog, pool.words, pool.rows, lending)
+    scores = bm25.in_exchange(pool.matches, pool.rows, pool.allowed, pool.rows[echo])
     counted = (pool.catalog.kind[pool.rows] == _MESSAGE) & ~echo
     if not (best := scores[counted].max(initial=0)):
         return keyword
     return np.where(echo, keyword, scores * (keyword[counted].max() / best))
 
 
-def _tells_when(catalog: Catalog) -> Mask:
-    telling = np.zeros(len(catalog), dtype=np.bool_)
-    for term in words.terms(questions.TIME_WORDS):
-        telling[catalog.postings(term)[0]] = True
-    return telling
-
-
 def _around(catalog: Catalog, rows: Ints, direct: Floats) -> Floats:
     """The best match within two passages on either side: an answer often lacks the words of its question."""
     near = catalog.neighbours(rows, 2)
     # A passage that stands alone, such as a fact, is its own surroundings.
-    return np.where((near >= 0).any(axis=0), direct[near].max(axis=0), direct[rows])
+    return np.where((near >= 0).any(axis=0), look_up(rows, direct, near).max(axis=0), direct)
 
 
 def _named_speaker(catalog: Catalog, rows: Ints, named: tuple[str, ...]) -> Floats:

@@ -6,18 +6,19 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from memory_rag.errors import InputError
-from memory_rag.records import Explanation
-from memory_rag.retrieval import retrieve
+from memory_rag.records import Explanation, Hits
+from memory_rag.retrieval import holders, retrieve
 from memory_rag.retrieval.packing import Packer, worth_showing
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.store.embedding import Embedding
+from memory_rag.store.indexes.arrays import Ints
+from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import files, parts, passages
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
 from memory_rag.text.render import label
-from memory_rag.text.words import phrase_pattern
 
 _DEEP = 1_000
 
@@ -27,21 +28,14 @@ def explain(
 ) -> Explanation:
     if not expected.strip():
         raise InputError("Give the words that you expected to find, or the name of their source.")
-    with store.view(query.scopes, keywords=False) as view:
-        holders, ids = _holders(view.tx, query, expected)
+    with store.view(query.scopes) as view:
+        holding = [(catalog, holders.rows(view.tx, catalog, expected)) for catalog in view.catalogs]
+        ids = [number for catalog, rows in holding for number in catalog.ids[rows].tolist()]
         if not ids:
-            return _unindexed(holders[0]) if holders else _unstored(view.tx, query, expected)
-        failed = [
-            [name for name, passing in masks.items() if not passing[row]]
-            for catalog in view.catalogs
-            for masks in [query.filters(view.tx, catalog)]
-            for row in catalog.rows_of(ids)
-        ]
-        if failed and all("expiry" in names for names in failed):
-            return Explanation(stage="superseded", detail="That fact has expired. facts(history=True) still lists it.")
-        if failed and all(failed):
-            detail = f"It is stored, but does not pass the filter: {', '.join(failed[0])}."
-            return Explanation(stage="filtered_out", detail=detail, hit=passages.hits(view.tx, ids[:1])[ids[0]])
+            unindexed = holders.unindexed(view.tx, query.scopes, expected)
+            return _unindexed(unindexed) if unindexed else _unstored(view.tx, query, expected)
+        if filtered := _filtered_out(view.tx, query, [(catalog, rows) for catalog, rows in holding if len(rows)]):
+            return filtered
     with retrieve(store, embedding, query, k) as ranking:
         if found := _placed(ranking, ids):
             return _judged(ranking, *found, Packer(ranking, max_tokens, size), k, max_tokens)
@@ -54,28 +48,29 @@ def explain(
         return Explanation(stage="ranked_too_low", detail=detail, hit=passages.hits(ranking.tx, ids[:1]).get(ids[0]))
 
 
-def _holders(tx: Transaction, query: Query, expected: str) -> tuple[list[Part], list[int]]:
-    """The caller's parts that hold the words, or else whose source has that name, and the passages concerned."""
-    pattern = phrase_pattern(expected)
-    holders: list[Part] = []
-    ids: list[int] = []
-    sources = [source for scope in query.scopes for source in parts.sources(tx, scope)]
-    for part in (part for source in sources for part in parts.of_source(tx, source)):
-        matches = [found.span() for found in pattern.finditer(part.text)]
-        if part.source.name == expected or (part.source.kind == "document" and is_name_of(expected, part.source.name)):
-            matches = [(0, len(part.text))]
-        if matches:
-            holders.append(part)
-            for stored in passages.with_ids(tx, passages.of_parts(tx, [part.id])):
-                place = stored.passage.location
-                if any(start < place.end and place.start < end for start, end in matches[:1_000]):
-                    ids.append(stored.id)
-    return holders, ids
+def with_signals(store: Store, embedding: Embedding, query: Query, k: int) -> tuple[Hits, list[dict[str, float]]]:
+    """The best hits, and for each what every signal gave it."""
+    with retrieve(store, embedding, query, k) as ranking:
+        hits = Hits(ranking.hits(ranking.order[:k]))
+        hits.degraded = ranking.degraded
+        return hits, [_signals(ranking, entry) for entry in ranking.order[:k].tolist()]
 
 
-def is_name_of(typed: str, source: str) -> bool:
-    """Whether `typed` is the source's name or the end of its path, in any letter case and with either slash."""
-    return f"/{source}".casefold().endswith("/" + typed.strip().replace("\\", "/").removeprefix("./").casefold())
+def _signals(ranking: Ranking, entry: int) -> dict[str, float]:
+    return {name: round(float(shares[entry]), 4) for name, shares in ranking.signals.items()}
+
+
+def _filtered_out(tx: Transaction, query: Query, holding: list[tuple[Catalog, Ints]]) -> Explanation | None:
+    """None if any of the rows passes the filters."""
+    if any(query.allowed(tx, catalog)[rows].any() for catalog, rows in holding):
+        return None
+    masks = [query.filters(tx, catalog) for catalog, _ in holding]
+    if all("expiry" in some and not some["expiry"][rows].any() for some, (_, rows) in zip(masks, holding, strict=True)):
+        return Explanation(stage="superseded", detail="That fact has expired. facts(history=True) still lists it.")
+    catalog, (row, *_) = holding[0]
+    failed = ", ".join(name for name, passing in masks[0].items() if not passing[row])
+    (hit,) = passages.hits(tx, [int(catalog.ids[row])]).values()
+    return Explanation(stage="filtered_out", detail=f"It is stored, but does not pass the filter: {failed}.", hit=hit)
 
 
 def _unindexed(part: Part) -> Explanation:
@@ -93,9 +88,8 @@ def _unindexed(part: Part) -> Explanation:
 
 def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
     """A skipped file's text is unknown, so any file that could hold text is a suspect, the best-named first."""
-    roots = [pair for scope in query.scopes for pair in files.roots(tx, scope)]
-    skipped = [file for scope, root in roots for file in files.of_root(tx, scope, root.name).values() if file.detail]
-    named = [file for file in skipped if is_name_of(expected, file.name)]
+    skipped = [file for scope in query.scopes for file in files.not_read_whole(tx, scope)]
+    named = [file for file in skipped if holders.is_name_of(expected, file.name)]
     asked = f"{query.text[:200]} {expected[:200]}".casefold()
     skipped.sort(
         key=lambda file: (
@@ -132,8 +126,8 @@ def _placed(ranking: Ranking, ids: list[int]) -> tuple[int, Explanation] | None:
         detail="",
         hit=ranking.hits(np.array([entry]))[0],
         rank=int(places[0]) + 1,
-        signals={name: round(float(shares[entry]), 4) for name, shares in ranking.signals.items()},
-        best_signals={name: round(float(shares[first]), 4) for name, shares in ranking.signals.items()},
+        signals=_signals(ranking, entry),
+        best_signals=_signals(ranking, first),
     )
 
 

@@ -17,7 +17,7 @@ def families(catalogs: Sequence[Catalog], intent: Intent) -> dict[Family, float]
     """Each with its weight in messages."""
 
     def held(term: str) -> int:
-        return sum(len(catalog.postings(term)[0]) for catalog in catalogs)
+        return sum(catalog.terms.frequency(catalog, term) for catalog in catalogs)
 
     if not intent.terms:
         return {}
@@ -33,8 +33,7 @@ def families(catalogs: Sequence[Catalog], intent: Intent) -> dict[Family, float]
         may_be_misspelt = _SHORTEST_MISSPELT <= len(word) <= _LONGEST_MISSPELT and corrected < _MOST_MISSPELT
         if may_be_misspelt and not any(map(held, family)):
             corrected += 1
-            known = [catalog.vocabulary(term[0]) for catalog in catalogs]
-            close = sorted({one for one in _respelt(word) if any(one in some for some in known)})
+            close = sorted(filter(held, {*_respelt(word)}))
             family = (term, *sorted(close, key=held)[-1:])
         found_families[family] = weight
     return found_families

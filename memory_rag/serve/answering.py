@@ -29,5 +29,7 @@ class Answering:
     profile_tokens: int | None = None
     show_sources: bool = False
     """List the cited sources in the text of a chat completion, for clients that show nothing else."""
+    always_remember: bool = False
+    """Store an exchange even if its request says `store: false`, which some clients always do."""
     pass_options: Collection[str] = ()
     """The options of a chat completion that pass through besides OpenAI's own."""

@@ -3,6 +3,7 @@
 import ipaddress
 import signal
 import socket
+import sys
 from importlib.metadata import version
 
 import uvicorn
@@ -13,14 +14,26 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from memory_rag.errors import InputError, MemoryRagError
-from memory_rag.memory import Memory
-from memory_rag.serve import memory_routes, openai_routes, responses, session_routes
+from memory_rag.memory import Memory, backend_of
+from memory_rag.serve import (
+    document_routes,
+    load,
+    mcp_route,
+    metrics,
+    openai_routes,
+    page,
+    people_routes,
+    replies,
+    search_routes,
+    session_routes,
+)
 from memory_rag.serve.answering import Answering
 from memory_rag.serve.dependencies import check_query
 from memory_rag.serve.guard import Access, Guard
 from memory_rag.serve.tokens import VARIABLE
 
 _GRACE_SECONDS = 20
+_SWITCH_SECONDS = 0.0002
 _KEEP_ALIVE_SECONDS = 75  # Longer than clients and proxies keep an idle connection, so that they close it first.
 
 
@@ -32,15 +45,20 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        responses={code: {"model": responses.Failure, "description": "The cause"} for code in ("4XX", "5XX")},
+        responses={code: {"model": replies.Failure, "description": "The cause"} for code in ("4XX", "5XX")},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    lanes = load.lanes()
     app.state.memory, app.state.answering = memory, answering
-    for routes in (memory_routes, session_routes, openai_routes):
+    app.state.metrics = metrics.Metrics(backend_of(memory).store, lanes)
+    app.include_router(page.router)
+    for routes in (search_routes, document_routes, people_routes, session_routes, openai_routes, mcp_route, metrics):
         app.include_router(routes.router, dependencies=[Depends(check_query)])
     for kind in (MemoryRagError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, responses.handle)
+        app.add_exception_handler(kind, replies.handle)
+    app.add_middleware(load.Queue, lanes=lanes, longest=access.queue)
     app.add_middleware(Guard, access=access)
+    app.add_middleware(metrics.Counted, metrics=app.state.metrics)
     if access.origins:  # Outside the guard, because a browser's preflight carries no token.
         app.add_middleware(CORSMiddleware, allow_origins=list(access.origins), allow_methods=["*"], allow_headers=["*"])
     return app
@@ -69,6 +87,8 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
+    # A search lets go of Python's lock hundreds of times. At the default, a busy thread keeps it for 5 ms each time.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # There is no access log: paths and queries hold the names of users and their documents.
     return uvicorn.Server(
         uvicorn.Config(

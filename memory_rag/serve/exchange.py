@@ -8,6 +8,7 @@ nothing twice, while the same words said again later are stored again.
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -18,12 +19,14 @@ from memory_rag.answer.section import FRAME, Numbering, section
 from memory_rag.answer.turn import ROUGH, Answer, Turn
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory
+from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Media, Message
 from memory_rag.models.chat_assembly import Completion
 from memory_rag.records import content_hash
 from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
+from memory_rag.store import scopes
+from memory_rag.store.ledger import parts
 from memory_rag.text.render import label
 
 _SOURCES = "\n\nSources:"
@@ -44,7 +47,10 @@ class Exchange:
         user: str | None,
         groups: Sequence[str],
         session: str,
+        noted: dict[str, Any] | None = None,
     ):
+        """What is `noted` is stored with the question."""
+        self._noted = noted or {}
         request.check_options(how.pass_options)
         self._request, self._memory, self._how = request, memory, how
         self._chat = memory.conversation(session, user=user)
@@ -110,20 +116,31 @@ class Exchange:
         return answer.text + sources, fields
 
     def _store(self, answer: Answer | None) -> None:
-        if self._request.store is False or self._is_chore:
+        if (self._request.store is False and not self._how.always_remember) or self._is_chore:
             return
         last, start = self._chat.last, f"{self._said}.{self._after}."
         if last and last.turn and last.turn.startswith(start):
+            if self._noted:  # A retry, or a later round of tools, is now the response that the turn ends with.
+                self._renote(last.turn)
             if last.role == "assistant":
                 return
             turn = last.turn
         else:
             turn = f"{start}{last.position if last else 0}"
-        new = [Message("user", self._turn.question, id=turn, turn=turn)] if self._turn.question else []
+        new = (
+            [Message("user", self._turn.question, id=turn, turn=turn, metadata=self._noted)]
+            if self._turn.question
+            else []
+        )
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
             new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
         self._turn.store(new, answer, once=True)
+
+    def _renote(self, question_id: str) -> None:
+        with backend_of(self._memory).store.ledger.write() as tx:
+            for part in parts.with_uids(tx, scopes.personal(self._chat.user), "message", [question_id]):
+                parts.update(tx, replace(part, metadata=part.metadata | self._noted))
 
     def _additions(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         sources = ""

@@ -9,10 +9,11 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memory_rag.serve.responses import response_for
+from memory_rag.serve import page
+from memory_rag.serve.replies import response_for
 from memory_rag.serve.tokens import ADMIN, Caller, Tokens
 
-_OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+_OPEN_PATHS = ("/health", "/docs", "/openapi.json", *page.PATHS)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d+)?")
 
 
@@ -25,6 +26,8 @@ class Access:
     origins: Collection[str] = ()
     """The web pages that may call it, besides its own."""
     max_body_bytes: int = 32_000_000
+    queue: int = 100
+    """How many requests may wait in each lane."""
 
     def allows_host(self, header: str) -> bool:
         """A page can point its own name at this machine, but it cannot do so with an address."""

@@ -1,4 +1,4 @@
-"""The OpenAI-compatible routes, which pass a chat completion through, whole or chunk by chunk."""
+"""The OpenAI-compatible routes, which pass a request on as a chat completion, whole or chunk by chunk."""
 
 import json
 import time
@@ -11,7 +11,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic_core import to_jsonable_python
 from starlette.concurrency import run_in_threadpool
 
-from memory_rag.agent.effects import END, Done, Emit, Read, Steps, adrive, aresult_of, blocking
+from memory_rag.agent.effects import END, Emit, Read, Steps, adrive, aresult_of, blocking
 from memory_rag.agent.model import ServerOverflowError
 from memory_rag.agent.model import request as completion_request
 from memory_rag.errors import InputError, ModelError
@@ -20,8 +20,10 @@ from memory_rag.serve.answering import Upstream
 from memory_rag.serve.dependencies import Groups, How, Store, Who
 from memory_rag.serve.exchange import Exchange
 from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList
-from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
-from memory_rag.serve.tokens import ADMIN
+from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected
+from memory_rag.serve.responses_reply import Reply
+from memory_rag.serve.responses_request import ResponseRequest, history
+from memory_rag.serve.tokens import ADMIN, Caller
 
 Json = dict[str, Any]
 
@@ -46,6 +48,10 @@ async def get_model(model: str, _: Who) -> ListedModel:
     return ListedModel(id=model)
 
 
+Named = Annotated[str | None, Query(description="For clients that cannot set `user` in the body.")]
+Session = Annotated[str, Header(description="The session that the exchange is stored in.")]
+
+
 @router.post("/chat/completions", responses=DOCUMENTED)
 async def create_completion(
     body: CompletionRequest,
@@ -54,37 +60,89 @@ async def create_completion(
     how: How,
     caller: Who,
     groups: Groups,
-    user: Annotated[str | None, Query(description="For clients that cannot set `user` in the body.")] = None,
-    x_memory_session: Annotated[str, Header(description="The session that the exchange is stored in.")] = "default",
+    user: Named = None,
+    x_memory_session: Session = "default",
 ) -> Response:
     """A chat completion that draws on the memory and adds to it. The response also has `citations`."""
-    if None not in (user, body.user) and user != body.user:
-        raise InputError("The query and the body name different users. Name one.")
-    named = body.user if user is None else user
-    # Under a user's token, a client's safety_identifier is its own name for that user.
-    user = caller.acting_for(body.safety_identifier if named is None and caller == ADMIN else named)
+    user = _acting_for(caller, user, body)
     exchange = await run_in_threadpool(Exchange, body, memory, how, user=user, groups=groups, session=x_memory_session)
-    if (upstream := how.upstream) is None:
-        response = await run_in_threadpool(quoted, exchange, stream=bool(body.stream))
-        return Response(event(response) + DONE, media_type="text/event-stream") if body.stream else _json(response)
+    if body.stream:
+        return await while_connected(request, EventStream.of(_as_events(_chunks(exchange, how.upstream, body))))
+    return _json(await while_connected(request, _completion(exchange, how.upstream, body)))
+
+
+@router.post("/responses", responses=DOCUMENTED)
+async def create_response(
+    body: ResponseRequest,
+    request: Request,
+    memory: Store,
+    how: How,
+    caller: Who,
+    groups: Groups,
+    user: Named = None,
+    x_memory_session: Session = "default",
+) -> Response:
+    """The same in the form of the Responses API. The model's server needs only chat completions."""
+    user, reply = _acting_for(caller, user, body), Reply(body, how.upstream.name if how.upstream else QUOTING)
+
+    def prepared() -> tuple[CompletionRequest, Exchange]:
+        chat = body.as_completion(history(memory.conversation(x_memory_session, user=user), body.previous_response_id))
+        noted = {"response": reply.id, "previous_response": body.previous_response_id}
+        return chat, Exchange(chat, memory, how, user=user, groups=groups, session=x_memory_session, noted=noted)
+
+    chat, exchange = await run_in_threadpool(prepared)
+    if body.stream:
+        chunks = _chunks(exchange, how.upstream, chat, {"stream_options": {"include_usage": True}})
+        return await while_connected(request, EventStream.of(reply.events(chunks)))
+    return _json(reply.whole(await while_connected(request, _completion(exchange, how.upstream, chat))))
+
+
+def _acting_for(caller: Caller, in_query: str | None, body: CompletionRequest | ResponseRequest) -> str | None:
+    if None not in (in_query, body.user) and in_query != body.user:
+        raise InputError("The query and the body name different users. Name one.")
+    named = body.user if in_query is None else in_query
+    # Under a user's token, a client's safety_identifier is its own name for that user.
+    return caller.acting_for(body.safety_identifier if named is None and caller == ADMIN else named)
+
+
+async def _completion(exchange: Exchange, upstream: Upstream | None, body: CompletionRequest) -> Json:
+    if upstream is None:
+        return await run_in_threadpool(quoted, exchange, stream=False)
+    return await aresult_of(whole(exchange, upstream, await _prepared(exchange, upstream, body)), upstream.connection)
+
+
+async def _chunks(
+    exchange: Exchange, upstream: Upstream | None, body: CompletionRequest, options: Json | None = None
+) -> AsyncGenerator[Json, None]:
+    if upstream is None:
+        yield await run_in_threadpool(quoted, exchange, stream=True)
+        return
+    steps = streamed(exchange, upstream, await _prepared(exchange, upstream, body) | (options or {}))
+    async with aclosing(adrive(steps, upstream.connection)) as items:
+        async for item in items:
+            if isinstance(item, str):
+                yield json.loads(item)
+
+
+async def _prepared(exchange: Exchange, upstream: Upstream, body: CompletionRequest) -> Json:
     longest_reply = body.max_completion_tokens or body.max_tokens or 0
     budget = await upstream.budget(longest_reply if longest_reply > 0 else None)
-    sent = await run_in_threadpool(exchange.prepare, upstream, budget)
-    if body.stream:
-        events = _emitted(adrive(streamed(exchange, upstream, sent), upstream.connection))
-        return await while_connected(request, EventStream.of(events))
-    return _json(await while_connected(request, aresult_of(whole(exchange, upstream, sent), upstream.connection)))
+    return await run_in_threadpool(exchange.prepare, upstream, budget)
+
+
+async def _as_events(chunks: AsyncGenerator[Json, None]) -> AsyncGenerator[str, None]:
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            yield event(chunk)
+    yield DONE
 
 
 def _json(response: Json) -> Response:
-    return Response(json.dumps(response, default=to_jsonable_python), media_type="application/json")
+    return Response(_as_text(response), media_type="application/json")
 
 
-async def _emitted(items: AsyncGenerator[str | Done[None], None]) -> AsyncGenerator[str, None]:
-    async with aclosing(items):
-        async for item in items:
-            if isinstance(item, str):
-                yield item
+def _as_text(data: Json) -> str:
+    return json.dumps(data, default=to_jsonable_python)
 
 
 def whole(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[Json]:
@@ -105,10 +163,11 @@ def streamed(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[None]:
         if ending or _first_choice(chunk).get("finish_reason"):
             ending.append(chunk)
         else:
-            yield Emit(event(chunk))
+            yield Emit(_as_text(chunk))
     ending = ending or [chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]}]
     yield from _finish(exchange, assembler, ending[0], "delta")
-    yield Emit("".join(map(event, ending)) + DONE)
+    for chunk in ending:
+        yield Emit(_as_text(chunk))
 
 
 def quoted(exchange: Exchange, *, stream: bool) -> Json:

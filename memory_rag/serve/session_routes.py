@@ -7,14 +7,21 @@ from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.agent import Agent
+from memory_rag.agent.reply import Reply
 from memory_rag.agent.streams import AsyncReplyStream
 from memory_rag.answer.recall import Retrieval
-from memory_rag.answer.turn import quoted_turn
-from memory_rag.errors import InputError
+from memory_rag.answer.turn import ASKED_IN, quoted_turn
+from memory_rag.chat.durable import as_message
+from memory_rag.chat.wire import readable
+from memory_rag.checks import checked_name
+from memory_rag.errors import InputError, NotFoundError
+from memory_rag.memory import backend_of
 from memory_rag.messages import Message
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User
-from memory_rag.serve.responses import DOCUMENTED, EventStream, event, while_connected
+from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected
+from memory_rag.store.ledger import parts
+from memory_rag.store.scopes import personal
 
 router = APIRouter(tags=["sessions"])
 
@@ -86,8 +93,46 @@ async def chat(
         session=session,
     )
     if body.stream:
-        return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message))))
-    return shapes.Answer.model_validate(await while_connected(request, agent.arun(body.message)))
+        return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message), body)))
+    return _answer(await while_connected(request, agent.arun(body.message)), body)
+
+
+@router.get("/sessions/{session:path}/quotations")
+def quotations(
+    session: str, position: Annotated[int, Query(ge=1, lt=2**53)], memory: Store, user: User, groups: Groups, how: How
+) -> shapes.Answer:
+    """Quotations are never stored. This finds today's for the question at a position of the transcript."""
+    chat = memory.conversation(session, user=user)
+    asked = next((one for one in chat.page(after=position - 1, limit=1) if one.position == position), None)
+    if asked is None:
+        raise NotFoundError(f"The session has no message at position {position}.")
+    options = Retrieval(sources=asked.metadata.get(ASKED_IN))
+    found = quoted_turn(
+        memory,
+        chat,
+        asked.text,
+        user=user,
+        groups=groups,
+        max_tokens=how.memory_tokens,
+        options=options,
+        before=position,
+    )
+    return shapes.Answer.model_validate(found)
+
+
+@router.get("/messages/{id:path}")
+def read_message(id: str, memory: Store, user: User) -> shapes.StoredMessage:
+    """One message of any of the user's sessions, such as a fact's `origin`."""
+    with backend_of(memory).store.ledger.read() as tx:
+        found = parts.with_uids(tx, personal(user), "message", [checked_name(id, "id")])
+    for part in filter(parts.is_message, found):
+        return shapes.StoredMessage.model_validate(as_message(part))
+    raise NotFoundError(f"There is no message with the id {id!r}.")
+
+
+def _answer(reply: Reply, body: shapes.ChatRequest) -> shapes.Answer:
+    sent = [shapes.Sent(role=message.role, content=readable(message)) for message in reply.request]
+    return shapes.Answer.model_validate(reply).model_copy(update={"sent": sent if body.show_request else None})
 
 
 async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:
@@ -95,11 +140,11 @@ async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:
     yield event(answer, "answer")
 
 
-async def _as_written(stream: AsyncReplyStream) -> AsyncGenerator[str, None]:
+async def _as_written(stream: AsyncReplyStream, body: shapes.ChatRequest) -> AsyncGenerator[str, None]:
     async with stream:
         async for text in stream:
             yield event({"text": text}, "text")
-    yield event(shapes.Answer.model_validate(stream.reply), "answer")
+    yield event(_answer(stream.reply, body), "answer")
 
 
 def _shaped(messages: list[Message]) -> list[shapes.StoredMessage]:

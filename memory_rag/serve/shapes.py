@@ -7,9 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memory_rag.agent.reply import StopReason, Usage
 from memory_rag.messages import Role, ToolCall
-from memory_rag.records import Citation, Fact, Hit, Kind, Mode, Omission
+from memory_rag.records import Citation, Counts, Fact, Hit, Kind, Mode, Omission, SkipReason
+from memory_rag.store.ledger.derived import Standing
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
+Scope = Annotated[str, Field(description="shared, local (no user's), user:NAME or group:NAME.")]
 
 
 class Body(BaseModel):
@@ -32,8 +34,21 @@ class _Query(_Narrowed):
     mode: Mode = "hybrid"
 
 
-class SearchRequest(_Query):
+class _Top(_Query):
     k: int = Field(5, ge=1, le=200)
+
+
+class SearchRequest(_Top):
+    signals: bool = Field(False, description="Also give what each signal gave each hit.")
+
+
+class Case(Body):
+    query: str
+    expected: str
+
+
+class WhyRequest(_Top):
+    expected: str = Field(description="A phrase that should have been found, or the name of its source.")
 
 
 class ContextRequest(_Query):
@@ -60,14 +75,17 @@ class NewFact(FactVersion):
     key: str | None = None
 
 
-class ForgetRequest(Body):
+class Selectors(Body):
     source: str | None = None
     session: str | None = None
     fact: str | None = None
     message: str | None = None
     containing: str | None = None
-    dry_run: bool = Field(False, description="Give the counts, and change nothing.")
     everything: bool = Field(False, strict=True, description="Erase the whole user. It takes no other selector.")
+
+
+class ForgetRequest(Selectors):
+    dry_run: bool = Field(False, description="Give the counts, and change nothing.")
     compact: bool | None = Field(None, description="Erase it from the disk too. By default, for a whole user.")
 
 
@@ -87,6 +105,7 @@ class NewMessages(Body):
 class ChatRequest(_Narrowed):
     message: str = Field(max_length=1_000_000)
     stream: bool = False
+    show_request: bool = Field(False, description="Also give the messages that the model was sent.")
 
 
 class Health(BaseModel):
@@ -96,6 +115,31 @@ class Health(BaseModel):
 class Found(BaseModel):
     hits: list[Hit]
     degraded: str | None
+    signals: list[dict[str, float]] = []
+
+
+class Checked(BaseModel):
+    standing: Standing
+    start: int = Field(default=0, description="Where `before` starts in the source.")
+    before: str = ""
+    text: str = Field(default="", description="Empty unless it is intact.")
+    after: str = ""
+
+
+class Me(BaseModel):
+    user: str | None
+    model: str | None
+
+
+class Thing(BaseModel):
+    kind: Kind
+    source: str
+    text: str
+
+
+class Preview(BaseModel):
+    counts: Counts
+    first: list[Thing]
 
 
 class Stored(BaseModel):
@@ -108,11 +152,28 @@ class Uploaded(Stored):
 
 class DocumentText(Stored):
     text: str
+    next_start: int | None = Field(None, description="Absent at the end.")
 
 
 class Sources(BaseModel):
     sources: list[str]
+    owners: list[Scope]
+    total: int
     next_cursor: str | None
+
+
+class Folders(BaseModel):
+    folders: list[str]
+
+
+class SkippedFile(Stored):
+    owner: Scope
+    reason: SkipReason | None
+    detail: str
+
+
+class SkippedFiles(BaseModel):
+    files: list[SkippedFile]
 
 
 class Facts(BaseModel):
@@ -155,6 +216,11 @@ class Transcript(Messages):
     next_cursor: int | None
 
 
+class Sent(BaseModel):
+    role: Role
+    content: str
+
+
 class Answer(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
@@ -165,3 +231,4 @@ class Answer(BaseModel):
     stop_reason: StopReason
     usage: Usage = Usage()
     warnings: list[str]
+    sent: list[Sent] | None = Field(None, description="With `show_request`, where there is a model.")

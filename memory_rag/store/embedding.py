@@ -9,7 +9,6 @@ from memory_rag.models.embedder import CheckedEmbedder, WrongEmbedderError
 from memory_rag.models.embedder_specs import spec_of
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import PARTITIONS
 from memory_rag.store.store import Store
 
 
@@ -45,13 +44,14 @@ class Embedding:
         """What to embed with, or None for keywords alone. It follows a conversion made by another process."""
         if self._keywords_only:
             return None
+        active = self._active  # Another thread may adopt a new one.
         with self._store.ledger.read() as tx:
-            if self._active and self._active.recorded.id == tx.embedder_id and self._active.recorded.size:
-                return self._active
+            if active and active.recorded.id == tx.embedder_id and active.recorded.size:
+                return active
             recorded = vectors.active(tx)
         if recorded is None:
             return None
-        at_hand = (self._coming, self._active and self._active.model, self._model)
+        at_hand = (self._coming, active and active.model, self._model)
         model = next((one for one in at_hand if one and is_same(one, recorded)), None)
         model = model or embedder_specs.rebuilt(recorded.name, recorded.spec)
         if model is None:
@@ -59,8 +59,8 @@ class Embedding:
                 f"This store was built with your own embedder, {recorded.name}. Open it from Python with "
                 "embedder=, or convert it: memory-rag reembed MODEL"
             )
-        self._active = Active(recorded, model)
-        return self._active
+        active = self._active = Active(recorded, model)
+        return active
 
     def expect(self, model: CheckedEmbedder | None) -> None:
         """Have a model at hand for the moment when the store is converted to it."""
@@ -80,7 +80,7 @@ class Embedding:
         if recorded and is_same(self._model, recorded):
             return wanted["kind"] == "own" or not _moved(wanted, recorded.spec)
         # A name that never gave a vector, such as a mistyped one, binds the store to nothing.
-        if not (recorded.size if recorded else any(passages.count(tx, partition) for partition in PARTITIONS)):
+        if not (recorded.size if recorded else passages.count(tx)):
             return False
         built = embedder_specs.described(recorded.name, recorded.spec) if recorded else "no embedder (keywords only)"
         how = "memory.reembed(embedder)" if wanted["kind"] == "own" else f"memory-rag reembed {self._model.name}"

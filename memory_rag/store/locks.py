@@ -27,7 +27,8 @@ _YIELD_SECONDS = 0.25
 _SIGNATURE_BYTES = 120
 
 _files: set[weakref.ref[FileIO]] = set()
-_opening = threading.RLock()
+opening = threading.RLock()
+"""Held while the set of open files changes, and over a fork."""
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -86,7 +87,7 @@ def _holder(file: FileIO) -> str:
 
 
 def _open(path: Path) -> FileIO:
-    with _opening:
+    with opening:
         file = FileIO(path, "r+", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600))
         _files.add(weakref.ref(file, _files.discard))
     return file
@@ -97,11 +98,11 @@ def _close_in_child() -> None:
     for reference in list(_files):
         if (file := reference()) is not None:
             file.close()
-    _opening.release()
+    opening.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)
+    os.register_at_fork(before=opening.acquire, after_in_parent=opening.release, after_in_child=_close_in_child)
 
 
 def interruptible(steps: Callable[Arguments, Iterator[Value]]) -> Callable[Arguments, AbstractContextManager[Value]]:

@@ -10,9 +10,7 @@ SHARED = "shared"
 LOCAL = "local"
 USER, GROUP = "user:", "group:"
 
-# Shared and private passages are indexed apart, so that a chat turn or a forgotten user leaves the documents' alone.
 Partition = Literal["shared", "private"]
-PARTITIONS: tuple[Partition, ...] = ("shared", "private")
 
 
 def personal(user: str | None, group: str | None = None) -> str:

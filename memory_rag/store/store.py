@@ -6,32 +6,35 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from memory_rag.errors import InputError, MemoryRagError, StoreError
+from memory_rag.errors import InputError, StoreError
 from memory_rag.store.disk import make_private_folder
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.chroma import Server
 from memory_rag.store.indexes.keyword_index import EMPTY, KeywordIndex, Snapshot
+from memory_rag.store.indexes.sweeping import sweep
 from memory_rag.store.indexes.vector_index import VectorIndex
 from memory_rag.store.indexes.vector_server import ServerIndex
-from memory_rag.store.ledger import erasures, passages, postgres
+from memory_rag.store.ledger import epochs, parts, passages, postgres, vectors
 from memory_rag.store.ledger.sqlite import INDEXES, SQLite
 from memory_rag.store.ledger.transactions import Ledger, Transaction
 from memory_rag.store.locks import BusyError, interruptible
-from memory_rag.store.scopes import PARTITIONS, Partition, partition_of
+from memory_rag.store.scopes import SHARED
 
 Index = KeywordIndex | VectorIndex | ServerIndex
 
-_CATALOGS = 1_024
-_CACHED_VECTORS = 300_000
-_LONG_TAIL = 4_096
+_SCOPES = 512
+_CACHED_BYTES = 400_000_000
+_LONG_TAIL = 2_048
+_COUNTED = 100_000
 _NOT_A_PATH = re.compile(r"://|\0|(?:^| )(?:host|dbname|password)=")
 
 log = logging.getLogger(__name__)
@@ -45,19 +48,38 @@ class View:
     catalogs: list[Catalog]
 
 
+@dataclass
+class _Followed:
+    """A scope that is in use."""
+
+    index: KeywordIndex
+    catalog: Catalog | None = None
+    """Without the lock, read it once: a search takes it away while it follows the ledger."""
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    @property
+    def reached(self) -> int:
+        return catalog.seq if (catalog := self.catalog) else 0
+
+    @property
+    def held(self) -> int:
+        return catalog.sketch.held if (catalog := self.catalog) else 0
+
+
 class Store:
     def __init__(self, place: str | PathLike[str] | None, chroma: str | None) -> None:
         server = None if chroma is None else Server.at(chroma)
         self.read_only = False
         self._ephemeral = None
         if isinstance(place, str) and place.startswith(postgres.SCHEMES):
-            self.ledger = Ledger(postgres.PostgreSQL(place))
+            self.ledger, self.place = Ledger(postgres.PostgreSQL(place)), place
             with self.ledger.read() as tx:
                 cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
                 self.folder = cache / "memory-rag" / tx.meta["store"]
             make_private_folder(self.folder)
         else:
             self.folder = _folder(place)
+            self.place = str(self.folder)
             if place is None:
                 self._ephemeral = weakref.finalize(self, _remove, self.folder, os.getpid())
             dialect = SQLite(self.folder)
@@ -68,149 +90,166 @@ class Store:
                 dialect = dialect.copied_to(copy)
             self.ledger = Ledger(dialect)
             dialect.read_only = self.read_only
-        self.keywords = {
-            partition: KeywordIndex(self.ledger, self.folder / INDEXES, partition) for partition in PARTITIONS
-        }
-        self._embedded = {
-            partition: VectorIndex(self.ledger, self.folder / INDEXES, partition) for partition in PARTITIONS
-        }
-        self._local: list[KeywordIndex | VectorIndex] = [*self.keywords.values(), *self._embedded.values()]
-        self.vectors: dict[Partition, VectorIndex | ServerIndex] = {
-            partition: ServerIndex(self.ledger, server, partition) if server else self._embedded[partition]
-            for partition in PARTITIONS
-        }
-        self._catalogs: OrderedDict[str, Catalog] = OrderedDict()
-        self._searching = threading.RLock()
-        self._private_size = (0, 0)
-        self._drop_indexes_from_the_future()
+        self.index_folder = self.folder / INDEXES
+        self.embedded = VectorIndex(self.ledger, self.index_folder, SHARED)
+        self.vectors = ServerIndex(self.ledger, server) if server else self.embedded
+        """Only the shared passages are in Chroma, which cannot erase one user's vectors from among the others."""
+        self._shared = _Followed(KeywordIndex(self.ledger, self.index_folder, SHARED))
+        self._private: OrderedDict[str, _Followed] = OrderedDict()
+        self._listing = threading.Lock()
+        self._swept = 0
+        self.on_timed: Callable[[str, float], object] = lambda stage, seconds: None
+        if not self.read_only:
+            for label in ("keyword", "vector"):  # Before format 3, all users shared two indexes.
+                shutil.rmtree(self.index_folder / f"{label}-private", ignore_errors=True)
+            self._drop_indexes_from_the_future()
 
     @interruptible
     def view(self, scopes: Sequence[str], *, keywords: bool = True) -> Iterator[View]:
-        """The scopes as they are now, with every committed write in them."""
+        """The scopes as they are now, with every committed write in them. Views do not wait for one another."""
         self.ledger.check_open()
-        with self._searching:
-            # Snapshots are taken before the transaction begins, so that they are never ahead of it.
-            snapshots = {
-                partition: self.keywords[partition].snapshot() for partition in map(partition_of, scopes) if keywords
-            }
+        followed, valid_from = [self._followed(scope) for scope in scopes], 0
+        while True:
+            reached = [max(one.reached, valid_from) for one in followed]
             with self.ledger.read() as tx:
-                # A search changes its catalogs as it goes. They are out of the cache meanwhile, so that an
-                # interrupt cannot leave a half-updated one behind.
-                cache, catalogs = self._catalogs, {scope: self._take_catalog(tx, scope) for scope in scopes}
-                for catalog in catalogs.values() if keywords else ():
-                    catalog.use_keywords(tx, self._usable(tx, catalog, snapshots[catalog.partition]))
-                try:
-                    yield View(tx, [catalog for catalog in catalogs.values() if len(catalog)])
-                except MemoryRagError:
-                    cache.update(catalogs)
-                    raise
-                cache.update(catalogs)
+                self._sweep_if_due(tx)
+                catalogs = [self._catalog(tx, *pair, keywords) for pair in zip(followed, reached, strict=True)]
+                # A catalog or an index may just have followed an edit, which would leave `tx` with neither version.
+                if (valid_from := max(catalog.valid_from for catalog in catalogs)) <= tx.seq:
+                    yield View(tx, [catalog for catalog in catalogs if len(catalog)])
+                    return
 
     def follow(self, indexes: Sequence[Index], *, due_only: bool = False) -> None:
         """Bring indexes up to date. A failure costs only speed, so it is logged and not raised."""
         try:
-            if due_only:
-                with self.ledger.read() as tx:
-                    indexes = [index for index in indexes if index.is_due(tx)]
+            with self.ledger.read() as tx:
+                self._sweep_if_due(tx)
+                indexes = [index for index in indexes if not due_only or index.is_due(tx)]
         except StoreError as error:
             log.warning("%s", error)
             return
         for index in indexes:
             try:
-                index.catch_up(0 if due_only else None)
+                with self.timed("index"):
+                    index.catch_up(0 if due_only else None)
             except BusyError:
                 log.debug("Someone else is writing the %s.", index.name)
             except StoreError as error:
                 log.warning("%s. Nothing is lost: the index catches up later.", str(error).rstrip("."))
 
-    def partition_size(self, tx: Transaction, catalog: Catalog) -> int:
-        """About how many passages share a Chroma collection with the catalog's."""
-        if catalog.partition == "shared":
-            return len(catalog)
-        counted_at, size = self._private_size
-        if not counted_at or tx.seq - counted_at > size // 4:
-            _, size = self._private_size = (tx.seq, passages.count(tx, "private"))
-        return size
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.on_timed(stage, time.perf_counter() - began)
 
-    def indexes(self, *partitions: Partition) -> list[Index]:
-        return [
-            index
-            for partition in partitions or PARTITIONS
-            for index in (self.keywords[partition], self.vectors[partition])
-        ]
-
-    def compact(self) -> None:
-        """Leave no byte of what was removed. Indexes keep deleted entries in their files, so they are rebuilt."""
-        with self.ledger.write() as tx:
-            erasures.prune(tx)
-            for partition in PARTITIONS:
-                if passages.any_removed(tx, partition):
-                    tx.start_epoch(partition)
-        self.forget_catalogs()
-        for local in self._local:
-            local.discard(unless_sound=True)
-        self.ledger.scrub()
-        try:
-            for index in self.vectors.values():
-                index.discard(unless_sound=True)
-        except StoreError as error:
-            raise StoreError(f"The text is erased, but its vectors are not: {error}. Compact again later.") from error
+    def lag(self) -> dict[str, int]:
+        """How many changes the shared indexes, and the embedder, have yet to follow."""
+        keywords = self._shared.index.state()
         with self.ledger.read() as tx:
-            due = [index for index in self.indexes() if index.is_due(tx)]
-        self.follow(due)
+            return {
+                "keyword": passages.changes_after(tx, SHARED, keywords.applied if keywords else 0, _COUNTED),
+                "vector": vectors.count_shared(tx, self.vectors.reached(tx), _COUNTED),
+                "embedding": vectors.pending_count(tx),
+            }
 
-    def distrust_keywords(self) -> None:
-        """Drop the keyword indexes after a query found one damaged. The next search writes them again."""
-        self.forget_catalogs()
-        for index in self.keywords.values():
-            index.discard()
+    def keywords(self, scope: str) -> KeywordIndex:
+        """A scope has its index on disk only once it has a batch of passages."""
+        return self._followed(scope).index
+
+    def indexes(self, scope: str) -> list[Index]:
+        return [self.keywords(scope), self.vectors] if scope == SHARED else [self.keywords(scope)]
+
+    def every_index(self) -> list[Index]:
+        with self.ledger.read() as tx:
+            private = [scope for scope in parts.scopes(tx) if scope != SHARED]
+        return [*self.indexes(SHARED), *(KeywordIndex(self.ledger, self.index_folder, scope) for scope in private)]
+
+    def sweep(self, wait: float | None = None, *, thorough: bool = False) -> None:
+        """Let go of all on this machine that is older than its scope's epoch."""
+        with self.ledger.read() as tx:
+            latest, started = epochs.latest(tx), epochs.since(tx, self._swept)
+            sweep(tx, self.index_folder, [self._shared.index, self.embedded], wait, thorough=thorough)
+        with self._listing:
+            for scope, one in list(self._private.items()):
+                epoch = started.get(epochs.bucket(epochs.tag(self.ledger.store_id, scope)), 0)
+                if (catalog := one.catalog) and catalog.seq < epoch:
+                    del self._private[scope]
+        self._swept = latest
+
+    def distrust_keywords(self, scopes: Sequence[str]) -> None:
+        """Drop keyword indexes after a query found one damaged. The next search writes them again."""
+        for followed in map(self._followed, scopes):
+            with followed.lock:
+                followed.catalog = None
+                followed.index.discard()
 
     def forget_catalogs(self) -> None:
-        with self._searching:
-            self._catalogs = OrderedDict()  # A view that is open hands its catalogs back to the old one.
+        with self._listing:
+            self._shared, self._private = _Followed(self._shared.index), OrderedDict()
 
     def close(self) -> None:
         with suppress(StoreError):  # Closed already, or ours only by a fork.
             self.ledger.check_open()
-            with self._searching:
-                self._catalogs.clear()
-                for partition in PARTITIONS:
-                    self.keywords[partition].close()
-                    self.vectors[partition].release()
+            self.forget_catalogs()
+            self._shared.index.close()
+            self.vectors.release()
         self.ledger.close()
         if self._ephemeral:
             self._ephemeral()
 
-    def _take_catalog(self, tx: Transaction, scope: str) -> Catalog:
-        identity = (tx.epoch(partition_of(scope)), tx.embedder_id)
-        catalog = self._catalogs.pop(scope, None)
-        if catalog is None or catalog.identity != identity:
-            catalog = Catalog(scope, identity)
-            cached = sum(other.loaded for other in self._catalogs.values())
-            while len(self._catalogs) >= _CATALOGS or (cached > _CACHED_VECTORS and len(self._catalogs) > 1):
-                cached -= self._catalogs.popitem(last=False)[1].loaded
-        catalog.follow(tx)
-        return catalog
+    def _followed(self, scope: str) -> _Followed:
+        if scope == SHARED:
+            return self._shared
+        with self._listing:
+            if scope not in self._private:
+                held = sum(one.held for one in self._private.values())
+                while len(self._private) >= _SCOPES or (held > _CACHED_BYTES and len(self._private) > 1):
+                    held -= self._private.popitem(last=False)[1].held
+                self._private[scope] = _Followed(KeywordIndex(self.ledger, self.index_folder, scope))
+            self._private.move_to_end(scope)
+            return self._private[scope]
 
-    def _usable(self, tx: Transaction, catalog: Catalog, snapshot: Snapshot) -> Snapshot:
-        """The snapshot if it is of this ledger. A lost index is written again here, for the searches to come."""
-        index = self.keywords[catalog.partition]
+    def _catalog(self, tx: Transaction, followed: _Followed, reached: int, keywords: bool) -> Catalog:
+        """`reached` is where the catalog was before `tx` began. A ledger that is behind that has been restored."""
+        with followed.lock:
+            # It is out of the cache while it changes, so that an interrupt cannot leave a half-updated one behind.
+            catalog, followed.catalog = followed.catalog, None
+            if reached > tx.seq:
+                followed.index.close()
+            if catalog is None or reached > tx.seq or not catalog.can_follow(tx):
+                catalog = Catalog(tx, followed.index.scope)
+            catalog.follow(tx)
+            view = catalog.view(tx)
+            if keywords and len(view):
+                view.take_keywords(tx, self._snapshot(tx, followed.index, view))
+            followed.catalog = catalog
+            return view
+
+    def _snapshot(self, tx: Transaction, index: KeywordIndex, catalog: Catalog) -> Snapshot:
+        """The index if it is of this ledger. A lost one is written again here, for the searches to come."""
+        snapshot = index.snapshot()
         usable = snapshot if snapshot.identity == index.identity(tx) else EMPTY
         stale = usable is EMPTY and index.state() is not None
         if (stale or catalog.count_after(usable.applied) > _LONG_TAIL) and not self.read_only:
             with suppress(StoreError):
                 index.catch_up(0)
-                mended = index.snapshot()
-                if mended.identity == index.identity(tx) and mended.applied <= tx.seq:
+                if (mended := index.snapshot()).identity == index.identity(tx):
                     return mended
         return usable
 
+    def _sweep_if_due(self, tx: Transaction) -> None:
+        """Another machine may have erased something."""
+        if epochs.latest(tx) > self._swept and not self.read_only:
+            with suppress(StoreError, OSError):
+                self.sweep(0)
+
     def _drop_indexes_from_the_future(self) -> None:
         """A ledger restored from a backup will give its next change numbers to other passages."""
-        local = [(index, index.state()) for index in self._local]
+        local = [(index, index.state()) for index in (self._shared.index, self.embedded)]
         with self.ledger.read() as tx:
             ahead = [index for index, state in local if state and state.applied > tx.seq]
-        for index in ahead if not self.read_only else ():
+        for index in ahead:
             index.discard()
 
 

@@ -1,6 +1,7 @@
 """Chunk, embed, commit: the one way into the store."""
 
 import logging
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,11 +9,11 @@ from datetime import datetime
 from memory_rag.errors import EmbedderError, StoreError
 from memory_rag.models.embedder import WrongEmbedderError, wrong_size
 from memory_rag.store.embedding import Active, Embedding
-from memory_rag.store.ledger import derived, parts, passages, vectors
+from memory_rag.store.ledger import derived, parts, passages, pieces, vectors
 from memory_rag.store.ledger.passages import Stored, embed_hash
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.locks import interruptible
-from memory_rag.store.scopes import PARTITIONS, partition_of
+from memory_rag.store.scopes import SHARED
 from memory_rag.store.store import Store
 from memory_rag.text.chunking import DEFAULT_PASSAGE_SIZE, Passage, chunk
 from memory_rag.text.layout import Document
@@ -21,7 +22,7 @@ BATCH = 256
 """Passages embedded between two commits."""
 
 _SMALL = 32
-_LONGEST_WAIT = 7 * BATCH  # Within one write of the vector index.
+_LONGEST_WAIT = 75 * BATCH  # Within one write of the vector index.
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +37,21 @@ class Write:
     """Vectors by the hash of their text."""
     waiting: list[Stored] = field(default_factory=list)
 
-    def add_passages(self, new: Sequence[tuple[int, Passage]]) -> None:
+    def add_passages(self, new: Sequence[tuple[int, Passage]], piece_id: int | None = None) -> None:
         """Add passages, each with its part's id. Text that the scope has embedded before keeps its vector."""
         tx = self.tx
         if not tx.embedder_id:
-            passages.insert(tx, self.scope, new)
+            passages.insert(tx, self.scope, new, piece_id)
             return
         hashes = [embed_hash(passage) for _, passage in new]
         found = self.ready | vectors.known(tx, tx.embedder_id, self.scope, [h for h in hashes if h not in self.ready])
-        stored = passages.insert(tx, self.scope, new)
+        stored = passages.insert(tx, self.scope, new, piece_id)
         vectors.attach(tx, tx.embedder_id, stored, found)
         self.waiting += [one for one, digest in zip(stored, hashes, strict=True) if digest not in found]
 
     def passages_of(self, part: parts.Part) -> list[Passage]:
-        return [stored.passage for stored in passages.with_ids(self.tx, passages.of_parts(self.tx, [part.id]))]
+        stored = passages.with_ids(self.tx, passages.of_parts(self.tx, [part.id]))
+        return sorted((one.passage for one in stored), key=lambda passage: passage.location.start)
 
     def set_passages(self, part: parts.Part, new: Sequence[Passage]) -> None:
         old = passages.of_parts(self.tx, [part.id])
@@ -71,14 +73,35 @@ class Write:
         source = parts.make_source(self.tx, self.scope, "document", name)
         old = parts.at_position(self.tx, source, 1)
         number = old.id if old else self.tx.number()
-        part = parts.Part(source=source, id=number, position=1, text=text, time=time, metadata=metadata)
+        is_long = len(text) > pieces.LONG and bool(cut)
+        part = parts.Part(source=source, id=number, position=1, text=text * (not is_long), time=time, metadata=metadata)
         if old:
             parts.update(self.tx, part)
             derived.follow_edit(self.tx, old, text)
         else:
             parts.insert(self.tx, [part])
-        self.set_passages(part, cut)
+        held = pieces.of_parts(self.tx, [number]) if old else []
+        if is_long:
+            self._set_pieces(number, held, pieces.cut(text, cut, metadata, time))
+        else:
+            self.set_passages(part, cut)
+            pieces.delete(self.tx, held)
         return old is not None
+
+    def _set_pieces(self, part_id: int, held: list[pieces.Placed], new: list[pieces.Piece]) -> None:
+        """The old ones go last, so that the new ones can take over their vectors."""
+        tx, spare = self.tx, defaultdict[str, deque[pieces.Placed]](deque)
+        unpieced = [] if held else passages.of_parts(tx, [part_id])
+        for placed in sorted(held, key=lambda placed: placed.start):
+            spare[placed.digest].append(placed)
+        for piece in new:
+            if spare[piece.digest]:
+                pieces.move(tx, spare[piece.digest].popleft(), piece)
+            else:
+                self.add_passages([(part_id, passage) for passage in piece.passages], pieces.insert(tx, part_id, piece))
+        gone = [placed for some in spare.values() for placed in some]
+        passages.remove(tx, [*unpieced, *(number for placed in gone for number in passages.of_piece(tx, placed))])
+        pieces.delete(tx, gone)
 
 
 class Writer:
@@ -117,7 +140,7 @@ class Writer:
             raise
         except EmbedderError as error:
             working = _warn(error)
-        with self.store.ledger.write() as tx:
+        with self.store.timed("commit"), self.store.ledger.write() as tx:
             write = Write(tx, scope, ready if active and ready and self._accept(tx, active, ready) else {})
             yield write
             left_over = vectors.pending(tx, scope, _SMALL) if active and working else []
@@ -126,7 +149,7 @@ class Writer:
                 self.embed(active, write.waiting + sorted(set(left_over) - set(write.waiting)))
             except (EmbedderError, StoreError) as error:
                 _warn(error)
-        self.store.follow(self.store.indexes(partition_of(scope)), due_only=True)
+        self.store.follow(self.store.indexes(scope), due_only=True)
 
     def embed(self, active: Active, stored: Sequence[Stored]) -> int:
         """Give vectors to passages, committing as it goes. Returns how many texts went through the embedder."""
@@ -145,7 +168,7 @@ class Writer:
     def embed_pending(self, scope: str | None, advance: Callable[[int], object] = lambda count: None) -> int:
         """Embed all that waits in a scope, or in the whole store."""
         embedded = done = indexed = 0
-        indexes = [self.store.vectors[partition] for partition in ([partition_of(scope)] if scope else PARTITIONS)]
+        indexes = [self.store.vectors] if scope in (None, SHARED) else []
         while True:
             with self.store.ledger.read() as tx:
                 batch = vectors.pending(tx, scope, BATCH)
@@ -168,7 +191,8 @@ class Writer:
         with self.store.ledger.read() as tx:
             ready = vectors.known(tx, active.recorded.id, scope, list(texts))
         if missing := [digest for digest in texts if digest not in ready]:
-            matrix = active.model.documents([texts[digest] for digest in missing], active.recorded.size)
+            with self.store.timed("embedding"):
+                matrix = active.model.documents([texts[digest] for digest in missing], active.recorded.size)
             ready |= {digest: vectors.to_bytes(vector) for digest, vector in zip(missing, matrix, strict=True)}
         return ready, len(missing)
 

@@ -23,12 +23,16 @@ def terms(name: str, first: Passage) -> dict[str, int]:
     """For a document of this name, which opens with this passage. "Alien (film)" is known as "Alien"."""
     line, *rest = first.text.split("\n\n", 1)
     title = first.location.heading or (line if rest and len(line) <= _LONGEST and "\n" not in line else "")
-    title, stem = _ASIDE.sub("", title.partition(" > ")[0]), re.sub(r"\.[A-Za-z]\w{0,4}$", "", name.rpartition("/")[2])
     found: dict[str, int] = {}
-    for mark, text in ((IN_NAME, stem.replace("_", " ")), (IN_TITLE, title)):
+    for mark, text in ((IN_NAME, stem(name)), (IN_TITLE, _ASIDE.sub("", title.partition(" > ")[0]))):
         if own := words.query_terms(text):
             found |= {mark + term: len(own) for term in own} | {whole(own): 1}
     return found
+
+
+def stem(name: str) -> str:
+    """The words of a file's name, without its folders and its extension."""
+    return re.sub(r"\.[A-Za-z]\w{0,4}$", "", name.rpartition("/")[2]).replace("_", " ")
 
 
 def definitions(text: str) -> dict[str, int]:

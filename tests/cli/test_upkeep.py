@@ -12,7 +12,7 @@ def test_a_store_is_checked_exported_imported_converted_and_compacted(new_place,
     first, second = new_place(), new_place()
     run(first, "ingest", folder, "--embedder", "none")
     run(first, "remember", "Dana keeps bees.", "--user", "dana")
-    assert run(first, "doctor") == {"problems": [], "repaired": []}
+    assert run(first, "doctor") == {"problems": [], "repaired": [], "recall": None}
     assert run(first, "doctor", "--repair")["repaired"]
     assert run(first, "export", tmp_path / "dana.jsonl", "--user", "dana")["documents"] == 0
     assert run(first, "export", tmp_path / "all.jsonl") == run(second, "import", tmp_path / "all.jsonl")

@@ -16,6 +16,8 @@ FILES = {
     "parts.csv": "Part,Price\nLid,12\nFilter,4\n",
     "photo.png": "not read",
 }
+LONG = "".join(f"Parcel p{number}x has left.{' ' * 2_000}\n" for number in range(60))
+"""It is stored in pieces."""
 
 
 def write_files(folder):
@@ -50,6 +52,8 @@ def main(target, notes):
         with Memory(store) as memory:
             fill(memory, notes)
             memory.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
+            memory.add(LONG, source="log", group="ops")
+            memory.forget(user="nobody")  # So that there is an epoch.
             memory.profile(user="dana")  # So that her sentences are scored.
             memory.doctor(repair=True)  # So that every index is written.
             memory.export(target / "export.jsonl")

@@ -3,12 +3,14 @@
 import argparse
 import asyncio
 import dataclasses
+import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
 import memory_rag
-from memory_rag import Memory, evaluate, records, testing
+from memory_rag import Memory, evaluate, integrations, records, testing
 from memory_rag.agent import reply, streams
 from memory_rag.cli import build_parser
 from memory_rag.evaluate import results
@@ -31,6 +33,7 @@ def current():
     with Memory(embedder=None) as memory:
         return {
             *(line for line in _python() if not _INNER.match(line)),
+            *_adapters(),
             *_commands(),
             *_routes(memory),
             *_tools(memory),
@@ -52,6 +55,16 @@ def _python():
     returned = [value for value in returned if inspect.isclass(value) and inspect.getmodule(value) in _RETURNED]
     for kind in filter(inspect.isclass, public + returned):
         yield from _members(kind)
+
+
+def _adapters():
+    """Our own arguments. What a framework's base class adds is the framework's to change."""
+    for found in pkgutil.iter_modules(integrations.__path__):
+        module = importlib.import_module(f"{integrations.__name__}.{found.name}")
+        for kind in (getattr(module, name) for name in module.__all__):
+            own = inspect.signature(kind).parameters.keys() & inspect.get_annotations(kind)
+            names = own or inspect.signature(kind).parameters
+            yield from (f"{module.__name__}.{kind.__name__}() takes {name}" for name in names)
 
 
 def _members(kind):

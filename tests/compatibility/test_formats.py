@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from memory_rag import Conversation, Memory
-from tests.compatibility.sample import FILES, write_files
+from tests.compatibility.sample import FILES, LONG, write_files
 
 FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -27,6 +27,9 @@ def check_conversation(chat):
 def check_store(memory, tmp_path, released):
     pinned = [(fact.text, fact.pinned, fact.expires.year) for fact in memory.facts(group="ops")]
     assert pinned == ([] if released.name == "1" else [("Deploy on Mondays.", True, 2999)])
+    if int(released.name) >= 3:
+        assert memory.read("log", groups=["ops"]) == LONG
+        assert memory.search("p59x", groups=["ops"], mode="keyword")[0].location.lines == (60, 60)
     assert (memory.status().waiting, memory.doctor().problems) == (0, [])
     assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
     assert memory.read("notes/hours.md") == FILES["hours.md"]

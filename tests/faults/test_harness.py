@@ -11,7 +11,7 @@ from benchmarks.faults.__main__ import GROUPS
 from benchmarks.faults.audit import History, audit
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import USER, Key, Planner, Site, Step, after, perform
-from memory_rag.store.indexes import chroma
+from memory_rag.retrieval import nearest as nearest_rows
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -41,6 +41,6 @@ def test_the_audit_notices_each_kind_of_harm(tmp_path, monkeypatch):
         assert harms(History(state | {Key("note", None, "never written"): ("zq000000000001",)})) == {"lost"}
         assert harms(History(state, [Step("forget", {key: ()})])) == {"returned"}
         assert harms(History({}, [], Step("chat", {key: (*state[key], "zq000000000001")}))) == {"torn"}
-        nearest = chroma.nearest
-        monkeypatch.setattr(chroma, "nearest", lambda *arguments: nearest(*arguments)[1:])
+        nearest = nearest_rows.nearest
+        monkeypatch.setattr(nearest_rows, "nearest", lambda *arguments: nearest(*arguments)[3:])
         assert harms(History(state)) == {"lost"}

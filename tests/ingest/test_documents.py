@@ -100,7 +100,7 @@ def test_a_scanned_page_is_reported_by_every_ingest_by_why_and_by_add(memory, fo
         [file] = memory.ingest(folder).partial
         assert file.source == "docs/lease.pdf"
         assert "on page 2 is not read" in file.detail
-        assert "pip install 'memory-rag[ocr]'" in file.detail
+        assert "pip install '.[ocr]'" in file.detail
     assert "page 2" in memory.why("What is the notice period?", "eleven weeks").detail
     memory.add(partly_scanned(), source="upload.pdf")
     assert "upload.pdf was added, but not whole: Scanned text on page 2" in caplog.text
@@ -177,7 +177,7 @@ def test_without_the_extra_the_report_names_the_pages_and_the_install_command(fo
         patch.setattr(readers.ParserProcess, "convert", lambda self, *request: convert(*request))
         report = memory.ingest(folder, ocr=True)
         assert "page 2" in report.partial[0].detail
-        assert all("pip install 'memory-rag[ocr]'" in file.detail for file in (*report.partial, *report.skipped))
+        assert all("pip install '.[ocr]'" in file.detail for file in (*report.partial, *report.skipped))
         patch.undo()
         report = memory.ingest(folder)
     assert (report.updated, report.added) == (["docs/lease.pdf"], ["docs/letter.jpg"])

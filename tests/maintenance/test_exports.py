@@ -100,7 +100,7 @@ def test_an_export_is_one_moment_of_a_store_in_use(full, new_place, tmp_path):
         (lambda lines: [*lines[:-2], lines[-1]], "added or removed"),
         (lambda lines: [*lines[:-2], "{", lines[-1]], "Line .* is damaged"),
         (lambda lines: [lines[0].replace('"version":2', '"version":99'), *lines[1:]], "newer release"),
-        (lambda lines: lines[1:], "not a memory_rag export"),
+        (lambda lines: lines[1:], "not an export of memory-rag"),
     ],
 )
 def test_a_bad_export_is_refused_and_changes_nothing(export, empty, harm, cause):

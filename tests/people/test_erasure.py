@@ -1,10 +1,18 @@
 """Erasure is proved on the bytes of the store's folder, not by asking the store."""
 
+import random
+import shutil
+
 import numpy as np
 import pytest
 import tantivy
 
+from benchmarks.faults.audit import asking_chroma
+from benchmarks.faults.tally import Tally
 from memory_rag import Citation, Memory, Message
+from memory_rag.maintenance import drafting
+from memory_rag.memory import backend_of
+from memory_rag.store.ledger import epochs, gaps
 from tests.embedders import Counting
 
 SECRET = "zyxqwvt"
@@ -75,11 +83,87 @@ def test_no_text_term_or_vector_is_left_after_compact(tmp_path, store_secret):
     filler = "".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(2_100))
     with Memory(tmp_path, embedder=Counting()) as memory:
         erase = store_secret(memory)
-        for user in (None, "eli"):  # Enough to write both indexes, and for Chroma to flush.
-            memory.add(filler, source="filler", user=user)
+        for owner in ({}, {"user": "eli"}):  # Enough to write both indexes, and for Chroma to flush.
+            memory.add(filler, source="filler", **owner)
+        memory.doctor(repair=True)  # The small scopes get their indexes too.
         with Memory(tmp_path, embedder=Counting()) as other:
             assert traces(tmp_path) == {"text", "term", "vector"}
             erase()
             assert traces(tmp_path) == set()
             assert other.search("h7 h7 w7", user="eli", mode="vector")[0].text.endswith("w7")
     assert traces(tmp_path) == set()
+
+
+def stored_bytes(store):
+    return b"".join(path.read_bytes() for path in store.rglob("*") if path.is_file())
+
+
+def a_crowd(memory):
+    draw = random.Random(1)
+    for number in range(1_500):
+        user = f"name{draw.randrange(60):02}x"
+        memory.conversation(f"{user}-{draw.random()}", user=user).add(
+            "user", f"{user} " * draw.randrange(1, 40) + str(number)
+        )
+    return draw.sample(memory.users(), 40)
+
+
+def test_no_stale_copy_of_a_row_is_left_between_the_rows_of_others(tmp_path, monkeypatch):
+    def left(store, users):
+        with Memory(store) as memory:
+            return [user for user in users if memory.forget(user=user) and user.encode() in stored_bytes(store)]
+
+    with Memory(tmp_path / "store", embedder=None) as memory:
+        users = a_crowd(memory)
+    control = shutil.copytree(tmp_path / "store", tmp_path / "control")
+    unmarked = shutil.copytree(tmp_path / "store", tmp_path / "unmarked")
+    (unmarked / "ledger.gaps").unlink()  # As after a kill, or in a store of an earlier format.
+    assert left(tmp_path / "store", users) == left(unmarked, users) == []
+    with Memory(tmp_path / "store") as memory:
+        assert (memory.doctor().problems, len(memory.users())) == ([], 20)
+    monkeypatch.setattr(gaps.Gaps, "zero", lambda *arguments: None)
+    assert left(control, users)
+
+
+def test_erasing_a_user_leaves_the_indexes_of_others_as_they_are(tmp_path):
+    with Memory(tmp_path, embedder=Counting()) as memory:
+        for owner in ({}, {"group": "team"}, {"user": "dana"}):
+            for word in ("owl", SECRET if "user" in owner else "bat"):
+                memory.add("".join(f"# h{n}\n\n{word} w{n}\n\n" for n in range(300)), source="edited", **owner)
+        before = {path: path.read_bytes() for path in tmp_path.glob("indexes/*/state.json")}
+        tags = [epochs.tag(backend_of(memory).store.ledger.store_id, scope) for scope in ("group:team", "user:dana")]
+        memory.forget(user="dana")
+        after = {path: path.read_bytes() for path in tmp_path.glob("indexes/*/state.json")}
+        assert (len(before), len(after)) == (4, 1 + len(set(map(epochs.bucket, tags))))
+        assert after.items() <= before.items()
+        assert traces(tmp_path) == set()
+
+
+def test_searches_and_writes_go_on_while_compact_builds(tmp_path, monkeypatch):
+    with Memory(tmp_path, embedder=Counting()) as memory, Memory(tmp_path, embedder=Counting()) as other:
+        erase = an_earlier_version(memory)
+        memory.add("".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(2_100)), source="filler")
+        head_start, found = drafting.head_start, []
+
+        def meanwhile(store):
+            head_start(store)
+            other.add("Bats sleep by day.", source="bats")
+            with asking_chroma(tally := Tally()):
+                found.append((other.search("bats sleep")[0].source, tally.counts["by Chroma"]))
+
+        monkeypatch.setattr(drafting, "head_start", meanwhile)
+        erase()
+        assert found == [("bats", 1)]
+        assert (traces(tmp_path), memory.search("bats")[0].source, memory.doctor().problems) == (set(), "bats", [])
+
+
+def test_a_replica_drops_its_index_of_an_erased_user(new_database, tmp_path, monkeypatch):
+    url = new_database()
+    with Memory(url, embedder=None) as one:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+        with Memory(url) as other:
+            other.add("".join(f"# h{n}\n\n{SECRET}\n\n" for n in range(300)), source="long", user="dana")
+            assert "term" in traces(tmp_path / "other")
+            one.forget(user="dana")
+            other.search("anything", user="eli")
+            assert traces(tmp_path / "other") == set()

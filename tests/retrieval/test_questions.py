@@ -1,11 +1,16 @@
 """Questions as people ask and type them."""
 
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from memory_rag import InputError, Message
+from memory_rag.memory import backend_of
+from memory_rag.retrieval.candidates import gather
+from memory_rag.retrieval.intent import read_intent
+from memory_rag.retrieval.query import Query
 
 FILLER = ["Bees make honey in June.", "The tram stops at the harbour.", "Granite is an igneous rock."]
 
@@ -165,3 +170,13 @@ def test_where_takes_ranges(notes, condition, expected):
 def test_a_wrong_condition_is_refused(notes, condition):
     with pytest.raises(InputError, match="year"):
         notes.search("owl", where={"year": condition})
+
+
+def test_a_pool_gathered_by_words_alone_is_scored_by_meaning_when_it_is_widened(memory):
+    """The second search for a follow-up is gathered so."""
+    memory.add("The Birch has a warranty of two years.", source="warranty")
+    store, embedding, *_ = backend_of(memory)
+    intent = read_intent(store, embedding, Query.checked("Birch warranty", None))
+    with store.view(intent.query.scopes) as view:
+        (pool,) = gather(store, view, replace(intent, meaning=None), 5)
+        assert pool.widened(view.tx, pool.rows, intent).cosine[0] > 0.5

@@ -6,10 +6,10 @@ from memory_rag.serve.tokens import Tokens
 TOKEN = "k" * 20
 
 
-def test_only_health_and_the_api_description_need_no_token(served):
+def test_only_health_the_page_and_the_api_description_need_no_token(served):
     paths = served.anonymous.get("/openapi.json").json()["paths"]
     assert served.anonymous.get("/docs").status_code == served.anonymous.get("/health").status_code == 200
-    for path in paths.keys() - {"/health"}:
+    for path in paths.keys() - {"/", "/health"}:
         for method in paths[path]:
             response = served.anonymous.request(method, path.format(source="health", session="a", id="a", model="a"))
             assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")

@@ -1,7 +1,9 @@
 import asyncio
 
+import httpx2
 import pytest
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 from memory_rag.serve.mcp_tools import create_server
 
@@ -99,3 +101,18 @@ def test_an_unknown_argument_is_refused(call, memory):
     memory.remember("Likes tea.", user="dana")
     assert "no argument 'kind'" in call("search", query="tea", kind="document")
     assert "no argument 'usr'" in call("list_facts", usr="omar")
+
+
+def test_over_http_each_token_has_its_own_memory(served):
+    async def call(who, tool, **arguments):
+        async with (
+            httpx2.AsyncClient(headers=served.headers(who)) as http,
+            Client(streamable_http_client(f"{served.url}/mcp", http_client=http)) as client,
+        ):
+            return (await client.call_tool(tool, arguments)).structured_content
+
+    fact = asyncio.run(call("dana", "remember", text="Dana keeps bees."))
+    assert [len(asyncio.run(call(who, "search", query="bees"))["hits"]) for who in ("dana", "omar")] == [1, 0]
+    assert asyncio.run(call("dana", "forget", fact=fact["id"]))["facts"] == 1
+    assert served.anonymous.post("/mcp", json={}).status_code == 401
+    assert served.omar.post("/mcp?user=dana", json={}).status_code == 403

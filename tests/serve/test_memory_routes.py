@@ -106,7 +106,9 @@ def test_a_users_token_reaches_only_that_user(served, memory):
 def test_every_route_refuses_a_users_token_that_names_another_user(served):
     paths = served.anonymous.get("/openapi.json").json()["paths"]
     bodies = {"/v1/chat/completions": {"messages": [{"role": "user", "content": "Hi"}]}}
-    for path in paths.keys() - {"/health", "/status", "/users", "/groups", "/v1/models", "/v1/models/{model}"}:
+    bodies["/v1/responses"] = {"input": "Hi"}
+    others = {"/", "/health", "/me", "/metrics", "/status", "/users", "/groups", "/v1/models", "/v1/models/{model}"}
+    for path in paths.keys() - others:
         for method in paths[path]:
             url = path.format(source="a", session="a", id="a")
             response = served.dana.request(method, url, params={"user": "omar"}, json=bodies.get(path, {}))

@@ -22,7 +22,7 @@ VERSIONS: dict[Format, int] = dict.fromkeys(get_args(Format), 1) | {
 }
 """Raise a format's number when its reader's output changes: the next ingest then reads those files again."""
 
-OCR_ADVICE = "ingest with ocr=True (--ocr), after `pip install 'memory-rag[ocr]'`."
+OCR_ADVICE = "ingest with ocr=True (--ocr), after `pip install '.[ocr]'`."
 
 _EXTENSIONS: dict[Format, str] = {
     "text": "txt text rst rest",

@@ -1,32 +1,35 @@
 """One scope's passages as arrays in memory, kept in step with the ledger. Search filters and scores these.
 
-A row is a live passage, in the order of ids. Whatever an index returns is matched against the rows, so nothing
-removed, and nothing of another scope, can be found through it.
+A row is a passage, in the order of ids. Rows are only ever added, and a removed passage is marked dead, so following
+a change costs in step with the change. Each search gets a `view` of its own, which later changes leave usable.
+Whatever an index returns is matched against the rows, so nothing removed can be found through it.
 """
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory_rag.records import Kind
-from memory_rag.store.indexes import keyword_index
-from memory_rag.store.ledger import parts, passages, vectors
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, appended, distinct, locate
+from memory_rag.store.indexes.keyword_index import Snapshot
+from memory_rag.store.indexes.labels import Labels
+from memory_rag.store.indexes.postings import Postings, Tail, Terms
+from memory_rag.store.indexes.sketch import Sketch
+from memory_rag.store.ledger import epochs, passages, pieces, vectors
 from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import partition_of
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float32]
-Mask = NDArray[np.bool_]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ROLES = (None, "user", "assistant", "summary")
 
-_CACHED_TERMS = 20_000
-_CACHED_POSTINGS = 4_000_000
+_PAGE = 50_000
+_BY_ROW = ("ids", "part", "source", "length", "time", "expires", "kind", "role", "speaker", "slot", "place")
+_LINKS = ("_previous", "_following")
+_BY_SOURCE = ("source_id", "source_length", "source_kind", "source_time", "_first_row", "_newest_row", "_last_row")
+_PENDING = 2**62
 
 
 class Catalog:
@@ -40,224 +43,209 @@ class Catalog:
     kind: Ints
     role: Ints
     speaker: Ints
-    vector_seq: Ints
-    """The change number of the vector; 0 while it is pending."""
     slot: Ints
-    """The vector's row in the cache; -1 until it is loaded."""
-    previous: Ints
-    """The row before this one in the same document or conversation, or -1."""
-    following: Ints
+    """The place of its vector in `embedded`."""
     place: Ints
     """How many rows of its source come before it."""
+    alive: Mask
+    _previous: Ints
+    _following: Ints
 
-    def __init__(self, scope: str, identity: tuple[str, int]) -> None:
-        self.scope, self.identity, self.partition = scope, identity, partition_of(scope)
+    source_id: Ints
+    source_length: Ints
+    """0 for a source that has gone."""
+    source_kind: Ints
+    source_time: Ints
+    _first_row: Ints
+    _newest_row: Ints
+    _last_row: Ints
+    """In reading order."""
+
+    embedded: Ints
+    """The rows that have a vector, in the order in which they got it."""
+    vector_seq: Ints
+    """The change number of each of those vectors."""
+
+    tail: Tail
+    """Where a view reads its postings, after `take_keywords`."""
+
+    def __init__(self, tx: Transaction, scope: str) -> None:
+        self.scope, self.partition, self._embedder_id = scope, partition_of(scope), tx.embedder_id
         self.speakers: dict[str | None, int] = {None: 0}
-        self.source_length: Floats = np.zeros(0, dtype=np.float32)
-        self.openings: Ints = np.zeros(0, dtype=np.int64)
-        """The first row of each document."""
-        for column in Catalog.__annotations__:
-            setattr(self, column, np.zeros(0, dtype=np.int64))
-        self._seq = 0
-        self._sources: dict[int, int] = {}
-        self._last_rows: dict[int, tuple[int, int]] = {}
-        self._matrix: Floats = np.zeros((0, 0), dtype=np.float32)
-        self.loaded = 0
-        self._keywords = keyword_index.EMPTY
-        self._postings: dict[str, tuple[Ints, Ints]] = {}
-        self._postings_size = 0
-        self._tail: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        self._tail_through = 0
-        self._vocabulary: dict[str, set[str]] = {}
-        self._metadata: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        self._metadata_through = 0
+        self.seq = self.size = self.characters = self.sources = self.dead = self._first_pending = 0
+        self.valid_from = 0
+        """To a transaction before this change number it may lack passages, which have been removed since."""
+        self.terms, self.sketch, self.labels = Terms(scope), Sketch(), Labels(scope)
+        self._numbers: dict[int, int] = {}
+        self._buffers: dict[str, NDArray[Any]] = {"alive": NO_ROWS > 0}
+        self._buffers |= dict.fromkeys((*_BY_ROW, *_LINKS, *_BY_SOURCE, "embedded", "vector_seq"), NO_ROWS)
+        vars(self).update(self._buffers)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        """The live passages. `size` counts the dead rows too."""
+        return self.size - self.dead
+
+    def can_follow(self, tx: Transaction) -> bool:
+        wasteful = self.dead > max(len(self), 1_000)
+        return self._embedder_id == tx.embedder_id and self.seq >= epochs.of(tx, self.scope) and not wasteful
 
     def follow(self, tx: Transaction) -> None:
-        """Catch up with the transaction's view of the ledger."""
-        if tx.seq == self._seq:
+        """Catch up with the transaction's view of the ledger. If this is interrupted, the catalog is of no use."""
+        if tx.seq <= self.seq:
             return
-        if len(self):
-            self._drop(self.rows_of(passages.removed(tx, self.partition, self._seq, tx.seq)))
-        self._append(passages.catalog_rows(tx, self.scope, self._seq))
-        waiting = self.ids[self.vector_seq == 0] if tx.embedder_id else []
-        if len(waiting) and (numbered := vectors.numbers(tx, self.scope, int(waiting[0]))):
-            ids, seqs = np.array(numbered, dtype=np.int64).T
-            self.vector_seq[np.searchsorted(self.ids, ids)] = seqs
-        self._seq = tx.seq
+        first = self.size
+        gone = self.rows_of(passages.removed(tx, self.scope, self.seq, tx.seq) if first else ())
+        if len(gone):
+            self._drop(gone)
+            self.valid_from = tx.seq
+        after = self.seq
+        while page := passages.catalog_rows(tx, self.scope, after, _PAGE):
+            self._append(page)
+            after = page[-1][0]
+            if len(page) < _PAGE:
+                break
+        if len(gone) or self.size > first:
+            self._link(tx, gone, np.arange(first, self.size))
+            self.characters, self.sources = int(self.source_length.sum()), int(np.count_nonzero(self.source_length))
+        if tx.embedder_id and self._first_pending < self.size:
+            self._note_vectors(vectors.numbers(tx, self.scope, int(self.ids[self._first_pending]), self.seq))
+        self.seq = tx.seq
+
+    def view(self, tx: Transaction) -> "Catalog":
+        """For one search. It lacks what is newer than `tx`."""
+        view = copy.copy(self)
+        if tx.seq < self.seq:
+            view.seq, view.size = tx.seq, int(self.ids.searchsorted(tx.seq, "right"))
+            vars(view).update({name: getattr(self, name)[: view.size] for name in (*_BY_ROW, "alive")})
+            view.dead = view.size - int(np.count_nonzero(view.alive))
+            count = self.vector_seq.searchsorted(tx.seq, "right")
+            view.embedded, view.vector_seq = self.embedded[:count], self.vector_seq[:count]
+        return view
+
+    def take_keywords(self, tx: Transaction, snapshot: Snapshot) -> None:
+        """Make a view ready for `postings`."""
+        self.tail = self.terms.follow(tx, self, snapshot)
+        self.valid_from = max(self.valid_from, self.tail.snapshot.applied)
+
+    def locate(self, ids: Ints) -> tuple[Ints, Mask]:
+        """The row of each id, and whether it is a live passage of this scope."""
+        rows, present = locate(self.ids, ids)
+        return rows, present & self.alive[rows] if self.size else present
 
     def rows_of(self, ids: Sequence[int] | Ints) -> Ints:
-        """The rows of those ids that are live passages of this scope."""
-        rows, present = self.locate(np.asarray(ids, dtype=np.int64))
-        return rows[present]
+        rows, live = self.locate(np.asarray(ids, dtype=np.int64))
+        return rows[live]
+
+    def rows_in(self, sources: Ints) -> Ints:
+        """The live rows of a few sources, in order."""
+        found = [NO_ROWS]
+        for source, first, last in zip(sources, self._first_row[sources], self._newest_row[sources] + 1, strict=True):
+            found.append(first + np.flatnonzero((self.source[first:last] == source) & self.alive[first:last]))
+        return np.sort(np.concatenate(found))
+
+    def count_after(self, number: int) -> int:
+        return self.size - int(self.ids.searchsorted(number, "right"))
+
+    def previous(self, rows: Any) -> Any:
+        """The row before each in the same document or conversation, or -1."""
+        return self._step(self._previous, rows)
+
+    def following(self, rows: Any) -> Any:
+        return self._step(self._following, rows)
 
     def neighbours(self, rows: Ints, reach: int) -> Ints:
         """A line for each step back or on, with the row that it leads to from each of `rows`, or -1."""
         steps = []
-        for links in (self.previous, self.following):
+        for links in (self._previous, self._following):
             step = rows
             for _ in range(reach):
-                steps.append(step := np.where(step >= 0, links[step], -1))
+                steps.append(step := self._step(links, step))
         return np.array(steps)
 
-    def count_after(self, number: int) -> int:
-        return len(self) - int(np.searchsorted(self.ids, number, side="right"))
-
-    def use_keywords(self, tx: Transaction, snapshot: keyword_index.Snapshot) -> None:
-        """Take postings from `snapshot`, and analyse here the passages that it does not have yet."""
-        if snapshot is not self._keywords:
-            self._keywords, self._tail_through = snapshot, snapshot.applied
-            self._postings.clear()
-            self._tail.clear()
-            self._vocabulary.clear()
-        waiting = self.ids[len(self) - self.count_after(self._tail_through) :]
-        for stored in keyword_index.analysed(tx, passages.with_ids(tx, waiting.tolist())):
-            for term, count in stored.counts.items():
-                self._tail[term].append((stored.id, count))
-                if term[0] in self._vocabulary:
-                    self._vocabulary[term[0]].add(term)
-            self._tail_through = stored.id
-
-    def postings(self, term: str) -> tuple[Ints, Ints]:
-        """The rows that hold the term, and how often each does."""
-        if term not in self._postings:
-            if len(self._postings) > _CACHED_TERMS or self._postings_size > _CACHED_POSTINGS:
-                self._postings, self._postings_size = {}, 0
-            self._postings[term] = self._as_rows(*self._keywords.postings(self.scope, term))
-            self._postings_size += len(self._postings[term][0])
-        rows, counts = self._postings[term]
-        if term in self._tail:
-            ids, more = np.array(self._tail[term], dtype=np.int64).T
-            tail_rows, tail_counts = self._as_rows(ids, more)
-            return np.concatenate([rows, tail_rows]), np.concatenate([counts, tail_counts])
-        return rows, counts
-
-    def vocabulary(self, initial: str) -> set[str]:
-        """The terms that start with this letter. Only `postings` tells whether one is still held."""
-        if initial not in self._vocabulary:
-            waiting = {term for term in self._tail if term[0] == initial}
-            self._vocabulary[initial] = self._keywords.vocabulary(self.scope, initial) | waiting
-        return self._vocabulary[initial]
-
-    def named(self, tx: Transaction, wanted: Callable[[str], bool]) -> Mask:
-        """Which rows are of a source whose name is wanted."""
-        numbers = [self._sources.get(one.id, -1) for one in parts.sources(tx, self.scope) if wanted(one.name)]
-        return np.isin(self.source, numbers)
+    def has_vector(self, rows: Ints) -> Mask:
+        return self.slot[rows] < len(self.embedded)
 
     def cosines(self, tx: Transaction, rows: Ints, query: Floats) -> Floats:
-        """The similarity of each row to a unit vector. Every row must have a vector."""
-        if not len(rows):
-            return np.zeros(0, dtype=np.float32)
-        missing = rows[self.slot[rows] < 0]
-        for at in range(0, len(missing), 10_000):
-            self._load(tx, missing[at : at + 10_000])
-        if len(rows) > self.loaded // 4:  # Multiplying everything is quicker than gathering that many.
-            return np.einsum("ij,j->i", self._matrix[: self.loaded], query)[self.slot[rows]]  # type: ignore[no-any-return]
-        return np.einsum("ij,j->i", self._matrix[self.slot[rows]], query)  # type: ignore[no-any-return]
+        """The similarity of each row to a unit vector, or NaN for one that awaits its own."""
+        found, ready = np.full(len(rows), np.nan, dtype=np.float32), self.has_vector(rows)
+        found[ready] = self.sketch.cosines(tx, self.vector_seq, self.slot[rows[ready]], query)
+        return found
 
-    def having(self, tx: Transaction, key: str, wanted: Sequence[Any] | Callable[[Any], bool]) -> Mask:
-        """Which rows have, under the key, alone or in a list, one of these values or one that passes this test."""
-        if len(self) and self._metadata_through < self.ids[-1]:
-            parsed: dict[str, list[tuple[str, str]]] = {}
-            for number, text in passages.metadata_rows(tx, self.scope, self._metadata_through):
-                for name, value in parsed.get(text) or parsed.setdefault(text, _pairs(json.loads(text))):
-                    self._metadata[name][value].append(number)
-            self._metadata_through = int(self.ids[-1])
-        mask, held = np.zeros(len(self), dtype=np.bool_), self._metadata.get(key, {})
-        values = [text for text in held if wanted(json.loads(text))] if callable(wanted) else map(_comparable, wanted)
-        mask[self.rows_of([number for value in values for number in held.get(value, ())])] = True
-        return mask
+    def postings(self, *terms: str) -> Postings:
+        """The rows that hold any of the terms."""
+        return self.terms.postings(self, terms)
 
-    def locate(self, ids: Ints) -> tuple[Ints, Mask]:
-        if not len(self):
-            return ids, np.zeros(len(ids), dtype=np.bool_)
-        rows = np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
-        return rows, self.ids[rows] == ids
+    def _step(self, links: Ints, rows: Any) -> Any:
+        led = links[rows]
+        return np.where((rows >= 0) & (led < self.size), led, -1)
 
-    def _as_rows(self, ids: Ints, counts: Ints) -> tuple[Ints, Ints]:
-        rows, present = self.locate(ids)
-        return rows[present], counts[present]
+    def _extend(self, columns: dict[str, Any]) -> None:
+        for name, values in columns.items():
+            used = len(getattr(self, name))
+            self._buffers[name] = appended(self._buffers[name], used, values)
+            setattr(self, name, self._buffers[name][: used + len(values)])
 
     def _append(self, new: list[Row]) -> None:
-        if not new:
-            return
-        first = len(self)
-        ids, part_ids, sources, lengths, times, expiries, kinds, roles, speakers = zip(*new, strict=True)
-        unset = [-1] * len(new)
-        columns: dict[str, Sequence[int]] = {
-            "ids": ids,
-            "part": part_ids,
-            "source": [self._sources.setdefault(source, len(self._sources)) for source in sources],
-            "length": lengths,
-            "time": times,
-            "expires": expiries,
-            "kind": [KINDS.index(kind) for kind in kinds],
-            "role": [ROLES.index(role) for role in roles],
-            "speaker": [self.speakers.setdefault(name, len(self.speakers)) for name in speakers],
-            "vector_seq": [0] * len(new),
-            "slot": unset,
-            "previous": unset,
-            "following": unset,
-            "place": unset,
-        }
-        for column, values in columns.items():
-            setattr(self, column, np.concatenate([getattr(self, column), np.array(values, dtype=np.int64)]))
-        self._link(first)
+        ids, part_ids, source_ids, lengths, times, expiries, kinds, roles, speakers = zip(*new, strict=True)
+        met = [number for number in dict.fromkeys(source_ids) if number not in self._numbers]
+        self._numbers.update({number: at for at, number in enumerate(met, len(self._numbers))})
+        unknown = {"source_id": met, "_first_row": np.full(len(met), _PENDING), "_last_row": np.full(len(met), -1)}
+        self._extend(dict.fromkeys(_BY_SOURCE, np.zeros(len(met))) | unknown)
+        if others := [name for name in dict.fromkeys(speakers) if name not in self.speakers]:
+            self.speakers = self.speakers | {name: at for at, name in enumerate(others, len(self.speakers))}
+        sources, kind = np.array([self._numbers[one] for one in source_ids]), [KINDS.index(one) for one in kinds]
+        self._extend(
+            {"ids": ids, "part": part_ids, "source": sources, "length": lengths, "time": times, "expires": expiries}
+            | {"kind": kind, "role": [ROLES.index(role) for role in roles], "alive": np.ones(len(new))}
+            | {"speaker": [self.speakers[name] for name in speakers], "slot": np.full(len(new), _PENDING)}
+            | dict.fromkeys(("place", *_LINKS), np.full(len(new), -1))
+        )
+        rows, self.size = np.arange(self.size, self.size + len(new)), self.size + len(new)
+        np.minimum.at(self._first_row, sources, rows)
+        np.maximum.at(self._newest_row, sources, rows)
+        np.add.at(self.source_length, sources, np.array(lengths))
+        self.source_kind[sources], self.source_time[sources] = kind, times
 
     def _drop(self, rows: Ints) -> None:
-        if not len(rows):
-            return
-        for column in Catalog.__annotations__:
-            setattr(self, column, np.delete(getattr(self, column), rows))
-        if self.loaded > 2 * np.count_nonzero(self.slot >= 0):
-            self.slot[:], self.loaded, self._matrix = -1, 0, np.zeros((0, 0), dtype=np.float32)
-        self._postings.clear()
-        self._last_rows.clear()
-        self.previous[:] = self.following[:] = -1
-        self.source_length[:] = 0
-        self._link(0)
+        self._buffers["alive"] = self._buffers["alive"].copy()  # A view's own must not change under it.
+        self.alive = self._buffers["alive"][: self.size]
+        self.alive[rows] = False
+        self.dead += len(rows)
+        np.subtract.at(self.source_length, self.source[rows], self.length[rows])
 
-    def _link(self, first: int) -> None:
-        """Chain the rows from `first` on to their neighbours. Within a source, the order of ids is reading order."""
-        rows = first + np.flatnonzero(self.role[first:] != ROLES.index("summary"))
-        before, places = [], []
-        for row, source in zip(rows.tolist(), self.source[rows].tolist(), strict=True):
-            last, count = self._last_rows.get(source, (-1, 0))
-            before.append(last)
-            places.append(count)
-            self._last_rows[source] = row, count + 1
-        self.previous[rows], self.place[rows] = before, places
-        opening = rows[(self.place[rows] == 0) & (self.kind[rows] == KINDS.index("document"))]
-        self.openings = np.concatenate([self.openings[self.openings < first], opening])
-        linked = rows[self.previous[rows] >= 0]
-        self.following[self.previous[linked]] = linked
-        lengths = np.bincount(self.source[first:], self.length[first:], len(self._sources)).astype(np.float32)
-        lengths[: len(self.source_length)] += self.source_length
-        self.source_length = lengths
+    def _link(self, tx: Transaction, gone: Ints, new: Ints) -> None:
+        """Chain new rows to their neighbours, and chain afresh the sources that have changed in the middle."""
+        changed = np.concatenate([gone, new])
+        documents = changed[self.kind[changed] == KINDS.index("document")]
+        placed = pieces.of_parts(tx, distinct(self.part[documents]).tolist())
+        piece_ids, piece_parts, starts = np.array([one[:3] for one in placed], dtype=np.int64).reshape(-1, 3).T
+        pieced = distinct(self.source[documents[np.isin(self.part[documents], piece_parts)]])
+        self._last_row[self.source[gone]] = self._last_row[pieced] = -1
+        mended = np.union1d(pieced, self.source[gone[self.kind[gone] != KINDS.index("document")]])
+        rows = distinct(np.concatenate([new, self.rows_in(mended)])) if len(mended) else new
+        rows = rows[self.role[rows] != ROLES.index("summary")]
+        # Within a source the order of ids is reading order, or in a long document within each of its pieces.
+        offsets, long = np.zeros_like(rows), np.isin(self.source[rows], pieced)
+        offsets[long] = starts[piece_ids.searchsorted(self.ids[rows[long]]) - 1]
+        self.time[rows[long]] = self.source_time[self.source[rows[long]]]
+        self._chain(rows[np.lexsort((offsets, self.source[rows]))])
 
-    def _load(self, tx: Transaction, rows: Ints) -> None:
-        matrix = vectors.numbered(tx, self.vector_seq[rows].tolist())
-        end = self.loaded + len(rows)
-        if end > len(self._matrix):
-            # The system gives a page of memory only when it is first written, so room for every row is free.
-            grown = np.empty((max(end, len(self)) * 3 // 2, matrix.shape[1]), dtype=np.float32)
-            if self.loaded:
-                grown[: self.loaded] = self._matrix[: self.loaded]
-            self._matrix = grown
-        self._matrix[self.loaded : end] = matrix
-        self.slot[rows], self.loaded = np.arange(self.loaded, end), end
+    def _chain(self, rows: Ints) -> None:
+        """The rows, in the order of their sources and then of reading, go after their sources' last."""
+        sources, steps = self.source[rows], np.arange(len(rows))
+        opens = np.diff(sources, prepend=-1) != 0
+        closes, last = np.roll(opens, -1), self._last_row[sources]
+        before = np.where(opens, last, np.roll(rows, 1))
+        self.place[rows] = steps - np.maximum.accumulate(steps * opens) + np.where(last < 0, 0, self.place[last] + 1)
+        self._previous[rows], self._following[rows[closes]] = before, -1
+        self._following[before[before >= 0]] = rows[before >= 0]
+        self._last_row[sources[closes]] = rows[closes]
 
-
-def _pairs(metadata: dict[str, Any]) -> list[tuple[str, str]]:
-    return [
-        (key, _comparable(item))
-        for key, value in metadata.items()
-        for item in (value if isinstance(value, list) else [value])
-    ]
-
-
-def _comparable(value: Any) -> str:
-    """Equal for 2 and 2.0, and different for 1, True and "1"."""
-    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, sort_keys=True)
+    def _note_vectors(self, numbered: list[tuple[int, int]]) -> None:
+        seqs, ids = np.array(numbered, dtype=np.int64).reshape(-1, 2).T
+        order = seqs.argsort()
+        rows = self.ids.searchsorted(ids[order])
+        self.slot[rows] = len(self.embedded) + np.arange(len(rows))
+        self._extend({"embedded": rows, "vector_seq": seqs[order]})
+        waiting = (self.slot[self._first_pending :] == _PENDING) & self.alive[self._first_pending :]
+        self._first_pending += int(waiting.argmax()) if waiting.any() else len(waiting)

@@ -1,23 +1,28 @@
 """The keyword index: tantivy holds each term's postings.
 
-tantivy's own BM25 takes its statistics from the whole index, so one user's words would change another's ranking.
-Each token here is `scope:term:count` instead, and BM25 is computed from the postings of the caller's scopes alone.
+Each scope has its own, so that erasing a user is deleting a folder. A search spans several scopes, so each token is
+`scope:term:count`, and BM25 is computed here from the postings of all of them.
 """
 
 import functools
 import hashlib
 import logging
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memory_rag.errors import StoreError
 from memory_rag.store.disk import Stamp, stamp
+from memory_rag.store.indexes import common_terms
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints
+from memory_rag.store.indexes.common_terms import CommonTerms
 from memory_rag.store.indexes.index_folder import Changes, IndexFailedError, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.passages import Stored
@@ -28,10 +33,12 @@ if TYPE_CHECKING:
     import tantivy
 
 _VERSION = 1
-_BATCH = 2_000
 _HIGHEST_COUNT = 12  # BM25 has all but levelled off by then.
 _OPEN_SECONDS = 2.0
-_MAPPED = (".term", ".idx", ".fast", ".fieldnorm")
+_MAPPED = (".term", ".idx", ".fast", ".fieldnorm", ".postings")
+_COMMON = 200
+_LARGE, _GROWTH, _GROWTH_IN_PASSING = 8_000, 1.05, 2
+"""In an index of this size, the common terms are listed afresh once it has grown so much."""
 
 log = logging.getLogger(__name__)
 
@@ -60,31 +67,52 @@ class Snapshot:
     applied: int = 0
     searcher: "tantivy.Searcher | None" = None
     mapped: dict[str, Stamp | None] = field(default_factory=dict)
+    common: CommonTerms = field(default_factory=CommonTerms)
 
     def is_intact(self) -> bool:
         """Whether no file in use was written over. Reading a mapped file that was cut short kills the process."""
         return all(stamp(path) in (before, None) for path, before in self.mapped.items())
 
-    def postings(self, scope: str, term: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The ids of the passages that hold the term, and how often each does."""
-        ids: list[int] = []
-        counts: list[int] = []
-        if self.searcher is not None:
-            import tantivy
+    def postings(self, scope: str, term: str, after: int = 0) -> tuple[Ints, Ints]:
+        """The ids past `after` of the passages that hold the term, in no order, and how often each does."""
+        found = [(NO_ROWS, NO_ROWS)]
+        if not after and term in self.common.places:
+            found, after = [self.common.postings(term)], self.common.through
+        for token, total in self._tokens(scope, term) if after < self.applied else ():
+            # Those past `after` are mostly few, so that many are asked for first.
+            limit = min(total, 16 + 4 * total * (self.applied - after) // self.applied)
+            if len(ids := self._newest(token, limit)) == limit < total and ids[-1] > after:
+                ids = self._newest(token, total)
+            ids = ids[(ids > after) & (ids <= self.applied)]  # A recovered index may hold later ones.
+            found.append((ids, np.full(len(ids), int(token.rpartition(":")[2]))))
+        ids, counts = map(np.concatenate, zip(*found, strict=True))
+        return ids, counts
 
-            with _as_damage():
-                for token, total in self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{term}:"):
-                    query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
-                    hits = self.searcher.search(query, max(total, 1), count=False, order_by_field="id").hits
-                    ids += [hit[0] for hit in hits]
-                    counts += [int(token.rpartition(":")[2])] * len(hits)
-        return np.array(ids, dtype=np.int64), np.array(counts, dtype=np.int64)
+    def common_postings(self, scope: str) -> Iterator[tuple[str, Ints, Ints]]:
+        assert self.searcher is not None
+        frequencies = Counter[str]()
+        for token, total in self.searcher.terms_with_prefix("terms", ""):
+            frequencies[token.partition(":")[2].rpartition(":")[0]] += total
+        return ((term, *self.postings(scope, term)) for term, total in frequencies.items() if total >= _COMMON)
 
-    def vocabulary(self, scope: str, initial: str) -> set[str]:
-        """The terms that start with this letter. Some may be of passages that have been removed."""
+    def frequency(self, scope: str, term: str) -> int:
+        """How many passages hold the term, some of which may have been removed."""
+        return sum(total for _, total in self._tokens(scope, term))
+
+    def _newest(self, token: str, limit: int) -> Ints:
+        import tantivy
+
+        assert self.searcher is not None
         with _as_damage():
-            tokens = self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{initial}") if self.searcher else ()
-        return {token.split(":")[1] for token, _ in tokens}
+            query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
+            hits = self.searcher.search(query, max(limit, 1), count=False, order_by_field="id").hits
+        return np.fromiter(map(itemgetter(0), hits), np.int64, len(hits))
+
+    def _tokens(self, scope: str, term: str) -> list[tuple[str, int]]:
+        if self.searcher is None:
+            return []
+        with _as_damage():
+            return self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{term}:")
 
 
 EMPTY = Snapshot()
@@ -105,13 +133,13 @@ class KeywordIndex(IndexFolder[Analysed]):
     _open: tuple[State | None, Snapshot] = (None, EMPTY)
 
     def identity(self, tx: Transaction) -> str:
-        return f"{tx.epoch(self._partition)}/{_VERSION}.{words.VERSION}"
+        return f"{tx.lineage}/{_VERSION}.{words.VERSION}"
 
     def is_of_another_version(self) -> bool:
         return (state := self.state()) is not None and not state.identity.endswith(f"/{_VERSION}.{words.VERSION}")
 
     def snapshot(self) -> Snapshot:
-        """The newest state that can be had without a long wait. Take it before reading the ledger."""
+        """The newest state that can be had without a long wait."""
         if not self._open[1].is_intact():
             self.close()
         opened, snapshot = self._open
@@ -122,11 +150,30 @@ class KeywordIndex(IndexFolder[Analysed]):
             with suppress(StoreError, OSError), self._lock.held(0 if opened else _OPEN_SECONDS):
                 with self._ledger.read() as tx:
                     sound = self.sound_state(tx)
-                self._open = (state, EMPTY) if sound is None else (sound, self._read(sound))
+                self._open = (self.state(), EMPTY if sound is None else self._read(sound))
         return self._open[1] if state != opened else snapshot
 
     def close(self) -> None:
         self._open = (None, EMPTY)
+
+    def _finish(self, wait: float | None) -> None:
+        """List the common terms. That is slow, so it is done without the lock, in a file that has no name."""
+        state, growth = self.state(), _GROWTH if wait is None else _GROWTH_IN_PASSING
+        if not state or state.added < max(_LARGE, growth * common_terms.passages_in(state.files)):
+            return
+        self.snapshot()
+        listed, snapshot = self._open
+        if not (listed and snapshot.searcher):
+            return
+        with tempfile.TemporaryFile(dir=self._folder.parent) as draft:
+            places = common_terms.pack(draft, snapshot.common_postings(self.scope))
+            with self._lock.held(wait):
+                with self._ledger.read() as tx:
+                    state = self.sound_state(tx)
+                if state and state.directory == listed.directory and not state.dirty:
+                    self._save(replace(state, dirty=True))
+                    common_terms.keep(self._path(state), draft, places, snapshot.applied, listed.added)
+                    self._save(self._settled(state))
 
     def _read(self, state: State) -> Snapshot:
         import tantivy
@@ -134,8 +181,15 @@ class KeywordIndex(IndexFolder[Analysed]):
         try:
             index = tantivy.Index.open(str(self._path(state)))
             index.config_reader("manual")
-            mapped = [str(self._path(state) / name) for name in state.files if name.endswith(_MAPPED)]
-            return Snapshot(state.identity, state.applied, index.searcher(), {path: stamp(path) for path in mapped})
+            mapped = [str(path) for path in self._path(state).iterdir() if path.name.endswith(_MAPPED)]
+            stamps = {path: stamp(path) for path in mapped}
+            return Snapshot(
+                state.identity,
+                state.applied,
+                index.searcher(),
+                stamps,
+                CommonTerms.among(self._path(state), state.files),
+            )
         except BaseException as error:
             if not is_native_failure(error):
                 raise
@@ -143,9 +197,18 @@ class KeywordIndex(IndexFolder[Analysed]):
             self._wipe()
             return EMPTY
 
-    def _added(self, tx: Transaction, after: int) -> tuple[list[Analysed], int]:
-        added = passages.in_partition(tx, self._partition, after, _BATCH)
-        return analysed(tx, added), added[-1].id if len(added) == _BATCH else tx.seq
+    def _recovered(self, state: State) -> State | None:
+        """tantivy commits whole or not at all, and only ever adds or deletes the files of its segments."""
+        kept = {name: size for name, size in state.files.items() if self._is_kept(self._path(state) / name)}
+        checksums = {name: state.checksums[name] for name in kept}
+        return replace(state, files=kept, checksums=checksums) if state.applied else None
+
+    def _is_kept(self, path: Path) -> bool:
+        return path.suffix != ".json" and path.exists()
+
+    def _added(self, tx: Transaction, after: int, limit: int) -> tuple[list[Analysed], int]:
+        added = passages.in_scope(tx, self.scope, after, limit)
+        return analysed(tx, added), added[-1].id if len(added) == limit else tx.seq
 
     def _load_library(self) -> None:
         _schema()
@@ -156,6 +219,9 @@ class KeywordIndex(IndexFolder[Analysed]):
         index = tantivy.Index(_schema(), str(self._path(state)))
         index.config_reader("manual")
         writer = index.writer(heap_size=50_000_000, num_threads=1)
+        if state.dirty:  # The commit that was cut short may have landed.
+            later = tantivy.Query.range_query(_schema(), "id", tantivy.FieldType.Integer, state.applied + 1, 2**62)
+            writer.delete_documents_by_query(later)
         if changes.removed:
             writer.delete_documents_by_query(tantivy.Query.term_set_query(_schema(), "id", changes.removed))
         for stored in changes.added:
@@ -170,7 +236,6 @@ class KeywordIndex(IndexFolder[Analysed]):
 
 @functools.lru_cache(maxsize=4096)
 def _tag(scope: str) -> str:
-    # Two scopes with one tag would only cost time: postings are matched against the scope's own passages.
     return hashlib.blake2b(scope.encode(), digest_size=4).hexdigest()
 
 

@@ -1,9 +1,10 @@
-"""The vector index in embedded Chroma.
+"""The vector index of the shared passages, in embedded Chroma.
 
 An embedded client never sees what another process wrote, and two that write in turn lose vectors. So a process
 has one client for each index, uses it only under the index's lock, and reopens it when the state has moved on.
 """
 
+import itertools
 import os
 import threading
 from collections.abc import Iterable
@@ -17,13 +18,12 @@ from numpy.typing import NDArray
 
 from memory_rag.errors import StoreError
 from memory_rag.store.indexes import chroma
-from memory_rag.store.indexes.index_folder import BATCH, Changes, IndexFolder, State, is_native_failure
+from memory_rag.store.indexes.index_folder import BATCH, STEP, Changes, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import Partition
 
-_BATCH = 2_000
-_QUERY_WAIT_SECONDS = 0.5
+_BULK = 20_000
+_QUERY_WAIT_SECONDS, _CLOSE_WAIT_SECONDS = 0.05, 0.5
 
 
 class Nearest(NamedTuple):
@@ -45,8 +45,8 @@ _owner: list[int] = []
 """The process that first opened a client. Chroma's threads do not survive a fork, so its children do without."""
 
 
-def next_vectors(tx: Transaction, partition: Partition, after: int, limit: int) -> tuple[list[vectors.Entry], int]:
-    added = vectors.in_partition(tx, partition, after, limit)
+def next_vectors(tx: Transaction, after: int, limit: int) -> tuple[list[vectors.Entry], int]:
+    added = vectors.shared(tx, after, limit)
     return added, added[-1].seq if len(added) == limit else tx.seq
 
 
@@ -55,26 +55,31 @@ class VectorIndex(IndexFolder[vectors.Entry]):
     _last_goal = 0
 
     def identity(self, tx: Transaction) -> str:
-        return f"{tx.epoch(self._partition)}/{tx.embedder_id}"
+        return f"{tx.lineage}/{tx.embedder_id}"
 
     def is_due(self, tx: Transaction) -> bool:
         return bool(tx.embedder_id) and super().is_due(tx)
+
+    def reached(self, tx: Transaction) -> int:
+        state = self.state()
+        return state.applied if state and not state.dirty and self._is_current(tx, state) else 0
 
     def catch_up(self, wait: float | None = None) -> None:
         if not _forked():
             super().catch_up(wait)
 
     def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
-        """None if the index cannot serve just now: the caller then scores every vector itself."""
-        if _forked() or self.state() is None:
+        """None if the index cannot serve just now: the caller then does without."""
+        if _forked() or (state := self.state()) is None:
             return None
         self._load_library()
-        with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+        with suppress(StoreError, OSError), self._lock.held(0 if state.dirty else _QUERY_WAIT_SECONDS):
             opened, state = _clients.get(self._folder), self.state()
             if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
                 return None  # It may only be newer than `tx`.
             if state.dirty or not (opened and opened.version == (state.directory, state.applied)):
-                state = self.sound_state(tx)
+                with self._ledger.read() as now:
+                    state = self.sound_state(now)
             if state is None:
                 self._wipe()  # So that the next write finds it due.
                 return None
@@ -89,7 +94,7 @@ class VectorIndex(IndexFolder[vectors.Entry]):
     def release(self) -> None:
         """Close the client, unless another Memory is using it at this moment."""
         if self._folder in _clients:
-            with suppress(StoreError, OSError), self._lock.held(_QUERY_WAIT_SECONDS):
+            with suppress(StoreError, OSError), self._lock.held(_CLOSE_WAIT_SECONDS):
                 self.close()
 
     def close(self) -> None:
@@ -115,27 +120,26 @@ class VectorIndex(IndexFolder[vectors.Entry]):
 
     def _has_batch(self, tx: Transaction, state: State | None) -> bool:
         # Each write goes over the whole index, so a large one takes larger batches.
-        applied, size = (state.applied, max(BATCH, state.added // 100)) if state else (0, BATCH)
-        added = tx.value(
-            "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE embedder_id = ? AND shelf = ? AND seq > ? LIMIT ?) AS v",
-            tx.embedder_id,
-            self._partition,
-            applied,
-            size,
-        )
-        removed = len(passages.removed(tx, self._partition, max(applied, state.born), tx.seq)) if state else 0
-        return int(added) + removed >= size
+        applied, size = (state.applied, min(max(BATCH, state.added // 100), STEP // 2)) if state else (0, BATCH)
+        removed = len(passages.removed(tx, self.scope, max(applied, state.born), tx.seq)) if state else 0
+        return vectors.count_shared(tx, applied, size) + removed >= size
 
-    def _turns(self, goal: int, wait: float | None) -> Iterable[int]:
-        """A write that cannot wait does work in step with its own size, so that no chat turn pays for a rebuild."""
-        written, self._last_goal = goal - max(self._last_goal, self._ledger.opened_at), goal
-        return range(1 + max(written, 0) // _BATCH) if wait == 0 else super()._turns(goal, wait)
+    def _steps(self, goal: int, wait: float | None) -> Iterable[int]:
+        """A write that cannot wait does work in step with its own size, so that it never pays for a rebuild."""
+        before, self._last_goal = max(self._last_goal, self._ledger.opened_at), goal
+        if wait != 0:
+            return itertools.repeat(_BULK if goal > 8 * _BULK else STEP)
+        with self._ledger.read() as tx:
+            if vectors.count_shared(tx, self.reached(tx), STEP) < STEP:
+                return [STEP]
+        earned = 2 * BATCH * max(goal // BATCH - before // BATCH, 0)
+        return [min(_BULK, earned - done) for done in range(0, earned, _BULK)]
 
     def _load_library(self) -> None:
         chroma.library()
 
-    def _added(self, tx: Transaction, after: int) -> tuple[list[vectors.Entry], int]:
-        return next_vectors(tx, self._partition, after, _BATCH)
+    def _added(self, tx: Transaction, after: int, limit: int) -> tuple[list[vectors.Entry], int]:
+        return next_vectors(tx, after, limit)
 
     def _apply(self, state: State, changes: Changes[vectors.Entry]) -> None:
         opened = self._opened(state)

@@ -1,4 +1,4 @@
-"""The vector index on a Chroma server.
+"""The vector index of the shared passages, on a Chroma server.
 
 The collection's own metadata says which change it has reached, so a server that lost its data is filled again.
 Replicas may apply the same batch twice, which is harmless, and a stale number only means more exact scoring.
@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from memory_rag.store.indexes import chroma
 from memory_rag.store.indexes.index_folder import BATCH, Changes, IndexFailedError
 from memory_rag.store.indexes.vector_index import Nearest, next_vectors
-from memory_rag.store.ledger import passages
+from memory_rag.store.ledger import epochs, passages
 from memory_rag.store.ledger.transactions import Ledger, Transaction
-from memory_rag.store.scopes import Partition
+from memory_rag.store.scopes import SHARED
 
 Result = TypeVar("Result")
 
@@ -35,18 +35,23 @@ class _Handle:
 
 
 class ServerIndex:
-    def __init__(self, ledger: Ledger, server: chroma.Server, partition: Partition) -> None:
-        self.name = f"{partition} vector index at {server.url}"
-        self._ledger, self._server, self._partition = ledger, server, partition
+    def __init__(self, ledger: Ledger, server: chroma.Server) -> None:
+        self.name = f"shared vector index at {server.url}"
+        self._ledger, self._server = ledger, server
         self._client: Any = None
+        self._epoch = 0
         self._handle: _Handle | None = None
         self._down: tuple[float, str] = (0.0, "")
 
+    def reached(self, tx: Transaction) -> int:
+        """As last seen."""
+        handle = self._handle
+        return handle.applied if handle and handle.name == self._name(tx) else 0
+
     def is_due(self, tx: Transaction) -> bool:
-        applied = self._handle.applied if self._handle and self._handle.name == self._name(tx) else 0
         if not tx.embedder_id or time.monotonic() < self._down[0]:
             return False
-        return passages.changes_after(tx, self._partition, applied, BATCH) >= BATCH
+        return passages.changes_after(tx, SHARED, self.reached(tx), BATCH) >= BATCH
 
     def catch_up(self, wait: float | None = None) -> None:
         """There is no lock to `wait` for."""
@@ -67,15 +72,24 @@ class ServerIndex:
         applied = handle.applied
         return Nearest(self._call(lambda: chroma.nearest(handle.collection, vector, count)), applied)
 
-    def discard(self, *, unless_sound: bool = False, wait: float | None = None) -> None:
-        """Drop this partition's collections. `unless_sound` spares the current one."""
+    def discard(self, *, unless_sound: bool = False, only: str = "") -> None:
+        """Drop this store's collections, or `only` those of one partition. `unless_sound` spares the current one."""
         self._down = (0.0, "")
         listed = self._call(lambda: chroma.collection_names(self._connected()))
         with self._ledger.read() as tx:
-            doomed = [name for name in listed if name.startswith(self._prefix(tx))]
+            doomed = [name for name in listed if name.startswith(self._prefix(tx) + only)]
             doomed = [name for name in doomed if not (unless_sound and name == self._name(tx))]
         self._handle = None
         self._call(lambda: [self._connected().delete_collection(name) for name in doomed])
+
+    def prepare(self, epoch: int) -> None:
+        """Fill the collection of an epoch that is about to start, while the present one serves."""
+        coming = ServerIndex(self._ledger, self._server)
+        coming._epoch = epoch
+        try:
+            coming.catch_up()
+        finally:
+            coming.release()
 
     def release(self) -> None:
         client, self._client, self._handle = self._client, None, None
@@ -92,8 +106,8 @@ class ServerIndex:
             if restored := handle.applied > tx.seq:  # The ledger came back from an older backup.
                 changes: Changes[Any] = Changes([], [], 0)
             else:
-                added, through = next_vectors(tx, self._partition, handle.applied, _CAP)
-                gone = passages.removed(tx, self._partition, handle.applied, through)
+                added, through = next_vectors(tx, handle.applied, _CAP)
+                gone = passages.removed(tx, SHARED, handle.applied, through)
                 changes = Changes(added, [number for number in gone if number <= handle.applied], through)
         if restored:
             self.discard()
@@ -134,7 +148,8 @@ class ServerIndex:
             raise IndexFailedError(message) from error
 
     def _prefix(self, tx: Transaction) -> str:
-        return f"memory-rag-{tx.meta['store']}-{self._partition}-"
+        return f"memory-rag-{tx.store_id}-"
 
     def _name(self, tx: Transaction) -> str:
-        return f"{self._prefix(tx)}{tx.epoch(self._partition)}-{tx.embedder_id}"
+        epoch = self._epoch or epochs.of(tx, SHARED)
+        return f"{self._prefix(tx)}shared-{epoch or tx.lineage}-{tx.embedder_id}"

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from memory_rag.messages import MODEL_STATE
+from memory_rag.checks import MAX_DOCUMENT_CHARS
+from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.records import Citation, Counts, content_hash
 from memory_rag.store.ledger import erasures, parts, passages
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
+from memory_rag.store.ledger.pieces import LONG
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED, group_of, of_group
 from memory_rag.text.repeats import Claims
@@ -32,13 +34,10 @@ def cited(
     A withheld message is there `for_user` to read, and gone for an answer to rest on.
     """
     found: tuple[Standing, Link | None] = ("gone", None)
-    now = datetime.now(UTC)
-    for part in (part for part in _named(tx, scopes, citation) if for_user or not part.withheld):
-        over = (ended := part.ended(now)) is not None and ended <= now
-        start = None if over else _find(part.text, citation)
-        if start is not None:
-            return "intact", Link(0, part.id, start, start + citation.location.end - citation.location.start)
-        found = ("changed", Link(0, part.id))
+    for part_id, holds in _named(tx, scopes, citation, for_user):
+        if holds and (start := _find(tx, part_id, citation)) is not None:
+            return "intact", Link(0, part_id, start, start + citation.location.end - citation.location.start)
+        found = ("changed", Link(0, part_id))
     return found
 
 
@@ -131,7 +130,8 @@ def redacted(part: Part) -> Part:
     payload = {key: value for key, value in part.payload.items() if key not in {"content", *parts.CITING}}
     if "tool_calls" in payload:
         payload["tool_calls"] = [call | {"arguments": "{}"} for call in payload["tool_calls"]]
-    metadata = {key: value for key, value in part.metadata.items() if key != MODEL_STATE}
+    is_answer = part.role == "assistant" and "tool_calls" not in payload  # Its item may name what it cited.
+    metadata = {key: value for key, value in part.metadata.items() if key not in (MODEL_STATE, is_answer and ITEM)}
     return replace(part, text=REDACTED, payload=payload, metadata=metadata)
 
 
@@ -234,22 +234,37 @@ def answers_from(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
     return sorted(found)
 
 
-def _named(tx: Transaction, scopes: Sequence[str], citation: Citation) -> list[Part]:
+def _named(tx: Transaction, scopes: Sequence[str], citation: Citation, for_user: bool) -> list[tuple[int, bool]]:
+    """The ids of the parts that a citation may mean, each with whether it still holds."""
     scopes = [scope for scope in scopes if group_of(scope) == citation.group]
     if citation.kind == "document" or not scopes:
-        sources = (parts.find_source(tx, scope, "document", citation.source) for scope in scopes)
-        return [part for source in sources if source for part in parts.of_source(tx, source)]
-    found = parts.with_uids(tx, scopes[0], citation.kind, [citation.id or ""])
-    return [part for part in found if citation.kind == "fact" or part.source.name == citation.source]
+        return [(number, True) for scope in scopes if (number := parts.document_id(tx, scope, citation.source))]
+    now = datetime.now(UTC)
+    return [
+        (part.id, (ended := part.ended(now)) is None or ended > now)
+        for part in parts.with_uids(tx, scopes[0], citation.kind, [citation.id or ""])
+        if (citation.kind == "fact" or part.source.name == citation.source) and (for_user or not part.withheld)
+    ]
 
 
-def _find(text: str, citation: Citation) -> int | None:
-    """Where the cited text is now: at its place, or moved by an edit elsewhere."""
+def _find(tx: Transaction, part_id: int, citation: Citation) -> int | None:
+    """Where the cited text is now: at its place, moved a little, or far off at the start of a passage."""
     start, length = citation.location.start, citation.location.end - citation.location.start
-    if content_hash(text[start : start + length]) == citation.hash:
+    if not (0 <= start <= start + length <= MAX_DOCUMENT_CHARS * 2):
+        return None
+    if content_hash(parts.excerpt(tx, part_id, start, start + length)) == citation.hash:
         return start
-    starts = (found.start() for found in _WORD_START.finditer(text, 0, max(0, len(text) - length + 1)))
-    ending_a_word = (
-        at for at in starts if not text[at + length - 1 : at + length + 1].isalnum() or at + length == len(text)
+
+    def first_in(text: str, starts: Iterable[int]) -> int | None:
+        return next((at for at in starts if content_hash(text[at : at + length]) == citation.hash), None)
+
+    first, last = max(start - LONG, 0), start + length + LONG
+    near = parts.excerpt(tx, part_id, first, last)
+    starts = (word.start() for word in _WORD_START.finditer(near, 0, max(0, len(near) - length + 1)))
+    whole_words = (
+        at for at in starts if not near[at + length - 1 : at + length + 1].isalnum() or at + length == len(near)
     )
-    return next((at for at in ending_a_word if content_hash(text[at : at + length]) == citation.hash), None)
+    if (at := first_in(near, whole_words)) is not None:
+        return first + at
+    is_all = not first and len(near) < last
+    return None if is_all else first_in(parts.with_ids(tx, [part_id])[0].text, passages.starts(tx, part_id))

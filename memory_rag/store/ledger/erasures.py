@@ -38,4 +38,4 @@ def since(tx: Transaction, seq: int | None, scope: str, session: str | None) -> 
 
 
 def _digest(tx: Transaction, *names: str | None) -> str:
-    return content_hash(json.dumps([tx.meta["store"], *names]))
+    return content_hash(json.dumps([tx.store_id, *names]))

@@ -93,6 +93,13 @@ def of_root(tx: Transaction, scope: str, root: str) -> dict[str, FileState]:
     return {name: file_from_json({"name": name, "root": root, **json.loads(state)}) for name, state in sorted(rows)}
 
 
+def not_read_whole(tx: Transaction, scope: str) -> list[FileState]:
+    """The files that were skipped, or read in part."""
+    query = """SELECT name, root, state FROM files WHERE scope = ? AND replace(state, '"detail": ""', '') = state"""
+    rows = sorted(tx.rows(query, scope))
+    return [file_from_json({"name": name, "root": root, **json.loads(state)}) for name, root, state in rows]
+
+
 def save_file(tx: Transaction, scope: str, file: FileState) -> None:
     tx.run(
         "INSERT INTO files VALUES (?, ?, ?, ?) "

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from memory_rag.records import Counts, Kind
-from memory_rag.store.ledger import passages
+from memory_rag.store.ledger import passages, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
 
 CITING = frozenset({"citations", "draws_on"})
@@ -140,6 +140,15 @@ def sources(tx: Transaction, scope: str | None = None, kind: Kind | None = None)
     ]
 
 
+def documents_of_scopes(tx: Transaction, prefix: str) -> list[Source]:
+    """Those of every scope whose name starts so, in the order in which they were made."""
+    condition = f"kind = 'document' AND substr(scope, 1, {len(prefix)}) = ?"
+    return [
+        Source(*row)
+        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", prefix)
+    ]
+
+
 def sessions(tx: Transaction, scope: str) -> list[str]:
     """The names of conversations that hold messages, the most recently spoken first."""
     rows = tx.rows(
@@ -205,6 +214,7 @@ def delete(tx: Transaction, parts: Sequence[Part]) -> None:
     """Remove parts with their passages and links."""
     ids = [(part.id,) for part in parts]
     passages.remove(tx, passages.of_parts(tx, [part.id for part in parts]))
+    pieces.delete(tx, pieces.of_parts(tx, [part.id for part in parts if part.source.kind == "document"]))
     tx.many("DELETE FROM derived WHERE part_id = ?", ids)
     tx.many("DELETE FROM derived WHERE from_part_id = ?", ids)
     tx.many("DELETE FROM parts WHERE id = ?", ids)
@@ -251,22 +261,38 @@ def at_position(tx: Transaction, source: Source, position: int) -> Part | None:
     return next(iter(_select(tx, "p.source_id = ? AND p.position = ?", source.id, position)), None)
 
 
+def document_id(tx: Transaction, scope: str, name: str) -> int | None:
+    """The id of a document's one part, with no reading of its text."""
+    source = find_source(tx, scope, "document", name)
+    return source and tx.value("SELECT id FROM parts WHERE source_id = ?", source.id)
+
+
+def names(tx: Transaction, source_ids: Sequence[int]) -> dict[int, str]:
+    return dict(tx.among("SELECT id, name FROM sources WHERE id IN ({})", source_ids))
+
+
+def scopes(tx: Transaction) -> list[str]:
+    """Those that hold anything."""
+    rows = tx.rows("SELECT DISTINCT scope FROM sources s WHERE EXISTS (SELECT 1 FROM parts WHERE source_id = s.id)")
+    return sorted(scope for (scope,) in rows)
+
+
 def of_turn(tx: Transaction, source: Source, turn: str) -> list[Part]:
     return _select(tx, "p.source_id = ? AND p.turn = ? ORDER BY p.position", source.id, turn)
 
 
 def at_times(tx: Transaction, source: Source, times: Sequence[datetime]) -> list[Part]:
     rows = tx.among(_SELECT + " WHERE p.source_id = ? AND p.time IN ({})", [micros(time) for time in times], source.id)
-    return [_part(row) for row in rows]
+    return [_part(tx, row) for row in rows]
 
 
 def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Part]:
-    return [_part(row) for row in tx.among(_SELECT + " WHERE p.id IN ({})", ids)]
+    return [_part(tx, row) for row in tx.among(_SELECT + " WHERE p.id IN ({})", ids)]
 
 
 def with_uids(tx: Transaction, scope: str, kind: Kind, uids: Sequence[str]) -> list[Part]:
     # The scope is checked here, so that the database has no choice but to start from the index on uid.
-    found = (_part(row) for row in tx.among(_SELECT + " WHERE p.uid IN ({})", uids))
+    found = (_part(tx, row) for row in tx.among(_SELECT + " WHERE p.uid IN ({})", uids))
     return [part for part in found if (part.source.scope, part.source.kind) == (scope, kind)]
 
 
@@ -276,6 +302,8 @@ def passages_of_uids(tx: Transaction, uids: Sequence[str]) -> list[int]:
 
 
 def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
+    if (found := pieces.excerpt(tx, part_id, start, end)) is not None:
+        return found
     query = "SELECT substr(text, CAST(? AS INTEGER), CAST(? AS INTEGER)) FROM parts WHERE id = ?"
     return str(tx.value(query, start + 1, end - start, part_id))
 
@@ -320,8 +348,7 @@ def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
 
 def owners(tx: Transaction, prefix: str) -> list[str]:
     """The names behind the scopes with this prefix that hold anything."""
-    rows = tx.rows("SELECT DISTINCT scope FROM sources s WHERE EXISTS (SELECT 1 FROM parts WHERE source_id = s.id)")
-    return sorted(scope.removeprefix(prefix) for (scope,) in rows if scope.startswith(prefix))
+    return [scope.removeprefix(prefix) for scope in scopes(tx) if scope.startswith(prefix)]
 
 
 def link(tx: Transaction, links: Sequence[Link]) -> None:
@@ -338,7 +365,7 @@ def links_from(tx: Transaction, part_ids: Sequence[int]) -> list[Link]:
 
 
 def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
-    return [_part(row) for row in tx.rows(f"{_SELECT} WHERE {condition}", *values)]
+    return [_part(tx, row) for row in tx.rows(f"{_SELECT} WHERE {condition}", *values)]
 
 
 def _values(part: Part) -> Row:
@@ -348,7 +375,7 @@ def _values(part: Part) -> Row:
     return *described, part.digest, json.dumps(part.metadata), json.dumps(part.payload), part.text, *state
 
 
-def _part(row: Row) -> Part:
+def _part(tx: Transaction, row: Row) -> Part:
     number, position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text = row[4:-3]
     withheld, learned, expires = row[-3:]
     return Part(
@@ -364,7 +391,7 @@ def _part(row: Row) -> Part:
         digest=digest,
         metadata=json.loads(metadata),
         payload=json.loads(payload),
-        text=text,
+        text=text or (row[2] == "document" and pieces.excerpt(tx, number)) or "",
         withheld=bool(withheld),
         learned=bool(learned),
         expires=None if expires is None else moment(expires),

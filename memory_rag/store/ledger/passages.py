@@ -7,8 +7,9 @@ from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
+from memory_rag.store.ledger import epochs, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
-from memory_rag.store.scopes import Partition, group_of, partition_of
+from memory_rag.store.scopes import group_of, partition_of
 from memory_rag.text.chunking import Passage
 from memory_rag.text.dates import in_zone
 
@@ -16,7 +17,8 @@ IS_FIRST = "NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id 
 """True of the passage `g` if it is the first of its part."""
 
 _JOINED = "passages g JOIN parts p ON p.id = g.part_id JOIN sources s ON s.id = p.source_id"
-_STORED = "SELECT g.id, g.scope, g.part_id, g.start, g.stop, g.place, g.text"
+_PIECE = "LEFT JOIN pieces c ON c.id = g.piece_id"
+_STORED = "SELECT g.id, g.scope, g.part_id, g.start, g.stop, g.place, g.text, c.start, c.line"
 
 
 class Stored(NamedTuple):
@@ -41,18 +43,19 @@ def passage_from_json(text: str, start: int, stop: int, place: dict[str, Any]) -
     return Passage(text, location, place.get("table_header"), place.get("title"))
 
 
-def insert(tx: Transaction, scope: str, passages: Iterable[tuple[int, Passage]]) -> list[Stored]:
+def insert(tx: Transaction, scope: str, passages: Iterable[tuple[int, Passage]], piece_id: int | None) -> list[Stored]:
     """Add passages, each given with its part's id. They wait for vectors."""
     stored = [Stored(tx.number(), scope, part_id, passage) for part_id, passage in passages]
-    tx.many("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_values, stored))
+    tx.many("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ((*_values(one), piece_id) for one in stored))
     if tx.embedder_id:
         tx.many("INSERT INTO pending VALUES (?, ?)", ((one.id, scope) for one in stored))
     return stored
 
 
 def remove(tx: Transaction, ids: Sequence[int]) -> None:
-    partitions = tx.among("SELECT shelf, id FROM passages WHERE id IN ({})", ids)
-    tx.many("INSERT INTO removals VALUES (?, ?, ?)", ((tx.number(), *row) for row in partitions))
+    owned = tx.among("SELECT scope, id FROM passages WHERE id IN ({})", ids)
+    removals = ((tx.number(), epochs.tag(tx.store_id, scope), number) for scope, number in owned)
+    tx.many("INSERT INTO removals VALUES (?, ?, ?)", removals)
     for table, column in (
         *((table, "passage_id") for table in ("pending", "vectors", "statements")),
         ("passages", "id"),
@@ -66,65 +69,57 @@ def of_parts(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
 
 def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
     """The passages that still exist, in the order of their ids."""
-    return sorted(map(_stored, tx.among(_STORED + " FROM passages g WHERE g.id IN ({})", ids)))
+    return sorted(map(_stored, tx.among(f"{_STORED} FROM passages g {_PIECE} WHERE g.id IN ({{}})", ids)))
+
+
+def of_piece(tx: Transaction, piece: pieces.Placed) -> list[int]:
+    query = "SELECT id FROM passages WHERE id > ? AND id <= ? AND piece_id = ?"
+    return [number for (number,) in tx.rows(query, piece.id, piece.id + pieces.MOST, piece.id)]
+
+
+def starts(tx: Transaction, part_id: int) -> list[int]:
+    query = f"SELECT g.start + coalesce(c.start, 0) FROM passages g {_PIECE} WHERE g.part_id = ?"
+    return [start for (start,) in tx.rows(query, part_id)]
 
 
 def opened_by(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
     """For each of these passages that is the first of a document, the document's name."""
-    return dict(
-        tx.among(f"SELECT g.id, s.name FROM {_JOINED} WHERE g.id IN ({{}}) AND s.kind = 'document' AND {IS_FIRST}", ids)
-    )
+    first = f"s.kind = 'document' AND CASE WHEN c.id IS NULL THEN {IS_FIRST} ELSE c.start = 0 AND g.id = c.id + 1 END"
+    return dict(tx.among(f"SELECT g.id, s.name FROM {_JOINED} {_PIECE} WHERE g.id IN ({{}}) AND {first}", ids))
 
 
-def in_partition(tx: Transaction, partition: Partition, after: int, limit: int) -> list[Stored]:
-    rows = tx.rows(
-        f"{_STORED} FROM passages g WHERE g.shelf = ? AND g.id > ? ORDER BY g.id LIMIT ?", partition, after, limit
-    )
-    return list(map(_stored, rows))
+def in_scope(tx: Transaction, scope: str, after: int, limit: int) -> list[Stored]:
+    query = f"{_STORED} FROM passages g {_PIECE} WHERE g.scope = ? AND g.id > ? ORDER BY g.id LIMIT ?"
+    return list(map(_stored, tx.rows(query, scope, after, limit)))
 
 
-def ids_in_partition(tx: Transaction, partition: Partition, through: int) -> list[int]:
-    rows = tx.rows("SELECT id FROM passages WHERE shelf = ? AND id <= ? ORDER BY id", partition, through)
+def ids_in_scope(tx: Transaction, scope: str, through: int) -> list[int]:
+    rows = tx.rows("SELECT id FROM passages WHERE scope = ? AND id <= ? ORDER BY id", scope, through)
     return [number for (number,) in rows]
 
 
-def removed(tx: Transaction, partition: Partition, after: int, through: int) -> list[int]:
+def removed(tx: Transaction, scope: str, after: int, through: int) -> list[int]:
     """The passages whose removal is numbered in this range."""
-    rows = tx.rows(
-        "SELECT passage_id FROM removals WHERE shelf = ? AND seq > ? AND seq <= ?", partition, after, through
-    )
-    return [number for (number,) in rows]
+    query = "SELECT passage_id FROM removals WHERE shelf = ? AND seq > ? AND seq <= ?"
+    return [number for (number,) in tx.rows(query, epochs.tag(tx.store_id, scope), after, through)]
 
 
-def any_removed(tx: Transaction, partition: Partition) -> bool:
-    return tx.value("SELECT 1 FROM removals WHERE shelf = ? LIMIT 1", partition) is not None
-
-
-def changes_after(tx: Transaction, partition: Partition, after: int, limit: int) -> int:
+def changes_after(tx: Transaction, scope: str, after: int, limit: int) -> int:
     """How many passages were added or removed since `after`, counted up to `limit` of each."""
-    return sum(
-        int(
-            tx.value(
-                f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE shelf = ? AND {column} > ? LIMIT ?) AS few",
-                partition,
-                after,
-                limit,
-            )
-        )
-        for table, column in (("passages", "id"), ("removals", "seq"))
-    )
+    added = tx.count("passages WHERE scope = ? AND id > ?", scope, after, limit=limit)
+    return added + tx.count("removals WHERE shelf = ? AND seq > ?", epochs.tag(tx.store_id, scope), after, limit=limit)
 
 
-def count(tx: Transaction, partition: Partition) -> int:
-    return int(tx.value("SELECT count(*) FROM passages WHERE shelf = ?", partition))
+def count(tx: Transaction) -> int:
+    return int(tx.value("SELECT count(*) FROM passages"))
 
 
 def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict[int, Hit]:
     """The passages as search returns them, before scoring, with their times in the reader's zone."""
     columns = f"{_STORED}, s.kind, s.name, p.uid, p.role, p.speaker, p.metadata"
     found = {}
-    for row in tx.among(f"{columns} FROM {_JOINED} WHERE g.id IN ({{}})", ids):
-        passage, (kind, source, uid, role, speaker, metadata) = _stored(row).passage, row[7:]
+    for row in tx.among(f"{columns} FROM {_JOINED} {_PIECE} WHERE g.id IN ({{}})", ids):
+        passage, (kind, source, uid, role, speaker, metadata) = _stored(row).passage, row[9:]
         found[row[0]] = Hit(
             text=passage.text,
             source=source,
@@ -141,14 +136,16 @@ def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict
     return found
 
 
-def catalog_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
+def catalog_rows(tx: Transaction, scope: str, after: int, limit: int) -> list[Row]:
     """For each newer passage, in order: its id, part, source, length, time, expiry, kind, role and speaker."""
+    # The expiry lies behind the text in its row, so asking a document for one would read through all of it.
+    expiry = f"coalesce(CASE WHEN s.kind = 'fact' THEN p.expires END, {2**62})"
     return tx.rows(
-        "SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, coalesce(p.expires, ?), "
-        f"s.kind, p.role, p.speaker FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id",
-        2**62,
+        f"SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, {expiry}, s.kind, p.role, p.speaker "
+        f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id LIMIT ?",
         scope,
         after,
+        limit,
     )
 
 
@@ -169,5 +166,6 @@ def _values(one: Stored) -> Row:
 
 
 def _stored(row: Row) -> Stored:
-    number, scope, part_id, start, stop, place, text = row[:7]
-    return Stored(number, scope, part_id, passage_from_json(text, start, stop, json.loads(place)))
+    number, scope, part_id, start, stop, place, text, offset, lines = row[:9]
+    passage = passage_from_json(text, start, stop, json.loads(place))
+    return Stored(number, scope, part_id, pieces.moved(passage, offset, lines) if offset else passage)

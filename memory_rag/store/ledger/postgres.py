@@ -66,6 +66,9 @@ class PostgreSQL:
             holder = " on ".join(holders[0]) if holders else "another process"
             raise locks.BusyError(f"Waited {locks.WAIT_SECONDS:g} s for {self.name}, held by {holder}.") from None
 
+    def commit(self, connection: Any, before: int, after: int) -> None:
+        connection.execute("COMMIT")
+
     def has_tables(self, connection: Any) -> bool:
         return bool(connection.execute(f"SELECT 1 FROM pg_tables WHERE schemaname = '{_SCHEMA}' LIMIT 1").fetchall())
 
@@ -76,7 +79,7 @@ class PostgreSQL:
     def explain(self, error: Exception) -> StoreError:
         return StoreError(f"Cannot use {self.name}: {(str(error) or type(error).__name__).splitlines()[0]}")
 
-    def scrub(self, connection: Any) -> None:
+    def scrub(self, connection: Any, *, thorough: bool) -> None:
         # VACUUM FULL would shut every other replica out while it ran.
         for (table,) in connection.execute(
             f"SELECT tablename FROM pg_tables WHERE schemaname = '{_SCHEMA}'"

@@ -2,7 +2,8 @@
 
 One counter numbers every row, vector and removal, inside the transaction that makes it. So numbers are never
 reused, their order is the order of commits, and an index catches up by reading what lies past its own number.
-Times are microseconds since 1970, UTC. The column `shelf` holds a partition, and `recipe` an embedder's spec.
+Times are microseconds since 1970, UTC. The column `shelf` holds a partition, or in `removals` a scope's tag, and
+`recipe` an embedder's spec.
 """
 
 MIGRATIONS: list[str] = [
@@ -91,5 +92,17 @@ MIGRATIONS: list[str] = [
         WHERE p.role = 'user' AND trim(p.text) <> '' AND replace(p.payload, '"unrecalled": true', '') = p.payload
         AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = p.id)
     )
+    """,
+    """
+    DELETE FROM removals WHERE shelf = 'private';
+    CREATE TABLE epochs (bucket TEXT PRIMARY KEY, seq {integer} NOT NULL, noted {integer} NOT NULL);
+    CREATE TABLE pieces (
+        id {integer} PRIMARY KEY, part_id {integer} NOT NULL REFERENCES parts,
+        start {integer} NOT NULL, line {integer} NOT NULL, digest TEXT NOT NULL
+    );
+    CREATE INDEX pieces_by_part ON pieces (part_id, start);
+    CREATE TABLE piece_texts (piece_id {integer} PRIMARY KEY REFERENCES pieces, text TEXT NOT NULL);
+    ALTER TABLE passages ADD COLUMN piece_id {integer};
+    CREATE INDEX files_with_detail ON files (scope) WHERE replace(state, '"detail": ""', '') = state
     """,
 ]

@@ -3,13 +3,14 @@
 import os
 import sqlite3
 import time
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from memory_rag.errors import StoreError
 from memory_rag.store import locks
 from memory_rag.store.disk import make_private_folder, stamp, sync
-from memory_rag.store.ledger import schema
+from memory_rag.store.ledger import gaps, schema
 from memory_rag.store.ledger.transactions import damaged
 
 LEDGER = "ledger.sqlite3"
@@ -17,11 +18,20 @@ INDEXES = "indexes"
 
 _APPLICATION_ID = 0x6D524147  # "mRAG"
 _CHECKPOINT_SECONDS = 0.5
+_PAGES_AT_ONCE = 8_192
+_VACUUM_BYTES = 64_000_000  # A ledger that holds more would keep writers waiting for over a second.
 
 
 class _Connection(sqlite3.Connection):
     frozen_at: object = None
     """For a connection that takes the file to be immutable: the file's stamp when it was opened."""
+    inode: int | None = None
+
+    def close(self) -> None:
+        super().close()
+        inode, self.inode = self.inode, None
+        if inode is not None:
+            gaps.count_connection(inode, -1)
 
 
 class SQLite:
@@ -41,6 +51,7 @@ class SQLite:
             raise StoreError(
                 f"Cannot open a store in {folder}: {getattr(error, 'strerror', None) or error}."
             ) from error
+        self._gaps = gaps.Gaps(self._path, self._log, self._inode)
         self.read_only = not (os.access(folder, os.W_OK) and os.access(self._path, os.W_OK))
 
     def connect(self) -> sqlite3.Connection:
@@ -57,7 +68,8 @@ class SQLite:
             check_same_thread=False,
             factory=_Connection,
         )
-        connection.frozen_at = frozen_at
+        gaps.count_connection(self._inode, 1)
+        connection.frozen_at, connection.inode = frozen_at, self._inode
         try:
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise self._damaged("it is not a memory_rag ledger")
@@ -93,6 +105,9 @@ class SQLite:
             raise sqlite3.OperationalError("its owner is writing to it")  # The ledger then connects afresh.
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
+    def commit(self, connection: sqlite3.Connection, before: int, after: int) -> None:
+        self._gaps.watch(lambda: connection.execute("COMMIT"), before, after)
+
     def has_tables(self, connection: sqlite3.Connection) -> bool:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'meta'").fetchall())
 
@@ -111,17 +126,30 @@ class SQLite:
             return StoreError(f"{self.name} is locked by a program other than memory_rag. Close it and try again.")
         return StoreError(f"Cannot use {self.name}: {error}.")
 
-    def scrub(self, connection: sqlite3.Connection) -> None:
+    def scrub(self, connection: sqlite3.Connection, *, thorough: bool) -> None:
+        def pragma(name: str) -> int:
+            return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+
         with self.writing():
-            connection.execute("VACUUM")
-        deadline = time.monotonic() + locks.WAIT_SECONDS
-        while not self._empty_log():
-            if time.monotonic() > deadline:
+            size, pages = pragma("page_size"), pragma("page_count")
+            if pages >= gaps.MOST_PAGES or (thorough and (pages - pragma("freelist_count")) * size <= _VACUUM_BYTES):
+                connection.execute("VACUUM")
+            (seq,) = connection.execute("SELECT value FROM meta WHERE key = 'seq'").fetchone()
+            with self._as_store_error():
+                marked = self._gaps.marked(int(seq), pragma("page_count"), everything=thorough)
+        marked, deadline = marked * (pages < gaps.MOST_PAGES), time.monotonic() + locks.WAIT_SECONDS
+        while True:
+            if self._empty_log_and_zero(marked[:_PAGES_AT_ONCE], size):
+                marked, deadline = marked[_PAGES_AT_ONCE:], time.monotonic() + locks.WAIT_SECONDS
+                if not marked:
+                    return
+            elif time.monotonic() > deadline:
                 raise StoreError(
                     f"A long read, such as an export, keeps deleted text in the log of {self.name}. "
                     "Compact again later."
                 )
-            time.sleep(_CHECKPOINT_SECONDS)
+            else:
+                time.sleep(_CHECKPOINT_SECONDS)
 
     def problems(self, connection: sqlite3.Connection) -> list[str]:
         found = [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
@@ -129,11 +157,24 @@ class SQLite:
             found.append("some rows refer to rows that are missing")
         return [str(self._damaged(" ".join(line.split()))) for line in found]
 
-    def _empty_log(self) -> bool:
+    def _empty_log_and_zero(self, pages: list[int], page_size: int) -> bool:
         """One short try, since writers are shut out while it waits for readers."""
-        with self.writing(), closing(self.connect()) as connection:
+        with self.writing(), closing(self.connect()) as connection, self._as_store_error():
             connection.execute(f"PRAGMA busy_timeout = {int(_CHECKPOINT_SECONDS * 1000)}")
-            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                return False
+            try:
+                self._gaps.zero(pages, page_size)
+            finally:
+                connection.execute("PRAGMA user_version = 0")
+            return True
+
+    @contextmanager
+    def _as_store_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"Cannot erase from {self.name}: {error.strerror}. Compact again later.") from error
 
     def _size(self) -> int:
         """Raises if the file is not the one that was opened: SQLite would go on writing to one that is deleted."""

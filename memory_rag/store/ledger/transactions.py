@@ -12,7 +12,6 @@ from typing import Any, Protocol
 from memory_rag.errors import StoreError
 from memory_rag.store.ledger import schema
 from memory_rag.store.locks import interruptible
-from memory_rag.store.scopes import PARTITIONS, Partition
 
 Row = tuple[Any, ...]
 
@@ -43,6 +42,9 @@ class Dialect(Protocol):
 
     def begin(self, connection: Any, *, write: bool) -> None: ...
 
+    def commit(self, connection: Any, before: int, after: int) -> None:
+        """End a write that took the change number from `before` to `after`."""
+
     def has_tables(self, connection: Any) -> bool: ...
 
     def prepare(self, connection: Any) -> None:
@@ -50,8 +52,8 @@ class Dialect(Protocol):
 
     def explain(self, error: Exception) -> StoreError: ...
 
-    def scrub(self, connection: Any) -> None:
-        """Rewrite the files so that deleted rows leave no bytes behind."""
+    def scrub(self, connection: Any, *, thorough: bool) -> None:
+        """See that deleted rows leave no bytes behind. If `thorough`, go over the whole ledger and reclaim space."""
 
     def problems(self, connection: Any) -> list[str]: ...
 
@@ -72,6 +74,10 @@ class Transaction:
         """The first column of the first row, or None."""
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
+
+    def count(self, rows: str, *values: object, limit: int) -> int:
+        """How many `TABLE WHERE ...` there are, counted up to `limit`."""
+        return int(self.value(f"SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT ?) AS few", *values, limit))
 
     def among(self, sql: str, items: Sequence[object], *values: object) -> list[Row]:
         """Rows of a query whose last parameter is the list `IN ({})`, of any length."""
@@ -104,14 +110,14 @@ class Transaction:
         """The embedder that search uses; 0 in a keyword-only store."""
         return int(self.meta.get("embedder", 0))
 
-    def epoch(self, partition: Partition) -> str:
-        """Changes when the record of removals is dropped: whatever followed the partition must start again."""
-        return self.meta[f"epoch:{partition}"]
+    @property
+    def store_id(self) -> str:
+        return self.meta["store"]
 
-    def start_epoch(self, partition: Partition) -> None:
-        self.run("DELETE FROM removals WHERE shelf = ?", partition)
-        self.set(f"epoch:{partition}", uuid.uuid4().hex[:12])
-        self.number()
+    @property
+    def lineage(self) -> str:
+        """Names the indexes of this store. Before format 3 it changed with each compaction."""
+        return self.meta.get("epoch:shared", self.store_id)
 
 
 class Ledger:
@@ -133,6 +139,8 @@ class Ledger:
         try:
             self.opened_at = self._migrate()
             """The change number when it was opened."""
+            with self.read() as tx:
+                self.store_id = tx.store_id
         except BaseException:
             self.close()
             raise
@@ -144,9 +152,9 @@ class Ledger:
         """A transaction that is on disk when the block ends."""
         return self._transaction(write=True)
 
-    def scrub(self) -> None:
+    def scrub(self, *, thorough: bool) -> None:
         with self._connection() as connection:
-            self._dialect.scrub(connection)
+            self._dialect.scrub(connection, thorough=thorough)
 
     def problems(self) -> list[str]:
         with self._connection() as connection:
@@ -174,7 +182,10 @@ class Ledger:
             yield tx
             if tx.seq != before:
                 tx.set("seq", tx.seq)
-            connection.execute("COMMIT")
+            if write:
+                self._dialect.commit(connection, before, tx.seq)
+            else:
+                connection.execute("COMMIT")
 
     @interruptible
     def _connection(self, write: bool | None = None) -> Iterator[Any]:
@@ -239,8 +250,7 @@ class Ledger:
                     tx.run(statement)
             if "store" not in tx.meta:
                 tx.set("store", uuid.uuid4().hex[:16])
-                for partition in PARTITIONS:
-                    tx.start_epoch(partition)
+                tx.number()
             tx.set("format", len(schema.MIGRATIONS))
             return tx.seq
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.passages import Stored
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.scopes import Partition, partition_of
+from memory_rag.store.scopes import SHARED, partition_of
 
 _FLOAT = np.dtype("<f4")
+_SHARED_AFTER = "vectors WHERE embedder_id = ? AND shelf = 'shared' AND seq > ?"
 
 
 class Recorded(NamedTuple):
@@ -123,41 +124,36 @@ def of_passages(tx: Transaction, ids: Sequence[int]) -> dict[int, bytes]:
     return {number: data for number, embedder, data in rows if embedder == embedder_id}
 
 
-def numbered(tx: Transaction, seqs: Sequence[int]) -> NDArray[np.float32]:
-    """The vectors with these change numbers, in the same order."""
+def numbered(tx: Transaction, seqs: Sequence[int], size: int) -> NDArray[np.float32]:
+    """The vectors with these change numbers, in the same order. One that has been removed is all zeros."""
     found: dict[int, bytes] = dict(tx.among("SELECT seq, data FROM vectors WHERE seq IN ({})", seqs))
-    return to_matrix([found[seq] for seq in seqs])
+    none = bytes(size * _FLOAT.itemsize)
+    return to_matrix([found.get(seq, none) for seq in seqs]) if seqs else np.zeros((0, size), dtype=np.float32)
 
 
-def numbers(tx: Transaction, scope: str, first: int) -> list[tuple[int, int]]:
-    """For each passage from `first` on that has a vector: its id and the vector's change number."""
+def numbers(tx: Transaction, scope: str, first: int, after: int) -> list[tuple[int, int]]:
+    """For the vectors numbered past `after`, of the passages from `first` on: that number and the passage's id."""
+    if scope == SHARED and after:
+        query = "SELECT seq, passage_id FROM vectors WHERE embedder_id = ? AND shelf = ? AND seq > ?"
+        return tx.rows(query, tx.embedder_id, scope, after)
     return tx.rows(
-        "SELECT g.id, v.seq FROM passages g CROSS JOIN vectors v "  # To SQLite, CROSS means: start from passages.
-        "WHERE v.passage_id = g.id AND v.embedder_id = ? AND g.scope = ? AND g.id >= ?",
+        "SELECT v.seq, g.id FROM passages g CROSS JOIN vectors v "  # To SQLite, CROSS means: start from passages.
+        "WHERE v.passage_id = g.id AND v.embedder_id = ? AND g.scope = ? AND g.id >= ? AND v.seq + 0 > ?",
         tx.embedder_id,
         scope,
         first,
-    )
-
-
-def in_partition(tx: Transaction, partition: Partition, after: int, limit: int) -> list[Entry]:
-    rows = tx.rows(
-        "SELECT seq, passage_id, data FROM vectors "
-        "WHERE embedder_id = ? AND shelf = ? AND seq > ? ORDER BY seq LIMIT ?",
-        tx.embedder_id,
-        partition,
         after,
-        limit,
     )
-    return [Entry(*row) for row in rows]
 
 
-def numbers_in_partition(tx: Transaction, partition: Partition) -> list[int]:
-    rows = tx.rows(
-        "SELECT seq FROM vectors WHERE embedder_id = ? AND shelf = ? ORDER BY seq", tx.embedder_id, partition
-    )
-    return [seq for (seq,) in rows]
+def number_of(tx: Transaction, passage_id: int) -> int:
+    return int(tx.value("SELECT seq FROM vectors WHERE passage_id = ? AND embedder_id = ?", passage_id, tx.embedder_id))
 
 
-def with_numbers(tx: Transaction, seqs: Sequence[int]) -> list[Entry]:
-    return sorted(Entry(*row) for row in tx.among("SELECT seq, passage_id, data FROM vectors WHERE seq IN ({})", seqs))
+def shared(tx: Transaction, after: int, limit: int) -> list[Entry]:
+    query = f"SELECT seq, passage_id, data FROM {_SHARED_AFTER} ORDER BY seq LIMIT ?"
+    return [Entry(*row) for row in tx.rows(query, tx.embedder_id, after, limit)]
+
+
+def count_shared(tx: Transaction, after: int, limit: int) -> int:
+    return tx.count(_SHARED_AFTER, tx.embedder_id, after, limit=limit)

@@ -31,7 +31,8 @@ _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (errors.StoreError, 503, "store_failed"),
     (errors.MemoryRagError, 500, "internal_error"),
 )
-_CODES = {400: "invalid_request", 413: "too_large"}
+_CODES = {400: "invalid_request", 413: "too_large", 503: "busy"}
+_NO_ROUTE = "There is no such route. /docs lists them, and OpenAI's are under /v1."
 _SHOWN_PROBLEMS = 5
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
@@ -51,6 +52,7 @@ def described(error: Exception) -> tuple[int, dict[str, Any]]:
     status, code, message = 500, "internal_error", "The server failed. Its log has the cause."
     if isinstance(error, HTTPException):
         status, message = error.status_code, str(error.detail)
+        message = _NO_ROUTE if message == "Not Found" else message
         code = _CODES.get(status) or HTTPStatus(status).name.lower()
     elif isinstance(error, RequestValidationError):
         status, code, message = 400, "invalid_request", " ".join(map(_problem, error.errors()[:_SHOWN_PROBLEMS]))

@@ -1,0 +1,122 @@
+"""A LlamaIndex retriever, and a block for its `Memory`."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from memory_rag.answer.hosted import HostedTurn, Reader
+from memory_rag.answer.recall import Retrieval
+from memory_rag.integrations import _described, _needing
+from memory_rag.memory import Memory, backend_of
+from memory_rag.messages import Message
+from memory_rag.records import content_hash
+from memory_rag.store import scopes
+from memory_rag.store.ledger import parts
+
+with _needing("llamaindex"):
+    from llama_index.core.llms import ChatMessage
+    from llama_index.core.memory import BaseMemoryBlock
+    from llama_index.core.retrievers import BaseRetriever
+    from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
+    from pydantic import ConfigDict, PrivateAttr, SkipValidation
+
+__all__ = ["MemoryBlock", "MemoryRetriever"]
+
+_SESSION = "llamaindex"
+_REASONING = re.compile(r"\AThought: .*\nAnswer: ", re.DOTALL)  # A ReActAgent's, with its tools' output.
+
+
+class MemoryRetriever(BaseRetriever):
+    """`Memory.search`, with the same options: `user`, `k`, `where` and the others."""
+
+    def __init__(self, memory: Memory, **options: Any) -> None:
+        inspect.signature(Reader(memory=memory).memory.search).bind("", **options)
+        self._memory, self._options = memory, options
+        super().__init__()
+
+    def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        found = []
+        for hit in self._memory.search(query_bundle.query_str, **self._options):
+            metadata = {key: value for key, value in _described(hit).items() if key != "score"}
+            node = TextNode(
+                id_=content_hash(f"{hit.kind} {hit.group} {hit.source} {hit.id} {hit.location.start} {hit.hash}"),
+                text=hit.text,
+                metadata=metadata,
+                excluded_llm_metadata_keys=[key for key in metadata if key != "label"],
+            )
+            found.append(NodeWithScore(node=node, score=hit.score))
+        return found
+
+    async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return await asyncio.to_thread(self._retrieve, query_bundle)
+
+
+class MemoryBlock(BaseMemoryBlock[str]):
+    """Gives the passages and the profile that bear on the newest message, and stores what is said.
+
+    LlamaIndex hands a block only the messages that overflow its buffer, which a short chat never does. So the newest
+    exchange is also stored whenever the block is read.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = "long_term_memory"
+    memory: Memory
+    user: str | None = None
+    groups: Sequence[str] = ()
+    session: str | None = None
+    """By default, the `session_id` of LlamaIndex's memory."""
+    memory_tokens: int = 2000
+    retrieval: SkipValidation[Retrieval | None] = None
+    _seen: set[str | None] = PrivateAttr(default_factory=set)
+
+    async def _aget(self, messages: list[ChatMessage] | None = None, session_id: str | None = None, **_: Any) -> str:
+        return await asyncio.to_thread(self._recalled, self.session or session_id or _SESSION, messages or [])
+
+    async def _aput(self, messages: list[ChatMessage]) -> None:
+        session = self.session or next((one.additional_kwargs.get("session_id") for one in messages), None) or _SESSION
+        await asyncio.to_thread(self._store, session, _spoken(session, messages))
+
+    def _recalled(self, session: str, messages: list[ChatMessage]) -> str:
+        said = _spoken(session, messages)
+        asked = [at for at, message in enumerate(said) if message.role == "user"]
+        turn = self._turn(session, said[asked[-1]].text if asked else "", said[: asked[-1]] if asked else said)
+        text = turn.section
+        # At the first reading, older messages may have been stored and forgotten by an earlier process.
+        start = max((at for at, message in enumerate(said) if message.id in self._seen), default=max(len(said) - 2, 0))
+        self._store(session, said[start:], said[:start])
+        return text
+
+    def _store(self, session: str, said: list[Message], before: Sequence[Message] = ()) -> None:
+        """LlamaIndex's buffer still holds what was forgotten here. So nothing is stored twice, nor is an answer whose
+        question has gone."""
+        history = list(before)
+        for message in said:
+            question = next((one for one in reversed([*history, message]) if one.role == "user"), None)
+            if message.id not in self._seen and (not question or question is message or self._holds(question)):
+                if not self._holds(message):
+                    self._turn(session, question.text if question else "", history).store([message])
+                self._seen.add(message.id)
+            history.append(message)
+
+    def _holds(self, message: Message) -> bool:
+        with backend_of(self.memory).store.ledger.read() as tx:
+            return bool(parts.with_uids(tx, scopes.personal(self.user), "message", [message.id or ""]))
+
+    def _turn(self, session: str, question: str, history: Sequence[Message]) -> HostedTurn:
+        reader = Reader(**{field.name: getattr(self, field.name) for field in fields(Reader)})
+        return HostedTurn(reader, session, question, history)
+
+
+def _spoken(session: str, messages: Sequence[ChatMessage]) -> list[Message]:
+    """A message's id follows from its words, so it is stored once, however often it comes by."""
+    spoken = (one for one in messages if one.role.value in ("user", "assistant"))
+    said = [(one.role.value, _REASONING.sub("", one.content or "")) for one in spoken]
+    return [
+        Message("user" if role == "user" else "assistant", text, id=content_hash(f"{session} {role} {text}"))
+        for role, text in said
+        if text.strip()
+    ]

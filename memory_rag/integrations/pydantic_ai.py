@@ -1,0 +1,94 @@
+"""A Pydantic AI capability that recalls before each run and stores after it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+from memory_rag.answer.hosted import HostedTurn, Reader
+from memory_rag.answer.recall import Retrieval
+from memory_rag.errors import InputError
+from memory_rag.integrations import _needing
+from memory_rag.memory import Memory
+from memory_rag.messages import Message
+
+with _needing("pydantic-ai"):
+    from pydantic_ai import AgentRunResult, RunContext
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import ModelMessage, ModelResponse, UserPromptPart
+    from pydantic_core import to_json
+
+__all__ = ["MemoryCapability"]
+
+_SESSION = "pydantic-ai"
+
+
+@dataclass
+class MemoryCapability(AbstractCapability[Any]):
+    """Puts what bears on the prompt into the instructions, and stores the prompt and the answer."""
+
+    memory: Memory
+    _: KW_ONLY
+    user: str | Callable[[RunContext[Any]], str] | None = None
+    """A function lets one agent serve many users. By default, the run's `user_id`."""
+    groups: Sequence[str] = ()
+    session: str | None = None
+    """By default, the run's `conversation_id`."""
+    memory_tokens: int = 2000
+    retrieval: Retrieval | None = None
+    _turn: HostedTurn | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """An open memory cannot be written into an agent's spec."""
+
+    async def for_run(self, ctx: RunContext[Any]) -> "MemoryCapability":
+        return replace(self)
+
+    def get_instructions(self) -> Callable[[RunContext[Any]], Awaitable[str]]:
+        async def recalled(ctx: RunContext[Any]) -> str:
+            return await asyncio.to_thread(lambda: self._turn_of(ctx).section)
+
+        return recalled
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        said = _spoken(result.new_messages())
+        if result.output is not None and not isinstance(result.output, str) and not (said and said[-1].role != "user"):
+            said.append(Message("assistant", to_json(result.output, fallback=str).decode()))
+        await asyncio.to_thread(lambda: self._turn_of(ctx).store(said))
+        return result
+
+    def _turn_of(self, ctx: RunContext[Any]) -> HostedTurn:
+        if self._turn is None:
+            user = self.user(ctx) if callable(self.user) else ctx.user_id if self.user is None else self.user
+            if user is None and self.user is not None:  # All such runs would share one memory.
+                raise InputError("The function that was given as user= returned None, not a name.")
+            reader = Reader(
+                memory=self.memory,
+                user=user,
+                groups=self.groups,
+                memory_tokens=self.memory_tokens,
+                retrieval=self.retrieval,
+            )
+            history = _spoken(ctx.messages)
+            last = history[-1].text if history and history[-1].role == "user" else ""
+            question = _words(ctx.prompt or last)
+            history = history[:-1] if last == question else history
+            self._turn = HostedTurn(reader, self.session or ctx.conversation_id or _SESSION, question, history)
+        return self._turn
+
+
+def _spoken(messages: Sequence[ModelMessage]) -> list[Message]:
+    said = []
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            said.append(Message("assistant", message.text or ""))
+        else:
+            said += [
+                Message("user", _words(part.content)) for part in message.parts if isinstance(part, UserPromptPart)
+            ]
+    return [message for message in said if message.text.strip()]
+
+
+def _words(content: str | Sequence[object]) -> str:
+    return content if isinstance(content, str) else "\n".join(part for part in content if isinstance(part, str))

@@ -1,0 +1,175 @@
+"""Importing what another product remembers: chat exports, coding agents' transcripts and mem0's memories."""
+
+import logging
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+
+import ijson
+
+from memory_rag.chat.durable import DurableTranscript
+from memory_rag.chat.transcript import MessageLog
+from memory_rag.chat.wire import checked_messages
+from memory_rag.checks import MAX_MESSAGE_CHARS, storable
+from memory_rag.errors import InputError
+from memory_rag.maintenance.history import chats, transcripts
+from memory_rag.maintenance.history.chats import Chat
+from memory_rag.maintenance.history.records import File, Record, files_in
+from memory_rag.messages import Message
+from memory_rag.people import facts
+from memory_rag.progress import progress_bar
+from memory_rag.records import Counts, content_hash
+from memory_rag.store import scopes
+from memory_rag.store.ledger import parts
+from memory_rag.store.writer import Writer
+
+_BATCH, _BATCH_CHARS = 200, 2_000_000
+_TITLE_CHARS = 200
+_TELLING = 200  # A transcript's first message comes within so many lines.
+_DAMAGE = (ijson.JSONError, UnicodeError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
+_KNOWN = "memory-rag, ChatGPT or Claude, a coding agent's JSONL transcript, or mem0's memories as JSON"
+
+log = logging.getLogger(__name__)
+
+
+def import_history(writer: Writer, path: Path, user: str | None, progress: bool) -> Counts:
+    """Each kind of thing that is skipped is logged as a warning, with its number."""
+    job = _Import(writer, user)
+    try:
+        files, done = files_in(path, job.skip), 0
+        with progress_bar("Importing", sum(file.size for file in files), "byte", progress) as bar:
+            bar.unit, bar.unit_scale = "B", True
+            for file in files:
+                job.add(file, file.records(job.skip, lambda position: bar.update(done + position - bar.n)))  # noqa: B023
+                done += file.size
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except _DAMAGE as error:
+        kept = f" The {job.counts['messages']:,} messages before that are imported." * bool(job.counts["messages"])
+        raise InputError(
+            f"{path} is damaged, encrypted or cut short ({str(error).partition(chr(10))[0][:100]}).{kept} "
+            "Download it again and repeat the import: nothing is stored twice."
+        ) from error
+    if not job.recognised:
+        raise InputError(f"{path} is not an export of {_KNOWN}, or holds nothing.")
+    for what, count in job.skipped.most_common():
+        log.warning("Skipped %s: %s", what, f"{count:,}")
+    return Counts(**job.counts)
+
+
+class _Import:
+    def __init__(self, writer: Writer, user: str | None) -> None:
+        self._writer, self._user, self._scope = writer, user, scopes.personal(user)
+        self.counts, self.skipped, self.recognised = Counter[str](), Counter[str](), False
+
+    def skip(self, what: str) -> None:
+        self.skipped[what] += 1
+
+    def add(self, file: File, records: Iterator[Record]) -> None:
+        for record in islice(file.records(lambda what: None), _TELLING):
+            if record.keys() & {"mapping", "chat_messages"}:
+                self._add_chats(records)
+            elif isinstance(record.get("memory"), str):
+                self._add_memories(file, records)
+            elif transcripts.is_entry(record):
+                self._add_transcript(file, records)
+            else:
+                continue
+            self.recognised = True
+            return
+        self.skip("files in an unknown format")
+
+    def _add_chats(self, records: Iterable[Record]) -> None:
+        for record in records:
+            try:
+                chat = chats.chat_of(record, self.skip)
+            except _MALFORMED:
+                chat = None
+            if chat is None:
+                self.skip("conversations that could not be read")
+            else:
+                self._add_chat(chat)
+
+    def _add_transcript(self, file: File, records: Iterator[Record]) -> None:
+        try:
+            chat = transcripts.transcript(file, self.skip, records)
+            with self._writer.store.ledger.read() as tx:
+                source = parts.find_source(
+                    tx, self._scope, "message", transcripts.session_name(chat.project or "", chat.id)
+                )
+                first = parts.of_source(tx, source, after=0, limit=1) if source else []
+            if first and "imported" not in first[0].metadata:
+                self.skip("sessions that the hook has stored")
+            else:
+                self._add_chat(chat)
+        except (UnicodeError, ijson.JSONError):
+            raise
+        except _MALFORMED:
+            self.skip("transcripts that could not be read to their end")
+
+    def _add_chat(self, chat: Chat) -> None:
+        session = None
+        for batch in self._batches(chat):
+            with self._writer.store.ledger.read() as tx:
+                known = parts.with_uids(tx, self._scope, "message", [message.id or "" for message in batch])
+                if not (session := session or next((part.source.name for part in known), None)):
+                    title = " ".join(storable(str(chat.title)).split())[:_TITLE_CHARS] or "Untitled"
+                    taken = parts.find_source(tx, self._scope, "message", title)
+                    session = f"{title} ({content_hash(chat.id)[:8]})" if taken else title
+                    self.counts["sessions"] += 1
+            stored = {part.uid for part in known}
+            if new := checked_messages(message for message in batch if message.id not in stored):
+                transcript = DurableTranscript(self._writer, session, self._scope)
+                messages = MessageLog(transcript, None, recall=transcript.was_recalled())
+                self.counts["messages"] += len(messages.append(new, imported=True))
+
+    def _batches(self, chat: Chat) -> Iterator[list[Message]]:
+        batch, size, time = list[Message](), 0, chat.time
+        metadata = {"imported": True} | ({"project_folder": chat.project} if chat.project else {})
+        for said in (said for said in chat.said if said.text.strip()):
+            time = said.time or time
+            if len(said.text) > MAX_MESSAGE_CHARS:
+                self.skip(f"messages of over {MAX_MESSAGE_CHARS:,} characters")
+                continue
+            message = Message("user" if said.role == "user" else "assistant", said.text, time=time, metadata=metadata)
+            batch.append(replace(message, id=content_hash(f"{chat.id} {said.id}")))
+            if len(batch) == _BATCH or (size := size + len(said.text)) > _BATCH_CHARS:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _add_memories(self, file: File, records: Iterable[Record]) -> None:
+        """With no user given, each goes to its own. Of several users' memories, a user gets only theirs."""
+        owners = {str(record["user_id"]) for record in file.records(lambda what: None) if record.get("user_id")}
+        if self._user and len(owners) > 1 and self._user not in owners:
+            raise InputError(
+                f"{file.name} holds the memories of {len(owners):,} users, such as {min(owners)!r}. "
+                "Name one of them, or none to give each their own."
+            )
+        for record in records:
+            owner = str(record["user_id"]) if record.get("user_id") else None
+            if self._user and len(owners) > 1 and owner != self._user:
+                self.skip("other users' memories")
+                continue
+            try:
+                self._add_memory(scopes.personal(self._user or owner), record)
+            except _MALFORMED:
+                self.skip("memories that could not be read")
+
+    def _add_memory(self, scope: str, record: Record) -> None:
+        time = chats.moment(record.get("updated_at") or record.get("created_at")) or datetime.now(UTC)
+        expires = chats.moment(record.get("expiration_date"))
+        time = min(time, expires - timedelta(seconds=1)) if expires else time
+        statement = facts.Statement.checked(record["memory"], record.get("categories"), time, None, expires=expires)
+        with self._writer.store.ledger.read() as tx:
+            known = parts.facts(tx, scope, facts.digest(statement.text))
+        if not known:
+            facts.remember(self._writer, scope, statement, None)
+            self.counts["facts"] += 1

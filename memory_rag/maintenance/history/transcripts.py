@@ -1,0 +1,97 @@
+"""The JSONL transcripts of coding agents: Claude Code's, Codex's, and others with a role and content on each line."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from memory_rag.maintenance.history.chats import OTHER_BRANCH, TOOLS, Chat, Said, branch, moment, words_in
+from memory_rag.maintenance.history.records import File, Record, Skip
+from memory_rag.text.secrets import masked
+
+# What these programs put into the user's turn themselves.
+_INSERTED = re.compile(
+    r"<(system-reminder|environment_context|user_instructions|user_shell_command|turn_aborted|task-notification"
+    r"|(?:local-)?command-\w+|bash-\w+|ide_\w+)>.*?(?:</\1>|\Z)"
+    r"|\A# AGENTS\.md instructions.*|\A\[Request interrupted by user[^\]]*\]",
+    re.DOTALL,
+)
+_NOT_SPOKEN = ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
+_TITLES = ("summary", "aiTitle", "customTitle")
+
+
+def project_of(folder: str) -> str:
+    """The repository that a folder is in, or else the folder."""
+    with suppress(OSError, ValueError):
+        if (place := Path(folder)).is_dir():
+            place = place.resolve()
+            return str(next((one for one in (place, *place.parents) if (one / ".git").exists()), place))
+    return folder
+
+
+def session_name(project: str, session_id: str) -> str:
+    return f"{PurePosixPath(project.replace(chr(92), '/')).name} {session_id}".strip()
+
+
+def is_entry(record: Record) -> bool:
+    """A "part" is from one of our own exports that has lost its first line, and may be anyone's."""
+    return _message_of(record).get("role") is not None and record.get("type") != "part"
+
+
+def transcript(file: File, skip: Skip, records: Iterator[Record]) -> Chat:
+    """The file is read twice, the second time as `records`, so that none of its text has to be held."""
+    about: Record = {}
+    parents, prompts, dropped, leaf = {}, [], set[object](), None
+    for number, record in enumerate(file.records(lambda what: None)):
+        payload = record["payload"] if isinstance(record.get("payload"), dict) else {}
+        opening = (
+            payload if record.get("type") == "session_meta" else record if not (number or is_entry(record)) else {}
+        )
+        known = {"id": record.get("sessionId") or opening.get("id"), "cwd": record.get("cwd") or opening.get("cwd")}
+        about = {key: value for key, value in known.items() if value} | about
+        about |= {key: record[key] for key in _TITLES if isinstance(record.get(key), str)}
+        if isinstance(key := record.get("uuid"), str) and not record.get("isSidechain"):
+            parents[key], leaf = record.get("parentUuid") or record.get("logicalParentUuid"), key
+        if _is_prompt(record):
+            prompts.append((number, key))
+        elif payload.get("type") == "thread_rolled_back" and (undone := prompts[len(prompts) - payload["num_turns"] :]):
+            dropped.update(range(undone[0][0], number))
+            del prompts[-len(undone) :]
+    live, edited = set(branch(parents, leaf)), {key for _, key in prompts}
+    abandoned = set()
+    for key, parent in parents.items():  # Parallel tool calls fork too, so only a prompt starts a dead branch.
+        if key not in live and (parent in abandoned or (parent in live and key in edited)):
+            abandoned.add(key)
+    name, project = str(about.get("id") or PurePosixPath(file.name).stem), about.get("cwd") and project_of(about["cwd"])
+    title = next((masked(about[key]) for key in reversed(_TITLES) if key in about), session_name(project or "", name))
+    said = (one._replace(text=masked(one.text)) for one in spoken(records, dropped | abandoned, skip))
+    return Chat(name, title, None, said, project)
+
+
+def spoken(records: Iterator[Record], dropped: set[object], skip: Skip) -> Iterator[Said]:
+    for number, record in enumerate(records):
+        role, key = _message_of(record).get("role"), str(record.get("uuid") or number)
+        if role not in ("user", "assistant") or any(map(record.get, _NOT_SPOKEN)):
+            if role or record.get("type") == "response_item":
+                skip(TOOLS)
+        elif text := _words(record, skip):
+            if key in dropped or number in dropped:
+                skip(OTHER_BRANCH)
+            else:
+                yield Said(key, role, text, moment(record.get("timestamp")))
+
+
+def _message_of(record: Record) -> Record:
+    inner = record.get("payload") if record.get("type") == "response_item" else record.get("message")
+    return {"role": record.get("role")} | inner if isinstance(inner, dict) else record
+
+
+def _words(record: Record, skip: Skip) -> str:
+    message = _message_of(record)
+    text = words_in(message.get("content"), skip)
+    return (_INSERTED.sub("", text) if message.get("role") == "user" else text).strip()
+
+
+def _is_prompt(record: Record) -> bool:
+    is_users = _message_of(record).get("role") == "user" and not any(map(record.get, _NOT_SPOKEN))
+    return is_users and bool(_words(record, lambda what: None))

@@ -1,0 +1,155 @@
+"""A client's request to the Responses API, as the chat completion that stands for it."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from memory_rag.answer.citations import without_marks
+from memory_rag.chat.conversation import Conversation, for_model, log_of
+from memory_rag.chat.turns import turns_backwards
+from memory_rag.errors import InputError, NotFoundError
+from memory_rag.serve.openai_shapes import CompletionRequest
+
+Json = dict[str, Any]
+
+_SAME = {"temperature", "top_p", "parallel_tool_calls", "stream", "store", "user", "safety_identifier"}
+_LOOKED_BACK = 2_000  # Turns.
+
+
+class ResponseRequest(BaseModel):
+    """What needs OpenAI's own servers, such as hosted tools and `conversation`, is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    model: str | None = Field(None, description="Any name: the server's own model answers.")
+    input: str | list[Json]
+    instructions: str | None = None
+    previous_response_id: str | None = Field(None, description="Of an answer that was stored in the same session.")
+    tools: list[Json] | None = None
+    tool_choice: str | Json | None = None
+    parallel_tool_calls: bool | None = None
+    text: Json | None = None
+    reasoning: Json | None = None
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stream: bool | None = None
+    store: bool | None = Field(None, description="false reads the memory and adds nothing to it.")
+    user: str | None = Field(None, description="Whom an admin acts for.")
+    safety_identifier: str | None = Field(None, description="The same, where `user` is left out.")
+    metadata: dict[str, str] | None = Field(None, description="It is given back.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_hints(cls, body: Any) -> Any:
+        """Clients send these unasked, and no answer depends on them."""
+        hints = ("include", "truncation", "stream_options", "service_tier", "prompt_cache_", "client_metadata")
+        if not isinstance(body, dict):
+            return body
+        return {
+            key: value
+            for key, value in body.items()
+            if key in cls.model_fields or (value and not key.startswith(hints))
+        }
+
+    def as_completion(self, earlier: list[Json]) -> CompletionRequest:
+        try:
+            return CompletionRequest.model_validate(self._body(earlier))
+        except ValidationError as error:
+            cause = min(error.errors(), key=lambda problem: -len(problem["loc"]))
+            raise InputError(f"The input cannot be passed on: {cause['loc'][-1]}: {cause['msg']}.") from None
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(
+                f"An item, a tool or a format lacks a field, or has one of the wrong form: {error}"
+            ) from None
+
+    def _body(self, earlier: list[Json]) -> Json:
+        messages = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        messages += earlier
+        for item in [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input:
+            _add(messages, item)
+        body = self.model_dump(include=_SAME) | {
+            "messages": messages,
+            "max_tokens": self.max_output_tokens,
+            "reasoning_effort": (self.reasoning or {}).get("effort"),
+            "verbosity": (self.text or {}).get("verbosity"),
+            "tools": [_as_function(tool) for tool in self.tools or ()] or None,
+            "tool_choice": _as_function(self.tool_choice) if isinstance(self.tool_choice, dict) else self.tool_choice,
+        }
+        if not self.tools:
+            del body["tool_choice"], body["parallel_tool_calls"]
+        if (form := dict((self.text or {}).get("format") or {"type": "text"}))["type"] != "text":
+            kind = form.pop("type")
+            body["response_format"] = {"type": kind} | ({kind: form} if form else {})
+        return {key: value for key, value in body.items() if value is not None}
+
+
+def history(chat: Conversation, response_id: str | None) -> list[Json]:
+    """The stored turns that lead to a response. Each turn's question notes its response and the one before."""
+    turns, wanted = [], response_id
+    for turn in islice(turns_backwards(log_of(for_model(chat)).backwards()), _LOOKED_BACK) if wanted else ():
+        if (noted := turn[0].metadata).get("response") == wanted:
+            turns.append(turn)
+            if not (wanted := noted.get("previous_response")):
+                break
+    if response_id and not turns:
+        raise NotFoundError(f"The response {response_id!r:.80} is not stored in this session. Send the whole input.")
+    return [
+        {"role": message.role, "content": without_marks(message.text)} for turn in reversed(turns) for message in turn
+    ]
+
+
+def _add(messages: list[Json], item: Json) -> None:
+    match item.get("type", "message"):
+        case "message":
+            role = "system" if item["role"] == "developer" else item["role"]
+            content = _content(item["content"])
+            if role == "system" and [one["role"] for one in messages] == ["system"] and isinstance(content, str):
+                messages[0]["content"] += f"\n\n{content}"  # Some chat templates refuse a second.
+            else:
+                messages.append({"role": role, "content": content})
+        case "function_call":
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant", "content": None})
+            call = {
+                "id": item["call_id"],
+                "type": "function",
+                "function": {key: item[key] for key in ("name", "arguments")},
+            }
+            messages[-1].setdefault("tool_calls", []).append(call)
+        case "function_call_output":
+            if not any(call["id"] == item["call_id"] for message in messages for call in message.get("tool_calls", ())):
+                raise InputError("Tool calls are not kept here. Send each function_call again, before its output.")
+            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": _content(item["output"])})
+        case "reasoning":
+            pass
+        case other:
+            raise InputError(f"An input item of type {other!r:.80} cannot be passed on to a chat completion.")
+
+
+def _content(content: str | list[Json]) -> str | list[Json]:
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else list(map(_part, content))
+    return "\n".join(part["text"] for part in parts) if all(part["type"] == "text" for part in parts) else parts
+
+
+def _part(part: Json) -> Json:
+    match part["type"]:
+        case "input_text" | "output_text" | "text" | "refusal":
+            return {"type": "text", "text": part.get("refusal") or part["text"]}
+        case "input_image":
+            return {
+                "type": "image_url",
+                "image_url": {"url": part["image_url"], "detail": part.get("detail") or "auto"},
+            }
+        case "input_file":
+            return {"type": "file", "file": {key: part[key] for key in ("file_data", "filename") if key in part}}
+    return part
+
+
+def _as_function(tool: Mapping[str, Any]) -> Json:
+    if tool["type"] != "function":
+        raise InputError(f"A tool of type {tool['type']!r:.80} runs only on OpenAI's servers. Give function tools.")
+    fields = ("name", "description", "parameters", "strict")
+    return {"type": "function", "function": {key: tool[key] for key in fields if tool.get(key) is not None}}

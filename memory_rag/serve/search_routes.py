@@ -1,0 +1,64 @@
+"""Search, why something was not found, and what a citation points to."""
+
+from fastapi import APIRouter
+
+from memory_rag.checks import MAX_DOCUMENT_CHARS
+from memory_rag.memory import backend_of
+from memory_rag.records import Citation, Context, Explanation
+from memory_rag.retrieval import cases
+from memory_rag.retrieval import why as reasons
+from memory_rag.retrieval.query import Query as Search
+from memory_rag.serve import shapes
+from memory_rag.serve.dependencies import Groups, Store, User
+from memory_rag.store import scopes
+from memory_rag.store.ledger import derived, parts
+
+_AROUND = 3_000  # Characters on each side of a cited passage.
+
+router = APIRouter()
+
+
+@router.post("/search", tags=["search"], response_model_exclude_unset=True)
+def search(body: shapes.SearchRequest, memory: Store, user: User, groups: Groups) -> shapes.Found:
+    """The best passages. `degraded` says why, if the search had to do without vectors."""
+    options = body.model_dump(exclude={"query", "k", "signals"})
+    if not body.signals:
+        hits = memory.search(body.query, k=body.k, user=user, groups=groups, **options)
+        return shapes.Found(hits=hits, degraded=hits.degraded)
+    store, embedding, *_ = backend_of(memory)
+    hits, signals = reasons.with_signals(store, embedding, Search.checked(body.query, user, groups, **options), body.k)
+    return shapes.Found(hits=hits, degraded=hits.degraded, signals=signals)
+
+
+@router.post("/context", tags=["search"])
+def context(body: shapes.ContextRequest, memory: Store, user: User, groups: Groups) -> Context:
+    """The relevant passages, numbered and labelled for a prompt. It may be empty."""
+    return memory.context(**dict(body), user=user, groups=groups)
+
+
+@router.post("/why", tags=["search"])
+def why(body: shapes.WhyRequest, memory: Store, user: User, groups: Groups) -> Explanation:
+    """The stage that keeps what was expected from the hits or from the context."""
+    return memory.why(**dict(body), user=user, groups=groups)
+
+
+@router.post("/check", tags=["search"])
+def check(citation: Citation, memory: Store, user: User, groups: Groups) -> shapes.Checked:
+    """Whether a cited passage still stands, with the text that is at its place now and around it."""
+    with backend_of(memory).store.ledger.read() as tx:
+        standing, link = derived.cited(tx, scopes.readable(user, groups), citation)
+        if link is None:
+            return shapes.Checked(standing=standing)
+        place = min(max(citation.location.start, 0), MAX_DOCUMENT_CHARS)
+        start, stop = (link.start, link.stop) if standing == "intact" else (place, place)
+        first = max(start - _AROUND, 0)
+        text = parts.excerpt(tx, link.from_part_id, first, stop + _AROUND)
+    before, cited, after = text[: start - first], text[start - first : stop - first], text[stop - first :]
+    return shapes.Checked(standing=standing, start=first, before=before, text=cited, after=after)
+
+
+@router.post("/cases", tags=["search"])
+def save_case(body: shapes.Case, memory: Store, user: User, groups: Groups) -> shapes.Stored:
+    """Keep a question with what should be found for it, in a document of the user's that is never searched."""
+    cases.save(backend_of(memory).writer, user, groups, body.query, body.expected)
+    return shapes.Stored(source=cases.NAME)

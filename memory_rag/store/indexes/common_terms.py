@@ -1,0 +1,67 @@
+"""The postings of a large index's commonest terms, as one array beside tantivy's files.
+
+tantivy hands Python an object for each posting, which makes a word that is in a tenth of a million passages cost more
+than all the rest of a search.
+"""
+
+import json
+import shutil
+import uuid
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints
+
+Places = dict[str, tuple[int, int]]
+"""Where each term's postings start and end."""
+
+_COUNT_BITS = 4
+
+
+@dataclass(frozen=True)
+class CommonTerms:
+    through: int = 0
+    """The change number that it is complete to."""
+    places: Places = field(default_factory=dict)
+    packed: Ints = field(default_factory=lambda: NO_ROWS)
+
+    @classmethod
+    def among(cls, folder: Path, checked: Collection[str]) -> "CommonTerms":
+        """The one whose files are among those that have been checked, if any."""
+        for name in checked:
+            if name.endswith(".places") and (data := Path(name).with_suffix(".postings")).name in checked:
+                through, places = json.loads((folder / name).read_bytes())
+                return cls(through, places, np.memmap(folder / data, "<i8", "r").view(np.ndarray))
+        return cls()
+
+    def postings(self, term: str) -> tuple[Ints, Ints]:
+        packed = self.packed[slice(*self.places[term])]
+        return packed >> _COUNT_BITS, packed & (1 << _COUNT_BITS) - 1
+
+
+def passages_in(names: Iterable[str]) -> int:
+    """How many the index had when it was written, or 0 if these files do not hold one."""
+    return next((int(name.split("-")[1]) for name in names if name.endswith(".places")), 0)
+
+
+def pack(file: IO[bytes], postings: Iterable[tuple[str, Ints, Ints]]) -> Places:
+    places, end = Places(), 0
+    for term, ids, counts in postings:
+        file.write(np.sort(ids << _COUNT_BITS | counts).astype("<i8").tobytes())
+        places[term] = (end, end := end + len(ids))
+    file.write(bytes(8))  # An empty file cannot be mapped.
+    return places
+
+
+def keep(folder: Path, packed: IO[bytes], places: Places, through: int, passages: int) -> None:
+    """In place of any earlier one."""
+    for path in folder.glob("common-*"):
+        path.unlink()
+    packed.seek(0)
+    with (data := folder / f"common-{passages}-{uuid.uuid4().hex[:12]}.postings").open("wb") as file:
+        shutil.copyfileobj(packed, file)
+    data.with_suffix(".places").write_text(json.dumps([through, places]))

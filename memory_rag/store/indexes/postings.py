@@ -1,0 +1,139 @@
+"""The rows of a catalog that hold each term: from the keyword index, and from the passages that it does not have yet.
+
+Reading a common term from the index is slow, so what has been read is kept, and brought up to date when next asked for.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from memory_rag.store.indexes import keyword_index
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, distinct, look_up, summed
+from memory_rag.store.ledger import passages
+from memory_rag.store.ledger.transactions import Transaction
+
+if TYPE_CHECKING:
+    from memory_rag.store.indexes.catalog import Catalog
+
+_CACHED_TERMS = 50_000
+_CACHED_FOR_EACH_ROW, _CACHED_POSTINGS = 100, 30_000_000
+_FIRST_PAGE = 4  # Passages.
+_SLOW_TO_READ = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Postings:
+    rows: Ints
+    """In order."""
+    counts: Floats
+    source: Ints = field(repr=False)
+    """This and `place` are the catalog's columns."""
+    place: Ints = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def at(self, rows: Ints) -> Floats:
+        """How often each of these rows holds the term."""
+        return look_up(self.rows, self.counts, rows)
+
+    @cached_property
+    def by_source(self) -> tuple[Ints, Floats]:
+        """The sources that hold the term, and how often each does."""
+        return summed(self.source[self.rows], self.counts)
+
+    @cached_property
+    def on_first_page(self) -> Ints:
+        """The sources that hold it near their start."""
+        return distinct(self.source[self.rows[self.place[self.rows] < _FIRST_PAGE]])
+
+
+NONE = Postings(NO_ROWS, np.zeros(0, dtype=np.float32), NO_ROWS, NO_ROWS)
+
+
+@dataclass(eq=False)
+class Tail:
+    """A snapshot of the index, and the terms of the passages from there `through` an id."""
+
+    snapshot: keyword_index.Snapshot
+    through: int
+    terms: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
+    frequencies: dict[str, int] = field(default_factory=dict)
+
+
+class Terms:
+    """Shared by all views of a catalog. Only `follow` needs its lock, and gives each view the tail to read from."""
+
+    def __init__(self, scope: str) -> None:
+        self._scope, self._tail = scope, Tail(keyword_index.EMPTY, 0)
+        self._known: dict[tuple[str, ...], tuple[int, int, Postings]] = {}
+        """With how many rows the catalog had then, and how many of them were dead."""
+        self._cached = 0
+
+    def follow(self, tx: Transaction, catalog: "Catalog", snapshot: keyword_index.Snapshot) -> Tail:
+        """Take postings from `snapshot`, and analyse here the passages that it does not have yet."""
+        tail = self._tail
+        if snapshot is not tail.snapshot and snapshot.applied >= min(tail.snapshot.applied, tx.seq):
+            tail = Tail(snapshot, snapshot.applied)
+        if waiting := catalog.count_after(tail.through):
+            for one in keyword_index.analysed(tx, passages.with_ids(tx, catalog.ids[-waiting:].tolist())):
+                for term, count in one.counts.items():
+                    tail.terms[term].append((one.id, count))
+            tail.through = int(catalog.ids[-1])
+        self._tail = tail
+        return tail
+
+    def postings(self, catalog: "Catalog", terms: tuple[str, ...]) -> Postings:
+        size, dead, known = self._known.get(terms, (0, 0, NONE))
+        if (size, dead) == (catalog.size, catalog.dead):
+            return known
+        if dead > catalog.dead:  # A newer view has left out rows that this one still has.
+            return self._read(catalog, terms, 0)
+        found = _still_in(catalog, known) if size > catalog.size or dead < catalog.dead else known
+        if size < catalog.size and len(new := self._read(catalog, terms, int(catalog.ids[size - 1]) if size else 0)):
+            rows, counts = np.concatenate([found.rows, new.rows]), np.concatenate([found.counts, new.counts])
+            found = Postings(rows, counts, catalog.source, catalog.place)
+        if size <= catalog.size:
+            self._cached += len(found) - len(known)
+            if len(self._known) > _CACHED_TERMS or self._cached > min(
+                _CACHED_FOR_EACH_ROW * catalog.size, _CACHED_POSTINGS
+            ):
+                self._known, self._cached = {}, len(found)
+            self._known[terms] = (catalog.size, catalog.dead, found)
+        return found
+
+    def frequency(self, catalog: "Catalog", term: str) -> int:
+        """How many rows hold the term: exactly if they are few, and otherwise roughly."""
+        tail = catalog.tail
+        if (term,) not in self._known:
+            if len(tail.frequencies) > _CACHED_TERMS:
+                tail.frequencies = {}
+            if (indexed := tail.frequencies.get(term)) is None:
+                indexed = tail.frequencies[term] = tail.snapshot.frequency(self._scope, term)
+            if indexed > _SLOW_TO_READ or not (indexed or term in tail.terms):
+                return indexed
+        return len(self.postings(catalog, (term,)))
+
+    def _read(self, catalog: "Catalog", terms: tuple[str, ...], after: int) -> Postings:
+        tail, found = catalog.tail, []
+        for term in terms:
+            if after < tail.snapshot.applied:
+                found.append(tail.snapshot.postings(self._scope, term, after))
+            if waiting := [pair for pair in tail.terms.get(term, ()) if pair[0] > after]:
+                found.append(tuple(np.array(waiting, dtype=np.int64).T))
+        if not any(len(ids) for ids, _ in found):
+            return NONE
+        ids, counts = summed(*map(np.concatenate, zip(*found, strict=True)))
+        rows, live = catalog.locate(ids)
+        return Postings(rows[live], counts[live], catalog.source, catalog.place)
+
+
+def _still_in(catalog: "Catalog", known: Postings) -> Postings:
+    rows = known.rows[: known.rows.searchsorted(catalog.size)]
+    live = catalog.alive[rows]
+    if len(rows) == len(known) and live.all():
+        return known
+    return Postings(rows[live], known.counts[: len(rows)][live], catalog.source, catalog.place)

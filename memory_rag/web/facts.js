@@ -1,0 +1,87 @@
+// A person's or a group's facts, with their history and the words that they came from.
+
+import { call, get, part, post } from "./api.js";
+import { forget } from "./forget.js";
+import { address, button, day, dialog, empty, field, form, h, paged, refresh, say, section, tag } from "./ui.js";
+
+export async function factsSection(owner) {
+  const { facts } = await get("facts", { ...owner, history: true });
+  // A version ends at the time at which the next one starts.
+  const link = (fact, time) => `${fact.key} ${Date.parse(time)}`;
+  const ended = new Map(facts.filter((one) => one.superseded_at).map((one) => [link(one, one.superseded_at), one]));
+  const shown = new Set();
+  function versionsBefore(fact) {
+    shown.add(fact);
+    const before = ended.get(link(fact, fact.time)) ?? facts.find((one) => one.superseded_at && one.text === fact.text && !shown.has(one));
+    return before && !shown.has(before) ? [before, ...versionsBefore(before)] : [];
+  }
+  const rank = (fact) => (fact.superseded_at ? 2 : fact.pinned ? 0 : 1);
+  const ordered = facts.reverse().sort((one, other) => rank(one) - rank(other));
+  const chains = ordered.flatMap((fact) => (shown.has(fact) ? [] : [[fact, versionsBefore(fact)]]));
+  const add = async ({ text }) => {
+    await post("facts", owner, { text });
+    say("Added.");
+    refresh();
+  };
+  return section(
+    "Facts",
+    form("form.inline", add, field("A new fact", h("input", { name: "text", required: true, placeholder: "Such as: prefers tea" })), h("button.primary", "Add")),
+    chains.length ? paged(chains, ([fact, earlier]) => row(owner, fact, earlier)) : empty("No facts yet", "Add one above. A pinned fact is given to the model with every question."),
+  );
+}
+
+function row(owner, fact, earlier) {
+  const look = { kind: "link", about: fact.text };
+  const change = async (fields) => {
+    await call("PUT", `facts/${part(fact.id)}`, owner, { text: fact.text, ...fields });
+    say("Saved.");
+    refresh();
+  };
+  const isOver = Boolean(fact.superseded_at);
+  return h(
+    "li",
+    h(
+      "div",
+      h("p", fact.text, " ", tag(fact.pinned && !isOver && "Pinned"), " ", tag(isOver ? "No longer holds" : fact.expires && `Expires ${day(fact.expires)}`)),
+      h("p.quiet", period(fact), " ", origin(owner, fact)),
+      earlier.length > 0 &&
+        h("details", h("summary", `History (${earlier.length})`), earlier.map((one) => h("p", one.text, " ", h("span.quiet", period(one), " ", origin(owner, one))))),
+    ),
+    h(
+      "div.actions",
+      !isOver && [
+        button("Correct", () => edit("Correct this fact", field("The fact", h("textarea", { name: "text", required: true, value: fact.text })), change), look),
+        button(fact.pinned ? "Unpin" : "Pin", () => change({ pinned: !fact.pinned }), look),
+        button("Expire", () => expire(fact, change), look),
+      ],
+      isOver && Date.parse(fact.expires) === Date.parse(fact.superseded_at) && button("It still holds", () => change({ expires: null }), look),
+      button("Forget", () => forget("Forget this fact", owner, { fact: fact.id }), look),
+    ),
+  );
+}
+
+const period = ({ time, superseded_at }) => (superseded_at ? `${day(time)} to ${day(superseded_at)}` : `Since ${day(time)}`);
+
+function origin(owner, fact) {
+  if (!fact.origin || owner.group) return null;
+  const show = async () => {
+    const said = await get(`messages/${part(fact.origin.message)}`, owner);
+    const whole = h("a", { href: address(["ask", fact.origin.session]) }, "Open the conversation");
+    dialog("Where this came from", h("p.quiet", `Said on ${day(said.time)}. `, whole), h("blockquote", said.content));
+  };
+  return button("Where it came from", show, { kind: "link", about: fact.text });
+}
+
+function edit(title, control, save, ...more) {
+  dialog(title, form("form.stacked", save, control, h("div.actions", h("button.primary", "Save"), more))).querySelector("input, textarea").focus();
+}
+
+function expire(fact, change) {
+  const asDate = (time) => new Date(time).toLocaleDateString("sv");
+  const date = h("input", { type: "date", name: "date", value: fact.expires ? asDate(fact.expires) : "" });
+  // The server takes no expiry before a fact's own time, so today stands for this moment.
+  const soonest = () => Math.max(Date.now(), Date.parse(fact.time) + 1);
+  const at = (time) => change({ expires: new Date(Math.max(time, soonest())).toISOString() });
+  const save = (values) => (values.date ? at(Date.parse(`${values.date}T00:00`)) : change({ expires: null }));
+  edit("When does this stop being true?", field("From this day on (leave empty for never)", date), save, button("Expire now", () => at(0)));
+}

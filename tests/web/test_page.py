@@ -1,0 +1,236 @@
+import json
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from memory_rag import Memory, Origin
+from memory_rag.evaluate import load
+from memory_rag.testing import ScriptedModel, failure
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def ask(page, question):
+    page.get_by_label("Your question").fill(question)
+    page.keyboard.press("Enter")
+
+
+def press(within, name):
+    within.get_by_role("button", name=name).first.click()
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
+def test_every_view_is_accessible_empty_and_full(visit, served, memory, accessible, width, scheme):
+    def look_at(*views):
+        for view in views:
+            accessible(visit(served, view, viewport={"width": width, "height": 800}, color_scheme=scheme))
+
+    look_at("ask", "documents", "people", "search", "nowhere")
+    memory.add("Refunds are given within 30 days.", source=f"shop/{'long' * 40}.md")
+    memory.remember("Deploy on Mondays.", group="ops", pinned=True)
+    memory.conversation("chat", user="dana").extend(
+        [{"role": "user", "content": "I keep bees."}, {"role": "assistant", "content": "Nice."}]
+    )
+    look_at("ask/chat?user=dana", "documents", "people?user=dana", "people?group=ops", "search?q=refunds")
+
+
+def test_with_no_model_answers_are_quotations_that_outlast_a_reload(visit, served, memory, accessible):
+    memory.add("Intro.\n\n# Refunds\n\n\N{HONEYBEE} Refunds take 30 days.", source="shop/returns.md")
+    memory.add("Refunds take 9 days.", source="old/returns.md")
+    page = visit(served, who="dana")
+    page.get_by_label("Look in").select_option("shop")
+    ask(page, "How long do refunds take?")
+    for _ in range(2):
+        expect(page.locator("blockquote")).to_contain_text(["30 days"])
+        expect(page.locator(".answer")).not_to_contain_text("9 days")
+        expect(page.get_by_text("no model wrote this")).to_be_visible()
+        expect(page.locator(".question")).to_contain_text("In shopForget")
+        page.reload()
+    press(page, "shop/returns.md")
+    expect(page.locator("mark")).to_have_text("# Refunds \N{HONEYBEE} Refunds take 30 days.")
+    accessible(page)
+
+
+def test_a_models_answer_stays_text_and_its_citation_tells_of_a_change(visit, serve, shop, accessible):
+    text = f"**30 days** [1]\n\n- {HOSTILE}\n- ![leak](http://example.invalid/a.png) [go](javascript:alert)"
+    text += "\n\n1. First\n\n2. Second\n   - within\n3. Third\n\n|a|b|\n|-|-|\n|1|2|"
+    page = visit(serve(ScriptedModel(text)), who="dana")
+    ask(page, "Within how many days are refunds given?")
+    expect(page.locator(".answer li").first).to_have_text(HOSTILE)
+    assert [page.locator(f".answer {tag}").count() for tag in ("strong", "td", "img", "a")] == [1, 2, 0, 0]
+    expect(page.locator(".answer li[value='2'] li")).to_have_text("within")
+    press(page, "What the model was sent")
+    expect(page.get_by_role("dialog")).to_contain_text("Refunds are given within 30 days")
+    accessible(page)
+    shop.add("Refunds are given within 14 days.", source="returns.md")
+    page.reload()
+    press(page, "returns.md")
+    expect(page.get_by_role("dialog")).to_contain_text("has changed since it was cited")
+    expect(page.get_by_role("dialog")).to_contain_text("14 days")
+
+
+def test_an_answer_can_be_stopped_and_a_failure_gives_the_question_back(visit, serve, memory, streaming):
+    endless = streaming("Once upon", endless=True)
+    page = visit(serve(ScriptedModel(endless.response, failure("It is down.", status=404))), refusals=[502])
+    ask(page, "Tell a story")
+    expect(page.locator(".answer")).to_contain_text("Once upon")
+    press(page, "Stop")
+    expect(page.get_by_label("Your question")).to_have_value("Tell a story")
+    assert endless.closed.wait(30)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("It is down")
+    assert memory.conversations() == []
+
+
+def test_an_answer_is_finished_when_its_view_is_left(visit, serve):
+    left = threading.Event()
+    page = visit(serve(ScriptedModel(lambda request: "The end." * left.wait(30))))
+    ask(page, "Tell a story")
+    with page.expect_request("**/me"):  # A view's first request, once the view before it has been left.
+        page.get_by_role("link", name="Documents", exact=True).click()
+    left.set()
+    expect(page.locator("#status")).to_contain_text("Your answer is ready")
+    page.go_back()
+    expect(page.locator(".answer")).to_contain_text("The end.")
+
+
+def test_documents_are_added_read_replaced_and_removed(visit, served, memory, folder, accessible):
+    for name, data in {
+        f"{HOSTILE}#?.txt": HOSTILE.encode(),
+        "broken.pdf": b"%PDF-1.7 nothing",
+        ".env": b"KEY=1",
+    }.items():
+        (folder / name).write_bytes(data)
+    page, name = visit(served, "documents", who="dana", refusals=[400]), f"docs/{HOSTILE}#?.txt"
+    page.locator("input[webkitdirectory]").set_input_files(folder)
+    expect(page.get_by_text("Added 1 of 2 files. Left out: 1 hidden")).to_be_visible()
+    page.reload()
+    expect(page.locator("li", has_text="docs/broken.pdf")).to_contain_text("save it again")
+    accessible(page)
+    press(page, "Dismiss")
+    expect(page.get_by_text("docs/broken.pdf")).to_have_count(0)
+    page.get_by_role("link", name=name).click()
+    expect(page.locator(".text")).to_have_text(HOSTILE)
+    page.locator("input[type=file]").set_input_files({"name": "new.txt", "mimeType": "text/plain", "buffer": b"Owls."})
+    expect(page.locator(".text")).to_have_text("Owls.")
+    assert (memory.sources(user="dana"), memory.sources()) == ([name], [])
+    press(page, "Remove")
+    press(page, "Forget for good")
+    expect(page.get_by_text("No documents yet")).to_be_visible()
+    dropped = page.evaluate_handle(
+        "() => { const d = new DataTransfer(); d.items.add(new File(['Bats.'], 'b.txt')); return d; }"
+    )
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
+    expect(page.get_by_role("link", name="b.txt")).to_be_visible()
+    for choice, added, text in (("Keep what is stored", 0, "Bats."), ("Replace with the new", 1, "Cats.")):
+        page.locator("input[multiple]").set_input_files({"name": "b.txt", "mimeType": "text/plain", "buffer": b"Cats."})
+        press(page, choice)
+        expect(page.get_by_text(f"Added {added} of 1 file.")).to_be_visible()
+        assert memory.read("b.txt", user="dana") == text
+
+
+def test_a_long_list_is_paged_and_filtered(visit, serve, notes):
+    for number in range(60):
+        notes.add("Owls.", source=f"note-{number:02}")
+    page = visit(serve(store=notes), "documents", who="dana")
+    expect(page.locator(".rows li")).to_have_count(50)
+    expect(page.get_by_role("button", name="Remove")).to_have_count(0)
+    page.get_by_role("link", name="Next page").click()
+    expect(page.locator(".rows li")).to_have_count(10)
+    page.get_by_label("Name or folder contains").fill("NOTE-07")
+    page.keyboard.press("Enter")
+    expect(page.locator(".rows a")).to_have_text(["note-07"])
+
+
+def test_facts_are_added_corrected_pinned_and_expired(visit, served, memory, accessible):
+    said = memory.conversation("chat", user="dana").add("user", "We have settled in Lyon.")
+    memory.remember("Lives in Lyon.", user="dana", origin=Origin(session="chat", message=said.id))
+    page = visit(served, "people?user=dana")
+    press(page, "Where it came from")
+    expect(page.locator("blockquote")).to_have_text("We have settled in Lyon.")
+    page.keyboard.press("Escape")
+    press(page, "Correct")
+    page.get_by_label("The fact", exact=True).fill("Lives in Porto.")
+    accessible(page)
+    press(page, "Save")
+    page.get_by_text("History (1)").click()
+    expect(page.locator(".rows details")).to_contain_text("Lives in Lyon.")
+    press(page, "Pin")
+    expect(page.get_by_text("Pinned", exact=True)).to_be_visible()
+    assert [(fact.text, fact.pinned) for fact in memory.facts(user="dana")] == [("Lives in Porto.", True)]
+    press(page, "Expire")
+    press(page, "Expire now")
+    expect(page.get_by_text("No longer holds")).to_be_visible()
+    page.get_by_label("A new fact").fill("Keeps bees.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Pin: Keeps bees.")).to_be_visible()
+    assert [fact.text for fact in memory.facts(user="dana")] == ["Keeps bees."]
+    press(page, "It still holds")
+    expect(page.get_by_text("No longer holds")).to_have_count(0)
+    assert {fact.text for fact in memory.facts(user="dana")} == {"Keeps bees.", "Lives in Porto."}
+
+
+def test_a_person_is_downloaded_and_forgotten_after_a_preview(visit, served, memory, accessible):
+    for user in ("dana", "omar"):
+        memory.conversation("chat", user=user).extend(
+            {"role": "user", "content": f"{user} {text}"} for text in ("left Acme", "rows", "sings")
+        )
+    page = visit(served, "ask/chat?user=dana")
+    press(page, "Forget: dana sings")
+    press(page, "Forget for good")
+    expect(page.locator(".question")).to_have_count(2)
+    page.get_by_role("link", name="People").click()
+    with page.expect_download() as saved:
+        press(page, "Download everything")
+    with Memory(embedder=None) as copy:
+        assert (copy.import_(saved.value.path()).messages, copy.users()) == (2, ["dana"])
+    page.get_by_label("with this phrase").fill("acme")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog").locator("li")).to_contain_text(["dana left Acme"])
+    accessible(page)
+    assert len(memory.conversation("chat", user="dana")) == 2
+    press(page, "Forget for good")
+    expect(page.get_by_role("status")).to_have_text("Forgot 1 message.")
+    expect(page.locator("main:not([aria-busy])")).to_be_visible()
+    press(page, "Forget this person")
+    press(page, "Forget for good")
+    expect(page.get_by_role("heading", level=1)).to_have_text("People")
+    assert memory.users() == ["omar"]
+
+
+def test_search_says_what_ranked_a_hit_and_why_another_was_lost(visit, served, shop, tmp_path, accessible):
+    page = visit(served, "search")
+    page.get_by_label("Search for").fill("Aster price")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hits > li").first).to_contain_text("Same words")
+    page.get_by_label("Kind").select_option("fact")
+    expect(page.get_by_text("Nothing was found")).to_be_visible()
+    page.get_by_label("I expected this").fill("aster-price.md")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("A filter keeps it out")).to_be_visible()
+    press(page, "Save as a test case")
+    with page.expect_download() as saved:
+        press(page, "Download the saved cases")
+    accessible(page)
+    saved.value.save_as(cases := tmp_path / "cases.jsonl")
+    assert json.loads(cases.read_text()) == {"question": "Aster price", "source": "aster-price.md"}
+    shop.export(tmp_path / "export.jsonl")
+    assert len(load(tmp_path / "export.jsonl", questions=cases).questions) == 1
+    assert "saved-questions.jsonl" not in [hit.source for hit in shop.search("Aster price", k=20)]
+
+
+def test_a_users_token_typed_by_keyboard_shows_that_user_alone(visit, served, memory, accessible):
+    for user in ("dana", "omar"):
+        memory.remember(f"A secret of {user}.", user=user)
+    page = visit(served, "people?user=omar", who=None, refusals=[401])
+    accessible(page)
+    page.keyboard.press("Tab")
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("alert")).to_contain_text("does not know that token")
+    page.keyboard.press("Tab")
+    page.keyboard.type(served.headers("dana")["Authorization"].removeprefix("Bearer ") + "\n")
+    expect(page.locator("main")).to_contain_text("A secret of dana.")
+    expect(page.locator("body")).not_to_contain_text("omar")
+    press(page, "Sign out")
+    expect(page.get_by_label("Token")).to_be_visible()
