@@ -166,9 +166,7 @@ class Memory:
         """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
         request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, sources=sources)
         with retrieve(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
-            hits = Hits(ranking.hits(ranking.order[:k]))
-            hits.degraded = ranking.degraded
-            return hits
+            return ranking.top(k)
 
     def context(
         self,

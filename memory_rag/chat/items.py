@@ -4,12 +4,11 @@ An item's words become the message's content, where recall and forgetting work o
 metadata, with a number in the place of each text.
 """
 
-import base64
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from memory_rag.chat.wire import readable
+from memory_rag.chat.wire import readable, url_of
 from memory_rag.errors import InputError
 from memory_rag.messages import ITEM, Media, Message, Role, ToolCall
 
@@ -94,8 +93,4 @@ def _with_words(form: Any, parts: tuple[str | Media, ...]) -> Any:
 
 
 def _as_text(part: str | Media) -> str:
-    return (
-        part
-        if isinstance(part, str)
-        else f"data:{part.media_type};base64,{base64.b64encode(part.data or b'').decode()}"
-    )
+    return part if isinstance(part, str) else url_of(part)

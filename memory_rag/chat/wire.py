@@ -81,11 +81,14 @@ def as_line(message: Message) -> str:
     return f"{message.name or message.role}: " + " ".join(filter(None, [readable(message), *calls]))
 
 
+def url_of(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data or b'').decode()}"
+
+
 def _part_to_openai(part: str | Media) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    encoded = base64.b64encode(part.data or b"").decode()
-    url = part.url or f"data:{part.media_type};base64,{encoded}"
+    url = url_of(part)
     kind, _, subtype = part.media_type.partition("/")
     if kind == "image":
         return {"type": "image_url", "image_url": {"url": url}}
@@ -93,7 +96,10 @@ def _part_to_openai(part: str | Media) -> dict[str, Any]:
         return {"type": "file", "file": {"filename": part.filename or "document.pdf", "file_data": url}}
     if part.url:
         return {"type": "audio_url", "audio_url": {"url": url}}
-    return {"type": "input_audio", "input_audio": {"data": encoded, "format": _AUDIO_FORMATS.get(subtype, subtype)}}
+    return {
+        "type": "input_audio",
+        "input_audio": {"data": url.rpartition(",")[2], "format": _AUDIO_FORMATS.get(subtype, subtype)},
+    }
 
 
 def _part_from_openai(part: Any) -> Any:

@@ -134,10 +134,6 @@ def _last_reply(path: Path) -> str:
 
     if not path.is_file():
         return ""
-    (file,) = records.files_in(path, _ignore)
-    last = deque(transcripts.spoken(file.records(_ignore), set(), _ignore), maxlen=1)
+    (file,) = records.files_in(path, records.ignore)
+    last = deque(transcripts.spoken(file.records(), set(), records.ignore), maxlen=1)
     return last[0].text if last and last[0].role == "assistant" else ""
-
-
-def _ignore(what: str) -> None:
-    """Nothing of a transcript but its last reply is wanted."""

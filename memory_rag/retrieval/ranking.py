@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from memory_rag.records import Hit
+from memory_rag.records import Hit, Hits
 from memory_rag.retrieval import echoes, signals
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
@@ -68,6 +68,11 @@ class Ranking:
         self.score = self.score + shares
         self.order = np.union1d(self.order, np.flatnonzero(shares > 0))
         self.order = self.order[np.lexsort((-self.ids[self.order], -self.score[self.order]))]
+
+    def top(self, count: int) -> Hits:
+        found = Hits(self.hits(self.order[:count]))
+        found.degraded = self.degraded
+        return found
 
     def hits(self, entries: Ints) -> list[Hit]:
         ids = self.ids[entries].tolist()

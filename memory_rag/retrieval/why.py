@@ -51,9 +51,7 @@ def explain(
 def with_signals(store: Store, embedding: Embedding, query: Query, k: int) -> tuple[Hits, list[dict[str, float]]]:
     """The best hits, and for each what every signal gave it."""
     with retrieve(store, embedding, query, k) as ranking:
-        hits = Hits(ranking.hits(ranking.order[:k]))
-        hits.degraded = ranking.degraded
-        return hits, [_signals(ranking, entry) for entry in ranking.order[:k].tolist()]
+        return ranking.top(k), [_signals(ranking, entry) for entry in ranking.order[:k].tolist()]
 
 
 def _signals(ranking: Ranking, entry: int) -> dict[str, float]:
@@ -62,13 +60,13 @@ def _signals(ranking: Ranking, entry: int) -> dict[str, float]:
 
 def _filtered_out(tx: Transaction, query: Query, holding: list[tuple[Catalog, Ints]]) -> Explanation | None:
     """None if any of the rows passes the filters."""
-    if any(query.allowed(tx, catalog)[rows].any() for catalog, rows in holding):
+    verdicts = [{name: mask[rows] for name, mask in query.filters(tx, catalog).items()} for catalog, rows in holding]
+    if any(np.all(list(passing.values()), axis=0).any() for passing in verdicts):
         return None
-    masks = [query.filters(tx, catalog) for catalog, _ in holding]
-    if all("expiry" in some and not some["expiry"][rows].any() for some, (_, rows) in zip(masks, holding, strict=True)):
+    if all("expiry" in passing and not passing["expiry"].any() for passing in verdicts):
         return Explanation(stage="superseded", detail="That fact has expired. facts(history=True) still lists it.")
     catalog, (row, *_) = holding[0]
-    failed = ", ".join(name for name, passing in masks[0].items() if not passing[row])
+    failed = ", ".join(name for name, passing in verdicts[0].items() if not passing[0])
     (hit,) = passages.hits(tx, [int(catalog.ids[row])]).values()
     return Explanation(stage="filtered_out", detail=f"It is stored, but does not pass the filter: {failed}.", hit=hit)
 

@@ -1,6 +1,5 @@
 """The OpenAI-compatible routes, which pass a request on as a chat completion, whole or chunk by chunk."""
 
-import json
 import time
 import uuid
 from collections.abc import AsyncGenerator
@@ -8,7 +7,6 @@ from contextlib import aclosing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic_core import to_jsonable_python
 from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.effects import END, Emit, Read, Steps, adrive, aresult_of, blocking
@@ -19,8 +17,8 @@ from memory_rag.models.chat_assembly import Assembler
 from memory_rag.serve.answering import Upstream
 from memory_rag.serve.dependencies import Groups, How, Store, Who
 from memory_rag.serve.exchange import Exchange
-from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList
-from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected
+from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList, OpenAIRequest
+from memory_rag.serve.replies import DOCUMENTED, EventStream, as_json, event_of, while_connected
 from memory_rag.serve.responses_reply import Reply
 from memory_rag.serve.responses_request import ResponseRequest, history
 from memory_rag.serve.tokens import ADMIN, Caller
@@ -97,7 +95,7 @@ async def create_response(
     return _json(reply.whole(await while_connected(request, _completion(exchange, how.upstream, chat))))
 
 
-def _acting_for(caller: Caller, in_query: str | None, body: CompletionRequest | ResponseRequest) -> str | None:
+def _acting_for(caller: Caller, in_query: str | None, body: OpenAIRequest) -> str | None:
     if None not in (in_query, body.user) and in_query != body.user:
         raise InputError("The query and the body name different users. Name one.")
     named = body.user if in_query is None else in_query
@@ -113,15 +111,16 @@ async def _completion(exchange: Exchange, upstream: Upstream | None, body: Compl
 
 async def _chunks(
     exchange: Exchange, upstream: Upstream | None, body: CompletionRequest, options: Json | None = None
-) -> AsyncGenerator[Json, None]:
+) -> AsyncGenerator[str, None]:
+    """Each as JSON."""
     if upstream is None:
-        yield await run_in_threadpool(quoted, exchange, stream=True)
+        yield as_json(await run_in_threadpool(quoted, exchange, stream=True))
         return
     steps = streamed(exchange, upstream, await _prepared(exchange, upstream, body) | (options or {}))
     async with aclosing(adrive(steps, upstream.connection)) as items:
         async for item in items:
             if isinstance(item, str):
-                yield json.loads(item)
+                yield item
 
 
 async def _prepared(exchange: Exchange, upstream: Upstream, body: CompletionRequest) -> Json:
@@ -130,19 +129,15 @@ async def _prepared(exchange: Exchange, upstream: Upstream, body: CompletionRequ
     return await run_in_threadpool(exchange.prepare, upstream, budget)
 
 
-async def _as_events(chunks: AsyncGenerator[Json, None]) -> AsyncGenerator[str, None]:
+async def _as_events(chunks: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
     async with aclosing(chunks):
         async for chunk in chunks:
-            yield event(chunk)
+            yield event_of(chunk)
     yield DONE
 
 
 def _json(response: Json) -> Response:
-    return Response(_as_text(response), media_type="application/json")
-
-
-def _as_text(data: Json) -> str:
-    return json.dumps(data, default=to_jsonable_python)
+    return Response(as_json(response), media_type="application/json")
 
 
 def whole(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[Json]:
@@ -163,11 +158,11 @@ def streamed(exchange: Exchange, upstream: Upstream, body: Json) -> Steps[None]:
         if ending or _first_choice(chunk).get("finish_reason"):
             ending.append(chunk)
         else:
-            yield Emit(_as_text(chunk))
+            yield Emit(as_json(chunk))
     ending = ending or [chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]}]
     yield from _finish(exchange, assembler, ending[0], "delta")
     for chunk in ending:
-        yield Emit(_as_text(chunk))
+        yield Emit(as_json(chunk))
 
 
 def quoted(exchange: Exchange, *, stream: bool) -> Json:

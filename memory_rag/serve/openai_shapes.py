@@ -79,18 +79,23 @@ class ClientTool(_Open):
     type: Literal["function", "custom"]
 
 
-class CompletionRequest(_Open):
-    """OpenAI's other options pass through as they are."""
+class OpenAIRequest(BaseModel):
+    """What chat completions and the Responses API both take."""
 
     model: str | None = Field(None, description="Any name: the server's own model answers.")
-    messages: list[ClientMessage] = Field(min_length=1, max_length=10_000)
-    tools: list[ClientTool] | None = None
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
     stream: bool | None = None
     user: str | None = Field(None, description="Whom an admin acts for.")
     safety_identifier: str | None = Field(None, description="The same, where `user` is left out.")
     store: bool | None = Field(None, description="false reads the memory and adds nothing to it.")
+
+
+class CompletionRequest(OpenAIRequest, _Open):
+    """OpenAI's other options pass through as they are."""
+
+    messages: list[ClientMessage] = Field(min_length=1, max_length=10_000)
+    tools: list[ClientTool] | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
 
     def check_options(self, also: Collection[str]) -> None:
         if unknown := (self.model_extra or {}).keys() - _PASSED_ON - {*also}:

@@ -80,8 +80,16 @@ def _problem(problem: dict[str, Any]) -> str:
     return f"{'.'.join(map(str, problem['loc']))[:200]}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
+def as_json(data: object) -> str:
+    return json.dumps(data, default=to_jsonable_python)
+
+
 def event(data: object, name: str | None = None) -> str:
-    line = f"data: {json.dumps(data, default=to_jsonable_python)}\n\n"
+    return event_of(as_json(data), name)
+
+
+def event_of(text: str, name: str | None = None) -> str:
+    line = f"data: {text}\n\n"
     return f"event: {name}\n{line}" if name else line
 
 

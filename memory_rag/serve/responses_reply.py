@@ -1,6 +1,7 @@
 """A chat completion, whole or in chunks, as a response of the Responses API and the events that lead to it."""
 
 import itertools
+import json
 import time
 import uuid
 from collections.abc import AsyncGenerator, Iterator
@@ -41,10 +42,10 @@ class Reply:
         self._take(completion)
         return self._finished()
 
-    async def events(self, chunks: AsyncGenerator[Json, None]) -> AsyncGenerator[str, None]:
+    async def events(self, chunks: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
         """Nothing is sent before the model's first chunk, so that a refusal still gets its own status."""
         async with aclosing(chunks):
-            first, is_open = self._take(await anext(chunks)), False
+            first, is_open = self._take(json.loads(await anext(chunks))), False
             for name in ("created", "in_progress"):
                 yield self._event(name, response=self._response)
             try:
@@ -63,11 +64,11 @@ class Reply:
     def _in_text(self) -> Json:
         return {"item_id": self._message_id, "output_index": 0, "content_index": 0, "logprobs": []}
 
-    async def _texts(self, first: str, chunks: AsyncGenerator[Json, None]) -> AsyncGenerator[str, None]:
+    async def _texts(self, first: str, chunks: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
         if first:
             yield first
         async for chunk in chunks:
-            if text := self._take(chunk):
+            if text := self._take(json.loads(chunk)):
                 yield text
         if rest := self._assembler.rest():
             yield rest

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from memory_rag.answer.citations import without_marks
 from memory_rag.chat.conversation import Conversation, for_model, log_of
 from memory_rag.chat.turns import turns_backwards
 from memory_rag.errors import InputError, NotFoundError
-from memory_rag.serve.openai_shapes import CompletionRequest
+from memory_rag.serve.openai_shapes import CompletionRequest, OpenAIRequest
 
 Json = dict[str, Any]
 
@@ -18,12 +18,11 @@ _SAME = {"temperature", "top_p", "parallel_tool_calls", "stream", "store", "user
 _LOOKED_BACK = 2_000  # Turns.
 
 
-class ResponseRequest(BaseModel):
+class ResponseRequest(OpenAIRequest):
     """What needs OpenAI's own servers, such as hosted tools and `conversation`, is refused."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    model: str | None = Field(None, description="Any name: the server's own model answers.")
     input: str | list[Json]
     instructions: str | None = None
     previous_response_id: str | None = Field(None, description="Of an answer that was stored in the same session.")
@@ -35,10 +34,6 @@ class ResponseRequest(BaseModel):
     max_output_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None
-    stream: bool | None = None
-    store: bool | None = Field(None, description="false reads the memory and adds nothing to it.")
-    user: str | None = Field(None, description="Whom an admin acts for.")
-    safety_identifier: str | None = Field(None, description="The same, where `user` is left out.")
     metadata: dict[str, str] | None = Field(None, description="It is given back.")
 
     @model_validator(mode="before")

@@ -131,8 +131,10 @@ def read_message(id: str, memory: Store, user: User) -> shapes.StoredMessage:
 
 
 def _answer(reply: Reply, body: shapes.ChatRequest) -> shapes.Answer:
-    sent = [shapes.Sent(role=message.role, content=readable(message)) for message in reply.request]
-    return shapes.Answer.model_validate(reply).model_copy(update={"sent": sent if body.show_request else None})
+    answer = shapes.Answer.model_validate(reply)
+    if body.show_request:
+        answer.sent = [shapes.Sent(role=message.role, content=readable(message)) for message in reply.request]
+    return answer
 
 
 async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:

@@ -73,9 +73,8 @@ class Store:
         self._ephemeral = None
         if isinstance(place, str) and place.startswith(postgres.SCHEMES):
             self.ledger, self.place = Ledger(postgres.PostgreSQL(place)), place
-            with self.ledger.read() as tx:
-                cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-                self.folder = cache / "memory-rag" / tx.meta["store"]
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+            self.folder = cache / "memory-rag" / self.ledger.store_id
             make_private_folder(self.folder)
         else:
             self.folder = _folder(place)

@@ -72,7 +72,7 @@ class _Import:
         self.skipped[what] += 1
 
     def add(self, file: File, records: Iterator[Record]) -> None:
-        for record in islice(file.records(lambda what: None), _TELLING):
+        for record in islice(file.records(), _TELLING):
             if record.keys() & {"mapping", "chat_messages"}:
                 self._add_chats(records)
             elif isinstance(record.get("memory"), str):
@@ -147,7 +147,7 @@ class _Import:
 
     def _add_memories(self, file: File, records: Iterable[Record]) -> None:
         """With no user given, each goes to its own. Of several users' memories, a user gets only theirs."""
-        owners = {str(record["user_id"]) for record in file.records(lambda what: None) if record.get("user_id")}
+        owners = {str(record["user_id"]) for record in file.records() if record.get("user_id")}
         if self._user and len(owners) > 1 and self._user not in owners:
             raise InputError(
                 f"{file.name} holds the memories of {len(owners):,} users, such as {min(owners)!r}. "

@@ -24,13 +24,17 @@ _DEEPEST = 2  # OpenAI's privacy portal sends an archive of archives.
 _PARSER = ijson.get_backend("python")  # The faster ones refuse half of an emoji, which real exports hold.
 
 
+def ignore(_: object) -> None:
+    """For a reading whose skips or progress are not reported."""
+
+
 @dataclass(frozen=True)
 class File:
     name: str
     size: int
     open: Callable[[], AbstractContextManager[IO[bytes]]]
 
-    def records(self, skip: Skip, advance: Callable[[int], object] = lambda position: None) -> Iterator[Record]:
+    def records(self, skip: Skip = ignore, advance: Callable[[int], object] = ignore) -> Iterator[Record]:
         """The items of a JSON list, alone or under a usual key; the lines of JSONL; or the one object."""
         with self.open() as raw:
             encoding = json.detect_encoding(head := raw.read(_HEAD))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from memory_rag.maintenance.history.chats import OTHER_BRANCH, TOOLS, Chat, Said, branch, moment, words_in
-from memory_rag.maintenance.history.records import File, Record, Skip
+from memory_rag.maintenance.history.records import File, Record, Skip, ignore
 from memory_rag.text.secrets import masked
 
 # What these programs put into the user's turn themselves.
@@ -42,7 +42,7 @@ def transcript(file: File, skip: Skip, records: Iterator[Record]) -> Chat:
     """The file is read twice, the second time as `records`, so that none of its text has to be held."""
     about: Record = {}
     parents, prompts, dropped, leaf = {}, [], set[object](), None
-    for number, record in enumerate(file.records(lambda what: None)):
+    for number, record in enumerate(file.records()):
         payload = record["payload"] if isinstance(record.get("payload"), dict) else {}
         opening = (
             payload if record.get("type") == "session_meta" else record if not (number or is_entry(record)) else {}
@@ -94,4 +94,4 @@ def _words(record: Record, skip: Skip) -> str:
 
 def _is_prompt(record: Record) -> bool:
     is_users = _message_of(record).get("role") == "user" and not any(map(record.get, _NOT_SPOKEN))
-    return is_users and bool(_words(record, lambda what: None))
+    return is_users and bool(_words(record, ignore))

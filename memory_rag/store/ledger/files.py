@@ -89,14 +89,16 @@ def drop_root(tx: Transaction, scope: str, name: str) -> None:
 
 
 def of_root(tx: Transaction, scope: str, root: str) -> dict[str, FileState]:
-    rows = tx.rows("SELECT name, state FROM files WHERE scope = ? AND root = ?", scope, root)
-    return {name: file_from_json({"name": name, "root": root, **json.loads(state)}) for name, state in sorted(rows)}
+    return {file.name: file for file in _files(tx, "scope = ? AND root = ?", scope, root)}
 
 
 def not_read_whole(tx: Transaction, scope: str) -> list[FileState]:
     """The files that were skipped, or read in part."""
-    query = """SELECT name, root, state FROM files WHERE scope = ? AND replace(state, '"detail": ""', '') = state"""
-    rows = sorted(tx.rows(query, scope))
+    return _files(tx, """scope = ? AND replace(state, '"detail": ""', '') = state""", scope)
+
+
+def _files(tx: Transaction, condition: str, *values: object) -> list[FileState]:
+    rows = sorted(tx.rows(f"SELECT name, root, state FROM files WHERE {condition}", *values))
     return [file_from_json({"name": name, "root": root, **json.loads(state)}) for name, root, state in rows]
 
 
