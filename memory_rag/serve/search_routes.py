@@ -9,7 +9,7 @@ from memory_rag.retrieval import cases
 from memory_rag.retrieval import why as reasons
 from memory_rag.retrieval.query import Query as Search
 from memory_rag.serve import shapes
-from memory_rag.serve.dependencies import Groups, Store, User
+from memory_rag.serve.dependencies import Groups, How, Store, User
 from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, parts
 
@@ -37,9 +37,9 @@ def context(body: shapes.ContextRequest, memory: Store, user: User, groups: Grou
 
 
 @router.post("/why", tags=["search"])
-def why(body: shapes.WhyRequest, memory: Store, user: User, groups: Groups) -> Explanation:
+def why(body: shapes.WhyRequest, memory: Store, user: User, groups: Groups, how: How) -> Explanation:
     """The stage that keeps what was expected from the hits or from the context."""
-    return memory.why(**dict(body), user=user, groups=groups)
+    return memory.why(**dict(body), user=user, groups=groups, max_tokens=how.memory_tokens)
 
 
 @router.post("/check", tags=["search"])

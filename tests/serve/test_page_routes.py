@@ -1,5 +1,7 @@
 """What the page needs of the API, with no browser."""
 
+import pytest
+
 from memory_rag import Citation
 
 
@@ -41,3 +43,9 @@ def test_a_document_is_read_in_pages(served, memory):
         "next_start": 5,
     }
     assert served.dana.get("/documents/digits?start=5&limit=5").json() == {"source": "digits", "text": "56789"}
+
+
+@pytest.mark.parametrize(("tokens", "stage"), [(5, "cut_by_budget"), (2000, "found")])
+def test_why_judges_by_the_budget_of_the_servers_answers(serve, shop, tokens, stage):
+    asked = {"query": "When are refunds given?", "expected": "within 30 days"}
+    assert serve(memory_tokens=tokens).dana.post("/why", json=asked).json()["stage"] == stage
