@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 from memory_rag import checks
 from memory_rag.chat.conversation import Conversation, conversation_over
-from memory_rag.chat.durable import DurableTranscript
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
@@ -16,6 +15,8 @@ from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
 from memory_rag.people.facts import KEEP, Keep
 from memory_rag.people.profile import context_for
+from memory_rag.people.selection import Selection
+from memory_rag.people.sessions import DurableTranscript
 from memory_rag.people.statements import Scorer
 from memory_rag.records import (
     Citation,
@@ -24,6 +25,7 @@ from memory_rag.records import (
     Diagnosis,
     Explanation,
     Fact,
+    Forgotten,
     Hits,
     IngestReport,
     Kind,
@@ -72,6 +74,7 @@ class Memory:
         try:
             self._embedding = Embedding(self._store, model)
             self._writer = Writer(self._store, self._embedding, passage_size)
+            self._eraser = compaction.Eraser(self._writer)
         except BaseException:
             self._store.close()
             raise
@@ -79,7 +82,8 @@ class Memory:
         self._scorer = Scorer(self._store, self._embedding)
 
     def close(self) -> None:
-        """Let go of files and connections. Every write is on disk already."""
+        """Let go of files and connections. Every write is on disk already. It waits for a pending erasure."""
+        self._eraser.wait()
         self._reader.close()
         self._store.close()
 
@@ -349,22 +353,21 @@ class Memory:
         containing: str | None = None,
         dry_run: bool = False,
         compact: bool | None = None,
-    ) -> Counts:
-        """Remove what matches every selector, and all that was derived from it. `fact` is an id or a key.
+    ) -> Forgotten:
+        """Erase what matches every selector, and all that was derived from it. `fact` is an id or a key.
 
-        `containing` is a phrase in a message, fact or summary. `dry_run` gives the counts and changes nothing. A whole
-        user or group also leaves the disk, unless `compact` is False. Anything else does with `compact`.
+        `containing` is a phrase in anything but a document. `dry_run` gives the counts and changes nothing.
+        `compact=False` leaves the bytes on the disk until `compact()`, and `compact=True` calls that too.
         """
-        selection = forgetting.Selection(
+        selection = Selection(
             user=user, group=group, source=source, session=session, fact=fact, message=message, containing=containing
         )
         if dry_run:
-            return forgetting.preview(self._ledger, selection)[0]
-        erasing = selection.is_owner and compact is None
-        counts = forgetting.forget(self._ledger, selection, erasing=erasing)
-        if compact or erasing:
-            (compaction.compact if compact else compaction.erase)(self._store)
-        return counts
+            return forgetting.preview(self._writer, selection)[0]
+        forgotten = self._eraser.forget(selection, erase=compact is None)
+        if compact:
+            self.compact()
+        return forgotten
 
     # Upkeep
 
@@ -396,11 +399,16 @@ class Memory:
             self._writer, checked_path(path), None if user is None and group is None else scopes.personal(user, group)
         )
 
-    def import_(self, path: str | PathLike[str], *, user: str | None = None, progress: bool = False) -> Counts:
-        """Add what an export holds and the store lacks: one of ours, or for `user` another product's."""
+    def import_(
+        self, path: str | PathLike[str], *, user: str | None = None, restore: bool = False, progress: bool = False
+    ) -> Counts:
+        """Add what an export holds and the store lacks: one of ours, or for `user` another product's.
+
+        What has been forgotten here stays out, unless it is to `restore` that too.
+        """
         from memory_rag.maintenance.importing import import_file  # It loads pydantic, which a search does not need.
 
-        return import_file(self._writer, checked_path(path), user, progress)
+        return import_file(self._writer, checked_path(path), user, restore=restore, progress=progress)
 
 
 class Backend(NamedTuple):
@@ -411,7 +419,8 @@ class Backend(NamedTuple):
     writer: Writer
     scorer: Scorer
     reader: readers.Reader
+    eraser: compaction.Eraser
 
 
 def backend_of(memory: Memory) -> Backend:
-    return Backend(memory._store, memory._embedding, memory._writer, memory._scorer, memory._reader)
+    return Backend(memory._store, memory._embedding, memory._writer, memory._scorer, memory._reader, memory._eraser)

@@ -219,7 +219,20 @@ class Counts:
     facts: int = 0
 
     def __bool__(self) -> bool:
-        return self != Counts()
+        return any(vars(self).values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgotten(Counts):
+    """What `forget` deleted, and what else it changed."""
+
+    changed: int = 0
+    """Messages, titles, facts and saved questions that lost words or a citation, or that models are no longer shown."""
+    pending: str | None = field(default=None, compare=False)
+    """What is still to be erased, if anything. That needs no further call."""
+
+    def __bool__(self) -> bool:
+        return self != Forgotten()
 
 
 @dataclass(frozen=True, kw_only=True)

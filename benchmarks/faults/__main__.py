@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.faults.processes import ChildFailedError
 from benchmarks.faults.tally import Tally
 
-GROUPS = ("kills", "disks", "damage", "models", "crowds", "waits")
+GROUPS = ("kills", "disks", "damage", "models", "crowds", "waits", "copies")
 
 _COUNTS = ("faults", "writes", "queries", "by Chroma")
 _HARMS = ("lost", "returned", "torn", "other")

@@ -17,7 +17,7 @@ from memory_rag import Memory
 WRITES, QUICK_WRITES = 10_000, 600
 
 _WRITERS = _READERS = 4
-_FORGET_EVERY = 20
+_FORGET_EVERY, _ERASE_EVERY = 20, 500
 _READ_PAUSE_SECONDS = 0.1
 
 
@@ -104,7 +104,8 @@ def _write(memory: Memory, board: Board, writer: int) -> Tally:
             else:
                 memory.add(text_of(word), source=word)
             if number and _is_doomed(writer, number - 1):
-                memory.forget(source=board.word(writer, number - 1))
+                erasing = number % _ERASE_EVERY == 1  # An erasure rebuilds the shared indexes, which takes seconds.
+                memory.forget(source=board.word(writer, number - 1), compact=None if erasing else False)
             board.acknowledged[writer] = number + 1
             tally.counts["writes"] += 1
     finally:

@@ -40,7 +40,7 @@ class Step:
 
     @property
     def erases(self) -> bool:
-        return self.activity == "compact" or (self.activity == "forget" and any(k.user == GUEST for k in self.changes))
+        return self.activity in ("compact", "forget")
 
 
 def after(state: State, steps: Iterable[Step]) -> State:

@@ -15,7 +15,6 @@ from memory_rag.agent.output import OutputFormat, json_in, problems
 from memory_rag.agent.reply import FactChange, Tally
 from memory_rag.answer.citations import without_marks
 from memory_rag.answer.section import fenced
-from memory_rag.chat.durable import as_message
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.window import FitContextWindow
 from memory_rag.chat.wire import as_line
@@ -23,6 +22,7 @@ from memory_rag.checks import checked_name
 from memory_rag.errors import ContextWindowError, InputError, ModelError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message, rests_on
+from memory_rag.people.sessions import as_message
 from memory_rag.progress import progress_bar
 from memory_rag.records import Fact
 from memory_rag.store import scopes

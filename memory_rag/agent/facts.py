@@ -15,7 +15,7 @@ from memory_rag.errors import InputError, MemoryRagError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
 from memory_rag.people import facts as versions
-from memory_rag.people import forgetting
+from memory_rag.people.selection import Selection
 from memory_rag.records import Counts, Fact, Origin
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts
@@ -172,9 +172,9 @@ class FactEditor:
         return Origin(session=self._session, message=source.id) if self._session and source.id else None
 
     def _delete(self, fact: Fact, accepted: _Accepted) -> list[FactChange]:
-        if (origin := self._origin(accepted.source)) and _ASKS_TO_REMOVE.search(accepted.source.text):
-            forgetting.withhold(self._writer.store.ledger, self._user, origin)  # It repeats the fact.
-        return [FactChange(action="delete", fact=fact)] if self._memory.forget(user=self._user, fact=fact.id) else []
+        request = self._origin(accepted.source) if _ASKS_TO_REMOVE.search(accepted.source.text) else None
+        forgotten = backend_of(self._memory).eraser.forget(Selection(user=self._user, fact=fact.id), request=request)
+        return [FactChange(action="delete", fact=fact)] if forgotten else []
 
     def _store(self, accepted: _Accepted) -> list[FactChange]:
         proposal, source, old = accepted.proposal, accepted.source, accepted.old

@@ -114,7 +114,7 @@ class Recall:
             asked = "\n".join([*earlier, query]) if leans(query) else query
             found = self._memory.search(asked, k=_CANDIDATES, user=self._user)
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
-        store, embedding, _, scorer, _ = backend_of(self._memory)
+        store, embedding, _, scorer, *_ = backend_of(self._memory)
         request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
         request = replace(request, earlier=tuple(earlier), now=self.today())
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens

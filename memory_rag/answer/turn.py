@@ -14,9 +14,10 @@ from memory_rag.chat.meter import Meter
 from memory_rag.chat.wire import checked_messages, words_of
 from memory_rag.memory import Memory
 from memory_rag.messages import MODEL_STATE, Message
+from memory_rag.people.reach import REDACTED
 from memory_rag.records import Citation, Hit
-from memory_rag.store.ledger.derived import REDACTED
 from memory_rag.text.questions import MARKS, has_name, is_personal, leans, without_names
+from memory_rag.text.repeats import Claims
 from memory_rag.text.words import content_terms
 
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
@@ -80,6 +81,7 @@ class Turn:
         self._log = log_of(conversation)
         self._began = self._log.transcript.mark() if began is None else began
         self.question, self._earlier, self._source, self._names = question, lead_in(earlier), source, names
+        self._history = earlier
         self.numbering = Numbering()
         self.warnings = Warnings() if warnings is None else warnings
 
@@ -152,10 +154,22 @@ class Turn:
         # Reasoning may put any passage in other words, so it rests on all of them.
         shown = tuple(self.numbering.shown)
         messages = [replace(one, draws_on=shown) if MODEL_STATE in one.metadata else one for one in messages]
-        stored = self._log.append(checked_messages(messages), imported=once, since=self._began)
+        stored = self._log.append(checked_messages(self._without_forgotten(messages)), imported=once, since=self._began)
         if any(one.text == REDACTED for one in stored) or not (stored or once):
             self.warnings.add("The answer is not stored: something that it drew on was forgotten meanwhile.")
         return stored
+
+    def _without_forgotten(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """A client that keeps its own history still shows its model what was forgotten, and the model may repeat it."""
+        if not (forgotten := self._log.transcript.forgotten_in(self._history)):
+            return messages
+        terms = [content_terms(text) for text in forgotten]
+        return [
+            replace(one, content=REDACTED, citations=(), draws_on=(), metadata={})
+            if one.role == "assistant" and any(map(Claims.of(one.text, self.question).repeat, terms))
+            else one
+            for one in messages
+        ]
 
     def _relevant(self, room: int, held: Collection[str], draft: str = "", *, profile: bool = False) -> Recalled:
         if self._source is None:

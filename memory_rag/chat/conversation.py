@@ -70,10 +70,13 @@ class Conversation:
     def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
         """Append all of `messages` or none, and return those stored. Dicts may be ours or OpenAI's.
 
-        Messages that carry their own time or id are stored once, however often they are imported.
+        Messages that carry their own time or id are stored once, however often they are imported, and not again
+        once they have been forgotten.
         """
         checked = checked_messages(messages)
-        return self._log.append(checked, imported=any(message.id or message.time for message in checked))
+        if imported := any(message.id or message.time for message in checked):
+            checked = self._log.transcript.without_forgotten(checked)
+        return self._log.append(checked, imported=imported)
 
     def start_turn(self) -> str:
         """Make the next message the first of a new turn, whatever its role, and return that turn's id."""

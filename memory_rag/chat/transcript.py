@@ -32,6 +32,12 @@ class Transcript(Protocol):
     def for_model(self) -> "Transcript":
         """The same log without the messages that are withheld from models."""
 
+    def forgotten_in(self, history: Sequence[Message]) -> list[str]:
+        """The texts of those of a client's messages that have been forgotten here."""
+
+    def without_forgotten(self, messages: Sequence[Message]) -> list[Message]:
+        """Messages that are being imported, less those that were stored with that id or time and then forgotten."""
+
     def replace(self, messages: Sequence[Message], summary: Summary | None = None, *, recall: bool = True) -> None:
         """Swap the whole log for `messages`. Here `summary.through` counts how many of them it covers."""
 
@@ -66,6 +72,12 @@ class RamTranscript:
 
     def for_model(self) -> "RamTranscript":
         return self
+
+    def forgotten_in(self, history: Sequence[Message]) -> list[str]:
+        return []
+
+    def without_forgotten(self, messages: Sequence[Message]) -> list[Message]:
+        return list(messages)
 
     def append(
         self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True, since: int | None = None

@@ -40,7 +40,8 @@ def show_counts(verb: str, counts: Counts, arguments: argparse.Namespace) -> Non
         show_json(counts)
         return
     singular = {"summaries": "summary"}
-    listed = [f"{n:,} {singular.get(kind, kind[:-1]) if n == 1 else kind}" for kind, n in vars(counts).items() if n]
+    numbers = ((field.name, getattr(counts, field.name)) for field in dataclasses.fields(Counts))
+    listed = [f"{n:,} {singular.get(kind, kind[:-1]) if n == 1 else kind}" for kind, n in numbers if n]
     show(f"{verb} {', '.join(listed) or 'nothing'}.")
 
 

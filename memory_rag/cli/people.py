@@ -52,12 +52,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("--session", metavar="NAME", help="a conversation")
     parser.add_argument("--fact", metavar="ID", help="a fact, by its id or key")
     parser.add_argument("--message", metavar="ID", help="one message")
-    parser.add_argument("--containing", metavar="PHRASE", help="the messages, facts and summaries that hold it")
+    parser.add_argument("--containing", metavar="PHRASE", help="all that holds it, but for documents")
     parser.add_argument("--dry-run", action="store_true", help="count what would go, and change nothing")
     parser.add_argument(
         "--compact",
         action=argparse.BooleanOptionalAction,
-        help="erase it from the disk too (default: for a whole user)",
+        help="compact the whole store too; --no-compact leaves the bytes on the disk until `compact`",
     )
 
     parser = add_command(commands, "why", why, user=True, group="reads", json=True)
@@ -161,7 +161,11 @@ def forget(arguments: argparse.Namespace) -> None:
         )
     with open_memory(arguments) as memory:
         counts = memory.forget(compact=arguments.compact, dry_run=arguments.dry_run, **selectors)
-    show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
+        show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
+        if counts.changed:
+            note(f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that cite or repeat it.")
+        if counts.pending:
+            note(counts.pending)
     if not counts:
         note("Nothing matched. The commands sources, sessions and facts list the names; a user's need --user.")
 

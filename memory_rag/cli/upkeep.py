@@ -22,6 +22,7 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "import", import_, user=True, json=True)
     parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--restore", action="store_true", help="also bring back what has been forgotten here")
     add_embedder(parser)
 
 
@@ -69,4 +70,5 @@ def import_(arguments: argparse.Namespace) -> None:
     if not Path(arguments.file).expanduser().exists():
         raise missing_path(arguments.file)
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-        show_counts("Imported", memory.import_(arguments.file, user=arguments.user, progress=True), arguments)
+        counts = memory.import_(arguments.file, user=arguments.user, restore=arguments.restore, progress=True)
+    show_counts("Imported", counts, arguments)

@@ -121,7 +121,7 @@ class Scorer:
                 scores[str(metric)] = metrics.span_recall([Span.of(hit) for hit in taken], question.spans)
         answer = None
         if self.answerer or any(metric.kind in metrics.CONTEXT for metric in self.wanted):
-            store, embedding, _, scorer, _ = backend_of(self.memory)
+            store, embedding, _, scorer, *_ = backend_of(self.memory)
             context = context_for(store, embedding, scorer, self._query(question), max_tokens=2000, block_size=2000)
             _refuse(context.degraded)
             scores |= {"context_tokens": count_tokens(context.text), "context_nonempty": float(bool(context))}

@@ -39,6 +39,7 @@ def add(
         raise InputError(f"There is no text to add for {name!r}. To remove a document, use forget(source=).")
     with writer.writing(scope, cut) as write:
         if not is_stored(write, name, document.text, cut, fields):
+            files.keep_out(write.tx, scope, name)  # A sync must not put the file back in its place.
             files.drop_files(write.tx, scope, [name])
             write.put_document(name, document.text, cut, moment or document.time or datetime.now(UTC), fields)
     if detail := " ".join(document.omissions):

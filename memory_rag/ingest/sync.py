@@ -11,7 +11,7 @@ from typing import Any
 
 from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
-from memory_rag.ingest import documents, exposure, options, readers, roots
+from memory_rag.ingest import documents, exposure, forgotten, options, readers, roots
 from memory_rag.ingest.readers.formats import format_of, reader_of, refusal_of
 from memory_rag.ingest.walk import File, Found, display, load, signature, walk
 from memory_rag.progress import progress_bar
@@ -94,6 +94,7 @@ class _Sync:
     def run(self) -> IngestReport:
         is_new_place = not self._saved
         found = self._walk()
+        self._leave_out_forgotten(found)
         try:
             self._read_all(found)
         finally:
@@ -124,6 +125,13 @@ class _Sync:
             Omission(source=self._name(below), detail=rule) for below, rule in sorted(found.ignored.items())
         ]
         return found
+
+    def _leave_out_forgotten(self, found: Found) -> None:
+        new = {below: file for below, file in found.files.items() if self._name(below) not in self._earlier}
+        named = self._name(display(self._below) if self._is_lone_file else self._folder)
+        for below in forgotten.among(self._store.ledger, self._scope, self._root, new, named, self._request.dry_run):
+            del found.files[below]
+            self._report.ignored.append(Omission(source=self._name(below), detail=forgotten.REASON))
 
     def _warn_of_exposure(self, is_new_place: bool) -> None:
         """Only when something is new, or following a folder would warn every second."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from memory_rag.answer.hosted import HostedTurn, Reader
 from memory_rag.answer.recall import Retrieval
+from memory_rag.chat.conversation import log_of
 from memory_rag.integrations import _described, _needing
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
@@ -85,19 +86,18 @@ class MemoryBlock(BaseMemoryBlock[str]):
         asked = [at for at, message in enumerate(said) if message.role == "user"]
         turn = self._turn(session, said[asked[-1]].text if asked else "", said[: asked[-1]] if asked else said)
         text = turn.section
-        # At the first reading, older messages may have been stored and forgotten by an earlier process.
         start = max((at for at, message in enumerate(said) if message.id in self._seen), default=max(len(said) - 2, 0))
         self._store(session, said[start:], said[:start])
         return text
 
     def _store(self, session: str, said: list[Message], before: Sequence[Message] = ()) -> None:
-        """LlamaIndex's buffer still holds what was forgotten here. So nothing is stored twice, nor is an answer whose
-        question has gone."""
+        """LlamaIndex's buffer still holds what was forgotten here. That is not stored again, nor is its answer."""
         history = list(before)
+        fresh = log_of(self.memory.conversation(session, user=self.user)).transcript.without_forgotten(said)
         for message in said:
             question = next((one for one in reversed([*history, message]) if one.role == "user"), None)
             if message.id not in self._seen and (not question or question is message or self._holds(question)):
-                if not self._holds(message):
+                if message in fresh and not self._holds(message):
                     self._turn(session, question.text if question else "", history).store([message])
                 self._seen.add(message.id)
             history.append(message)

@@ -1,46 +1,147 @@
 """Leaving no byte of what was removed. An index keeps deleted entries in its files, so it is built again."""
 
+import logging
+import math
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from memory_rag.errors import StoreError
+from memory_rag.errors import EmbedderError, StoreError
 from memory_rag.maintenance import drafting
+from memory_rag.people import forgetting
+from memory_rag.people.selection import Selection
+from memory_rag.records import Forgotten, Origin
 from memory_rag.store.indexes.index_folder import IndexFailedError, IndexFolder
 from memory_rag.store.indexes.vector_server import ServerIndex
-from memory_rag.store.ledger import epochs, erasures
+from memory_rag.store.ledger import epochs, erasures, passages, vectors
+from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.locks import Lock
 from memory_rag.store.scopes import SHARED
 from memory_rag.store.store import Store
+from memory_rag.store.writer import Writer
+
+LARGE = 10_000
+"""With more shared passages than this, `forget` returns before their indexes have been rebuilt."""
+
+_DUE = "shared_erasure_due"
+"""The ledger's note of the change number from which the shared indexes must be rebuilt."""
+
+log = logging.getLogger(__name__)
 
 
-def erase(store: Store) -> None:
-    """After the epochs of some private scopes were started. It costs in step with those scopes."""
-    _erase_here(store, thorough=False)
-    _erase_on_server(store, only="private")  # Before format 3, the users' vectors were there too.
+class Eraser:
+    """Forgets, and erases the bytes, at a cost in step with the size of those who owned it."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._store = writer, (store := writer.store)
+        self._threads: list[threading.Thread] = []
+        with store.ledger.read() as tx:
+            is_due = _is_due(tx)
+        if is_due and not store.read_only:
+            # If nobody holds the lock, the process that was rebuilding has died. The old indexes must go all the same.
+            with suppress(StoreError), _lock(store).held(0):
+                _replace_indexes(store, [SHARED], rebuild=False)
+
+    def forget(self, selection: Selection, *, erase: bool = True, request: Origin | None = None) -> Forgotten:
+        scope = selection.scope
+        with self._store.ledger.write() as tx:
+            began, waiting = tx.seq, vectors.pending_count(tx, scope)
+            forgotten, _ = forgetting.forget(tx, self._writer, selection, request)
+            rewritten = vectors.pending_count(tx, scope) > waiting
+            # The indexes are given up in the same transaction, so that a kill cannot leave them in use.
+            if erase and (tags := {*epochs.with_removals(tx, began), epochs.tag(tx.store_id, scope)} - {SHARED}):
+                epochs.start(tx, tags, tx.seq)
+            if erase and scope == SHARED and passages.removed(tx, SHARED, 0, tx.seq):
+                tx.set(_DUE, tx.seq)
+        pending = self._erase(scope) if erase else None
+        if rewritten:
+            with suppress(EmbedderError):  # What is left of a message is found by keyword until a later write.
+                self._writer.embed_pending(scope)
+        return replace(forgotten, pending=pending)
+
+    def _erase(self, scope: str) -> str | None:
+        """Returns what is still to be erased, and will be with no further call."""
+        store = self._store
+        _erase_here(store, thorough=False)
+        with store.ledger.read() as tx:
+            is_due = scope == SHARED and _is_due(tx)
+            is_large = is_due and passages.changes_after(tx, SHARED, 0, LARGE + 1) > LARGE
+        if is_large:
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), threading.Thread(target=self._later)]
+            self._threads[-1].start()
+            return "The text is erased. Its words and vectors leave the shared indexes as these are rebuilt, now."
+        if is_due:
+            self._rebuild_shared(None)
+        try:
+            _erase_on_server(store)
+        except IndexFailedError as error:  # The server holds only shared documents' vectors.
+            return f"{error}. The text is erased; its vectors go when the server is next reached." if is_due else None
+        return None
+
+    def wait(self) -> None:
+        for thread in self._threads:
+            thread.join()
+
+    def _later(self) -> None:
+        try:
+            self._rebuild_shared(math.inf)
+            _erase_on_server(self._store)
+        except StoreError as error:
+            log.warning("%s", error)
+
+    def _rebuild_shared(self, wait: float | None) -> None:
+        with _lock(self._store).held(wait):
+            with self._store.ledger.read() as tx:
+                is_due = _is_due(tx)  # Another rebuild may have covered it.
+            if is_due:
+                _replace_indexes(self._store, [SHARED])
 
 
 def compact(store: Store) -> None:
-    """The new indexes are built beside those in use, and only then does the ledger give up the old ones."""
     with store.ledger.write() as tx:
         erasures.prune(tx)
-    with Lock(store.folder / "compact", "another compaction").held():
-        with store.ledger.read() as tx:
-            began, tags = tx.seq, epochs.with_removals(tx)
-        _build_anew(store, set(map(epochs.bucket, tags)), began)
-        if tags:
-            with store.ledger.write() as tx:
-                epochs.start(tx, tags, began)
+    with _lock(store).held():
+        _replace_indexes(store, None)
         for index in (store.keywords(SHARED), store.embedded):
             index.discard(unless_sound=True)
         _erase_here(store, thorough=True)
-        _erase_on_server(store)
+        try:
+            _erase_on_server(store, again=True)
+        except IndexFailedError as error:
+            raise StoreError(f"The text is erased, but its vectors are not: {error}. Compact again later.") from error
     with store.ledger.read() as tx:
         due = [index for index in store.indexes(SHARED) if index.is_due(tx)]
     store.follow(due)
 
 
+def _lock(store: Store) -> Lock:
+    return Lock(store.folder / "compact", "another compaction")
+
+
+def _is_due(tx: Transaction) -> bool:
+    return _DUE in tx.meta and int(tx.meta[_DUE]) > epochs.of(tx, SHARED)
+
+
+def _replace_indexes(store: Store, tags: Collection[str] | None, *, rebuild: bool = True) -> None:
+    """Of these scopes, or for None of all that have lost passages.
+
+    The new indexes are built beside those in use, and only then does the ledger give up the old ones.
+    """
+    with store.ledger.read() as tx:
+        began, tags = tx.seq, epochs.with_removals(tx) if tags is None else tags
+    if rebuild:
+        _build_anew(store, set(map(epochs.bucket, tags)), began)
+    if tags:
+        with store.ledger.write() as tx:
+            epochs.start(tx, tags, began)
+        _sweep(store)
+
+
 def _build_anew(store: Store, buckets: set[str], epoch: int) -> None:
     """One that cannot be built, as on a full disk, is only deleted: erasing must not wait for room."""
-    for index in store.every_index() if buckets else ():
+    for index in store.every_index() if buckets - {SHARED} else store.indexes(SHARED) if buckets else ():
         try:
             if not isinstance(index, IndexFolder):
                 if SHARED in buckets:
@@ -51,18 +152,23 @@ def _build_anew(store: Store, buckets: set[str], epoch: int) -> None:
             continue
 
 
-def _erase_here(store: Store, *, thorough: bool) -> None:
+def _sweep(store: Store, *, thorough: bool = False) -> None:
     try:
         store.sweep(thorough=thorough)
     except OSError as error:
-        raise StoreError(f"Cannot erase from {store.index_folder}: {error.strerror}. Compact again later.") from error
-    finally:
-        store.ledger.scrub(thorough=thorough)
+        raise StoreError(f"Cannot erase from {store.index_folder}: {error.strerror}.") from error
 
 
-def _erase_on_server(store: Store, only: str = "") -> None:
+def _erase_here(store: Store, *, thorough: bool) -> None:
     try:
-        if isinstance(store.vectors, ServerIndex):
-            store.vectors.discard(unless_sound=True, only=only)
+        try:
+            _sweep(store, thorough=thorough)
+        finally:
+            store.ledger.scrub(thorough=thorough)
     except StoreError as error:
-        raise StoreError(f"The text is erased, but its vectors are not: {error}. Compact again later.") from error
+        raise StoreError(f"{error} What was removed cannot be found, but is on the disk. Compact later.") from error
+
+
+def _erase_on_server(store: Store, *, again: bool = False) -> None:
+    if isinstance(store.vectors, ServerIndex):
+        store.vectors.drop_outdated(again=again)

@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from memory_rag import checks
-from memory_rag.chat.durable import as_message
 from memory_rag.chat.wire import checked_message
 from memory_rag.errors import InputError
 from memory_rag.maintenance.exporting import FORMAT, VERSION
 from memory_rag.people.facts import digest
+from memory_rag.people.sessions import as_message
 from memory_rag.records import Kind, SkipReason
 from memory_rag.store import scopes
 from memory_rag.store.ledger import passages, vectors
@@ -45,6 +45,7 @@ Text = Annotated[str, AfterValidator(checks.storable)]
 Time = Annotated[str, AfterValidator(lambda time: checks.checked_time(time).isoformat())]
 Scope = Annotated[str, AfterValidator(_scope)]
 Number = Annotated[int, Field(ge=0, lt=2**53)]
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{1,64}$")]
 
 
 class _Strict(BaseModel):
@@ -151,6 +152,13 @@ class _FileLine(_Strict):
     file: _File
 
 
+class ForgottenLine(_Strict):
+    type: Literal["forgotten"]
+    salt: Hash
+    owner: Hash
+    digests: list[Hash]
+
+
 class _EndLine(_Strict):
     type: Literal["end"]
     records: int
@@ -177,7 +185,7 @@ class _SummaryPayload(_Strict):
     through: Annotated[Number, Field(strict=True)]
 
 
-_Line = _SourceLine | _PartLine | _PassageLine | _RootLine | _FileLine | _EndLine
+_Line = _SourceLine | _PartLine | _PassageLine | _RootLine | _FileLine | ForgottenLine | _EndLine
 _LINE: TypeAdapter[_Line] = TypeAdapter(Annotated[_Line, Field(discriminator="type")])
 
 
@@ -195,6 +203,9 @@ class ReadRoot:
     scope: str
     root: Root
     files: list[FileState] = field(default_factory=list)
+
+
+Item = ReadSource | ReadRoot | ForgottenLine
 
 
 class Export:
@@ -219,9 +230,9 @@ class Export:
             raise self._damaged(1, error) from None
         self._start = file.tell()
 
-    def items(self) -> Iterator[ReadSource | ReadRoot]:
+    def items(self) -> Iterator[Item]:
         self._file.seek(self._start)
-        item: ReadSource | ReadRoot | None = None
+        item: Item | None = None
         records = 1
         while raw := self._file.readline(_MAX_LINE_BYTES):
             if not raw.strip():
@@ -240,7 +251,7 @@ class Export:
             item, records = following, records + 1
         raise InputError(f"{self._path} is cut short after line {records:,}. Nothing was imported.")
 
-    def _take(self, line: _Line, item: ReadSource | ReadRoot | None) -> ReadSource | ReadRoot | None:
+    def _take(self, line: _Line, item: Item | None) -> Item | None:
         """The item that the line starts or belongs to."""
         match line, item:
             case _SourceLine(), _:
@@ -259,6 +270,8 @@ class Export:
                 self._add_passage(line, item)
             case _FileLine(), ReadRoot() if line.file.root == item.root.name:
                 item.files.append(file_from_json(line.file.model_dump(exclude_unset=True)))
+            case ForgottenLine(), _:
+                return line
             case _EndLine(), _:
                 return None
             case _:

@@ -3,20 +3,21 @@
 import base64
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from memory_rag.errors import InputError
 from memory_rag.records import Counts
 from memory_rag.store.disk import replacing
-from memory_rag.store.ledger import files, parts, passages, vectors
+from memory_rag.store.ledger import files, parts, passages, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
 from memory_rag.store.ledger.sqlite import LEDGER
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Writer
 
 FORMAT = "memory-rag-export"
-VERSION = 2
+VERSION = 3
 
 Record = dict[str, Any]
 
@@ -70,6 +71,8 @@ def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally
         yield {"type": "root", "scope": owner, "root": files.to_json(root)}
         for file in files.of_root(tx, owner, root.name).values():
             yield {"type": "file", "file": files.to_json(file)}
+    for (salt, owner), some in groupby(tombstones.of_scope(tx, scope), lambda one: (one.salt, one.owner)):
+        yield {"type": "forgotten", "salt": salt, "owner": owner, "digests": [one.digest for one in some]}
 
 
 def _pages(tx: Transaction, source: Source) -> Iterator[list[Part]]:

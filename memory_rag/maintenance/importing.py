@@ -6,15 +6,16 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from memory_rag.chat.durable import as_message
 from memory_rag.errors import EmbedderError, InputError
-from memory_rag.maintenance.export_reading import Export, Header, ReadRoot, ReadSource
+from memory_rag.maintenance.export_reading import Export, ForgottenLine, Header, Item, ReadRoot, ReadSource
 from memory_rag.maintenance.exporting import is_export
-from memory_rag.maintenance.history import import_history
+from memory_rag.maintenance.history import FORGOTTEN, import_history
 from memory_rag.messages import rests_on
 from memory_rag.models import embedder_specs, minilm
+from memory_rag.people import recognition
+from memory_rag.people.sessions import as_message
 from memory_rag.records import Counts
-from memory_rag.store.ledger import derived, files, parts, vectors
+from memory_rag.store.ledger import derived, files, parts, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
@@ -25,17 +26,17 @@ _BATCH = 1_000
 log = logging.getLogger(__name__)
 
 
-def import_file(writer: Writer, path: Path, user: str | None, progress: bool) -> Counts:
+def import_file(writer: Writer, path: Path, user: str | None, *, restore: bool, progress: bool) -> Counts:
     try:
         if not is_export(path):
-            return import_history(writer, path, user, progress)
+            return import_history(writer, path, user, restore=restore, progress=progress)
         if user is not None:
             raise InputError(f"{path} is an export of memory-rag, which says whose each thing is. Leave the user out.")
         with path.open("rb") as file:
             export = Export(file, path)
             for _ in export.items():  # The whole file is checked before anything changes.
                 pass
-            counts = _Import(writer, export).run()
+            counts = _Import(writer, export, restore).run()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     try:
@@ -48,7 +49,8 @@ def import_file(writer: Writer, path: Path, user: str | None, progress: bool) ->
 
 
 class _Import:
-    def __init__(self, writer: Writer, export: Export) -> None:
+    def __init__(self, writer: Writer, export: Export, restore: bool) -> None:
+        self._restore, self._forgotten = restore, 0
         self._writer, self._export, self._ledger = writer, export, writer.store.ledger
         self._tally = Tally()
         self._answers: list[int] = []
@@ -62,6 +64,10 @@ class _Import:
                 for item in batch:
                     if isinstance(item, ReadRoot):
                         self._add_root(tx, item)
+                    elif isinstance(item, ForgottenLine):  # These come last, so they hold back nothing of this export.
+                        tombstones.insert(
+                            tx, [tombstones.Tombstone(item.salt, item.owner, one) for one in item.digests]
+                        )
                     else:
                         self._add_source(
                             Write(tx, item.source.scope, item.vectors if tx.embedder_id == same_embedder else {}), item
@@ -70,6 +76,8 @@ class _Import:
             with self._ledger.write() as tx:
                 answers = parts.with_ids(tx, self._answers[at : at + 100])
                 derived.leave_recall(tx, [one.id for one in answers if derived.tie(tx, one, rests_on(as_message(one)))])
+        if self._forgotten:
+            log.warning("Skipped %s: %s", FORGOTTEN, f"{self._forgotten:,}")
         return self._tally.counts()
 
     def _settle(self, tx: Transaction, header: Header) -> int | None:
@@ -100,11 +108,12 @@ class _Import:
         vectors.amend(tx, ours._replace(size=theirs.size))
         return ours.id
 
-    def _batches(self) -> Iterator[list[ReadSource | ReadRoot]]:
+    def _batches(self) -> Iterator[list[Item]]:
         batch, size = [], 0
         for item in self._export.items():
             batch.append(item)
-            size += len(item.files) if isinstance(item, ReadRoot) else sum(len(cut) + 1 for _, cut in item.parts)
+            size += len(item.files) if isinstance(item, ReadRoot) else 0
+            size += sum(len(cut) + 1 for _, cut in item.parts) if isinstance(item, ReadSource) else 0
             if size >= _BATCH:
                 yield batch
                 batch, size = [], 0
@@ -112,6 +121,8 @@ class _Import:
 
     def _add_source(self, write: Write, item: ReadSource) -> None:
         tx = write.tx
+        if not (self._restore or self._drop_forgotten(tx, item)):
+            return
         source = parts.make_source(tx, item.source.scope, item.source.kind, item.source.name)
         present = {part.uid: part for part in parts.of_source(tx, source)}
         if source.kind == "document" and present and item.parts and present[None].text != item.parts[0][0].text:
@@ -133,6 +144,22 @@ class _Import:
         if source.kind == "message":
             every = (*present.values(), *(part for part, _ in new))
             self._answers += [part.id for part in every if part.payload.keys() & parts.CITING]
+
+    def _drop_forgotten(self, tx: Transaction, item: ReadSource) -> bool:
+        """Take what has been forgotten here out of `item`. Returns whether anything is left to import."""
+        scope, kind, name = item.source[1:]
+        source = parts.find_source(tx, scope, kind, name)
+        stored = parts.with_uids(tx, scope, kind, [part.uid for part, _ in item.parts if part.uid])
+        if kind == "message" and not source and tombstones.among(tx, scope, [recognition.session_key(name)]):
+            item.source = stored[0].source if stored else item.source._replace(name=f"Untitled {tx.number()}")
+        known = {part.uid for part in stored} | ({None} if source else set())
+        kept = [pair for pair in item.parts if pair[0].uid in known or not recognition.is_forgotten(tx, pair[0])]
+        if len(kept) == len(item.parts):
+            return True
+        self._forgotten += len(item.parts) - len(kept)
+        self._kept.add((scope, name))
+        item.parts = [(part, cut) for part, cut in kept if part.role != "summary"]
+        return bool(item.parts)
 
     def _add_root(self, tx: Transaction, item: ReadRoot) -> None:
         taken = next((root for _, root in files.roots(tx, item.scope) if root.name == item.root.name), None)

@@ -115,6 +115,12 @@ def origins_of(part: Part) -> list[Origin]:
     return [Origin(session=origin["session"], message=origin["message"]) for origin in stored]
 
 
+def origins_to_json(origins: Sequence[Origin]) -> dict[str, object]:
+    """The part of a fact's payload that `origins_of` reads."""
+    stored = [_origin_to_json(origin) for origin in origins]
+    return {key: value for key, value in {"origin": stored and stored[0], "also_from": stored[1:]}.items() if value}
+
+
 def _origin_to_json(origin: Origin) -> dict[str, str]:
     return {"session": origin.session, "message": origin.message}
 

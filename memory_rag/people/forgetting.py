@@ -1,171 +1,211 @@
-"""Forgetting by owner, document, session, fact, message or phrase."""
+"""Forgetting: deleting what a selection matches, and taking its words out of everything that stays."""
 
-import json
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
-from memory_rag.chat.wire import strings_in
-from memory_rag.checks import checked_name
-from memory_rag.errors import InputError
-from memory_rag.models.chat_assembly import is_json
-from memory_rag.people.facts import origins_of
-from memory_rag.records import Counts, Origin
-from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, epochs, erasures, files, parts
+from memory_rag.checks import MAX_NAME_CHARS
+from memory_rag.messages import ITEM, MODEL_STATE
+from memory_rag.people import reach, recognition
+from memory_rag.people.facts import origins_of, origins_to_json
+from memory_rag.people.selection import Selection, selected
+from memory_rag.people.sessions import as_message
+from memory_rag.records import Forgotten, Origin, content_hash
+from memory_rag.retrieval import cases
+from memory_rag.store.ledger import derived, erasures, parts, passages, tombstones
 from memory_rag.store.ledger.parts import Part
-from memory_rag.store.ledger.transactions import Ledger, Transaction
-from memory_rag.text.words import phrase_finder
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.writer import Write, Writer
+from memory_rag.text.layout import Document
+from memory_rag.text.sentences import sentence_spans
+from memory_rag.text.words import content_terms, phrase_finder, split
+
+REMOVED = "[removed]"
+"""Stands where forgotten words were cut out of a user's message or a conversation's title."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """What to forget: all of one owner's that matches every selector."""
-
-    user: str | None = None
-    group: str | None = None
-    source: str | None = None
-    session: str | None = None
-    fact: str | None = None
-    message: str | None = None
-    containing: str | None = None
-
-    def __post_init__(self) -> None:
-        named = [checked_name(value, what) for what, value in vars(self).items() if value is not None]
-        if not named:
-            raise InputError("Say what to forget: user=, group=, source=, session=, fact=, message= or containing=.")
-
-    @property
-    def is_owner(self) -> bool:
-        """Whether it is all that a user or a group has."""
-        return (self.source, self.session, self.fact, self.message, self.containing) == (None,) * 5
+class _RollBack(Exception):  # noqa: N818  (it is no error)
+    pass
 
 
-class _DryRunError(Exception):
-    """Rolls the transaction back."""
-
-
-def forget(ledger: Ledger, selection: Selection, *, erasing: bool = False) -> Counts:
-    """With `erasing`, the indexes that held any of it are given up in the same transaction."""
-    with ledger.write() as tx:
-        began, (counts, _) = tx.seq, _removed(tx, selection)
-        if erasing:
-            own = epochs.tag(tx.store_id, scopes.personal(selection.user, selection.group))
-            epochs.start(tx, epochs.with_removals(tx, began) | {own}, tx.seq)
-    return counts
-
-
-def preview(ledger: Ledger, selection: Selection) -> tuple[Counts, list[Part]]:
-    """What `forget` would count, and the parts that it would remove."""
-    with suppress(_DryRunError), ledger.write() as tx:
-        found = _removed(tx, selection)
-        raise _DryRunError
+def preview(writer: Writer, selection: Selection) -> tuple[Forgotten, list[Part]]:
+    """What `forget` would count, and the parts that it would delete."""
+    with suppress(_RollBack), writer.store.ledger.write() as tx:
+        found = forget(tx, writer, selection)
+        raise _RollBack
     return found
 
 
-def _removed(tx: Transaction, selection: Selection) -> tuple[Counts, list[Part]]:
-    scope = scopes.personal(selection.user, selection.group)
-    doomed = _selected(tx, scope, selection)
-    ids = {part.id for part in doomed}
-    chosen = doomed if selection.fact or selection.containing else []
-    turns = (one for part in chosen for origin in origins_of(part) for one in _turn_of(tx, scope, origin))
-    stated = list(
-        {one.id: one for one in turns if one.id not in ids and (selection.fact or one.role == "user")}.values()
-    )
-    whole = replace(selection, session=None, user="any").is_owner
+def forget(
+    tx: Transaction, writer: Writer, selection: Selection, request: Origin | None = None
+) -> tuple[Forgotten, list[Part]]:
+    """Returns the counts, and the deleted parts. `request` is a message that asked to forget a fact."""
+    scope, deleted = selection.scope, selected(tx, selection)
+    job = _Edits(tx, writer, deleted)
+    whole = selection.has_only("session")
     erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
-    redact_in = None if selection.group else scopes.writable(selection.user)  # Members' answers quote a group.
-    return derived.remove(tx, [*doomed, *derived.withdraw(tx, doomed, stated=stated, redact_in=redact_in)]), doomed
-
-
-def _selected(tx: Transaction, scope: str, selection: Selection) -> list[Part]:
-    session = selection.session
-    if selection.source is not None:
-        alone = replace(selection, source=None, user="any").is_owner
-        return _documents(tx, scopes.for_documents(selection.user, selection.group), selection.source) if alone else []
-    if selection.fact is not None:
-        found = [] if selection.message else _fact(tx, scope, selection.fact, session)
-    elif selection.message is not None:
-        found = parts.with_uids(tx, scope, "message", [selection.message])
-    elif selection.containing is not None:
-        sources = (source for source in parts.sources(tx, scope) if source.kind != "document")
-        found = [part for source in sources for part in parts.of_source(tx, source)]
-    else:
-        return _everything(tx, scope) if session is None else _session(tx, scope, session)
-    if selection.containing is not None:
-        holds = phrase_finder(selection.containing)
-        found = [part for part in found if holds(_words_of(part))]
-    if session is not None and selection.fact is None:
-        found = [part for part in found if session in _sessions_of(part)]
-    said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
-    facts = parts.facts(tx, scope) if said else []
-    return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
-
-
-def _words_of(part: Part) -> str:
-    """All that a message or a fact says, tool arguments, key and topics included."""
-    beside = [
-        part.metadata,
-        [
-            json.loads(call["arguments"]) if is_json(call["arguments"]) else call
-            for call in part.payload.get("tool_calls", ())
-        ],
-    ]
-    return "\n".join([part.text, *strings_in(beside)])
-
-
-def _sessions_of(part: Part) -> list[str]:
-    return [part.source.name] if part.source.kind == "message" else [origin.session for origin in origins_of(part)]
-
-
-def withhold(ledger: Ledger, user: str | None, origin: Origin) -> None:
-    """Keep a turn from every model. A request to forget repeats what is to be forgotten."""
-    with ledger.write() as tx:
-        derived.remove(tx, derived.withdraw(tx, [], stated=_turn_of(tx, scopes.personal(user), origin)))
-
-
-def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
-    """The document of this name or, failing that, every file of the folder or subfolder of this name."""
-    names = [name]
-    if parts.find_source(tx, scope, "document", name) is None:
-        folder = name.rstrip("/")
-        roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
-        names += [file for root in roots for file in files.of_root(tx, scope, root) if file.startswith(f"{folder}/")]
-        files.drop_root(tx, scope, folder)
-    files.drop_files(tx, scope, names)
-    sources = (parts.find_source(tx, scope, "document", each) for each in names)
-    return [part for source in sources if source for part in parts.of_source(tx, source)]
-
-
-def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
-    source = parts.find_source(tx, scope, "message", session)
-    return [*(_emptied(tx, source) if source else []), *derived.facts_from(tx, scope, session)]
-
-
-def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Part]:
-    """A current fact goes with its history, and an old version alone."""
-    doomed = parts.with_uids(tx, scope, "fact", [uid])
-    if not doomed and (keyed := parts.find_source(tx, scope, "fact", uid)):
-        versions = [fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata]
-        doomed = sorted(versions, key=lambda fact: fact.superseded_at is not None)
-    if session is not None:
-        doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
-    return parts.of_source(tx, doomed[0].source) if doomed and doomed[0].superseded_at is None else doomed
-
-
-def _turn_of(tx: Transaction, scope: str, origin: Origin) -> list[Part]:
-    found = (
-        one for one in parts.with_uids(tx, scope, "message", [origin.message]) if one.source.name == origin.session
+    cut_out = job.unsay(scope, request) if selection.fact or selection.containing else []
+    reached = reach.reached(tx, [*deleted, *cut_out])
+    recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
+    reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
+    job.redact(reached.repeating)
+    counts = derived.remove(tx, [*deleted, *derived.summaries_of(tx, [*cut_out, *reached.repeating])])
+    job.drop_dead_citations([part.id for part in reached.only_citing])
+    renamed = (
+        job.take_out(scope, selection) if selection.containing and selection.has_only("containing", "session") else {}
     )
-    return [part for message in found for part in parts.of_turn(tx, message.source, message.turn or "")]
+    job.update_origins(scope, renamed)
+    return Forgotten(**vars(counts), changed=len(job.changed) + len(renamed) + job.questions), deleted
 
 
-def _everything(tx: Transaction, scope: str) -> list[Part]:
-    for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
-        files.drop_root(tx, scope, name)
-    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
+class _Edits:
+    """The changes to the parts that stay."""
+
+    def __init__(self, tx: Transaction, writer: Writer, deleted: Sequence[Part]) -> None:
+        self._tx, self._writer, self._deleted = tx, writer, {part.id: part for part in deleted}
+        self.changed: set[int] = set()
+        self.originals: dict[int, Part] = {}
+        self.questions = 0
+        # Deleting a part takes the answers that rest on it out of recall.
+        self._leave_recall(derived.answers_from(tx, list(self._deleted)))
+
+    def unsay(self, scope: str, request: Origin | None) -> list[Part]:
+        """Cut the deleted facts out of the messages that stated them. Returns those, with only the cut text."""
+        tx, stated = self._tx, dict[Origin, list[str]]()
+        for fact in (part for part in self._deleted.values() if part.source.kind == "fact"):
+            for origin in filter(None, [*origins_of(fact), request]):
+                stated.setdefault(origin, []).append(fact.text)
+        cut_out, owner = [], content_terms(f"user {scope}")
+        for origin, facts in stated.items():
+            for part in parts.with_uids(tx, scope, "message", [origin.message]):
+                if part.source.name == origin.session and part.id not in self._deleted:
+                    cut = self._cut(part, _stating(part, [content_terms(fact) - owner for fact in facts]))
+                    own_words = (word for word in split(" ".join(facts)) if not content_terms(word) <= owner)
+                    cut_out.append(replace(part, text=" ".join([cut, *own_words])))
+                    # A reply may give the fact away in other words.
+                    replies = parts.of_turn(tx, part.source, part.turn or "")
+                    self._withhold([one for one in replies if one.role != "user" and one.position > part.position])
+        return cut_out
+
+    def redact(self, answers: Sequence[Part]) -> None:
+        for answer in answers:
+            self._update(reach.redacted(answer))
+        self._leave_recall([answer.id for answer in answers])
+
+    def drop_dead_citations(self, answers: Sequence[int]) -> None:
+        """A citation names its source and heading. Reasoning goes too, since it may hold the text in any form."""
+        tx = self._tx
+        for part in parts.with_ids(tx, answers):
+            message, payload = as_message(part), dict(part.payload)
+            for key in payload.keys() & parts.CITING:
+                scopes = (derived.scopes_of(one, part.source.scope) for one in getattr(message, key))
+                standings = (derived.cited(tx, *pair)[0] for pair in zip(scopes, getattr(message, key), strict=True))
+                payload[key] = [one for one, it in zip(payload[key], standings, strict=True) if it == "intact"]
+            metadata = {key: value for key, value in part.metadata.items() if key != MODEL_STATE}
+            self._update(replace(part, payload=payload, metadata=metadata))
+
+    def take_out(self, scope: str, selection: Selection) -> dict[str, str]:
+        """Take a phrase out of titles, speakers' names and saved questions. Returns the new titles by the old."""
+        tx, holds, renamed = self._tx, phrase_finder(selection.containing or ""), {}
+        sources = parts.sources(tx, scope, "message")
+        for source in (one for one in sources if selection.session in (None, one.name) and holds(one.name)):
+            name = _without(source.name, holds)
+            taken = parts.find_source(tx, scope, "message", name)
+            renamed[source.name] = f"{name[:500]} ({content_hash(str(source.id))[:8]})" if taken else name
+            parts.rename_source(tx, source, renamed[source.name])
+        tombstones.add(tx, scope, map(recognition.session_key, renamed))
+        for source in sources:
+            for part in parts.of_source(tx, source):
+                named = selection.session in (None, source.name) and holds(part.speaker or "")
+                cited = {key: _renamed(part.payload[key], renamed, holds) for key in part.payload.keys() & parts.CITING}
+                edited = replace(part, speaker=None if named else part.speaker, payload=part.payload | cited)
+                if edited != part:
+                    self._update(edited)
+        self.questions = 0 if selection.session else cases.remove(Write(tx, scope), holds)
+        return renamed
+
+    def update_origins(self, scope: str, renamed: dict[str, str]) -> None:
+        """A fact that stays must not name a message that has gone, or a conversation by its old title."""
+        gone = {(part.source.name, part.uid) for part in self._deleted.values() if parts.is_message(part)}
+        for fact in parts.facts(self._tx, scope) if gone or renamed else ():
+            old = origins_of(fact)
+            new = [
+                replace(one, session=renamed.get(one.session, one.session))
+                for one in old
+                if tuple(vars(one).values()) not in gone
+            ]
+            if new != old:
+                payload = {key: value for key, value in fact.payload.items() if key not in ("origin", "also_from")}
+                self._update(replace(fact, payload=payload | origins_to_json(new)))
+
+    def _cut(self, part: Part, spans: Sequence[tuple[int, int]]) -> str:
+        """Returns the text that was cut out."""
+        self.originals.setdefault(part.id, part)
+        text, write = part.text, Write(self._tx, part.source.scope)
+        for start, stop in reversed(spans):
+            text = text[:start] + REMOVED + text[stop:]
+        is_left = bool(text.replace(REMOVED, "").strip())
+        recalled = is_left and bool(write.passages_of(part))
+        payload = {key: value for key, value in part.payload.items() if key != "content"}
+        if is_left and isinstance(content := part.payload.get("content"), list):
+            payload["content"] = [text, *(one for one in content if not isinstance(one, str))]
+        metadata = {key: value for key, value in part.metadata.items() if key not in (ITEM, MODEL_STATE)}
+        self._update(
+            replace(part, text=text, payload=payload, metadata=metadata, withheld=part.withheld or not is_left)
+        )
+        self._leave_recall(derived.answers_from(self._tx, [part.id]))
+        write.set_passages(part, self._writer.cut(Document(text), time=part.time) if recalled else [])
+        return " ".join(part.text[start:stop] for start, stop in spans)
+
+    def _withhold(self, some: Sequence[Part]) -> None:
+        for part in some:
+            self._update(replace(part, withheld=True))
+        self._leave_recall([part.id for part in some])
+
+    def _leave_recall(self, part_ids: Sequence[int]) -> None:
+        reached = [*part_ids, *derived.answers_from(self._tx, part_ids)]
+        self.changed |= {one for one in reached if one not in self._deleted and passages.of_parts(self._tx, [one])}
+        derived.leave_recall(self._tx, part_ids)
+
+    def _update(self, part: Part) -> None:
+        if part.id not in self._deleted:
+            parts.update(self._tx, part)
+            self.changed.add(part.id)
 
 
-def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:
-    """The parts of a source that is to go whole, name and all."""
-    parts.set_recalled(tx, source, True)
-    return [] if parts.drop_if_empty(tx, source) else parts.of_source(tx, source)
+def _stating(message: Part, facts: Sequence[set[str]]) -> list[tuple[int, int]]:
+    """The sentences that share a word with the facts. If a fact is mostly in other words, it is the whole message."""
+    said = content_terms(message.text)
+    if isinstance(message.payload.get("content"), dict) or any(
+        2 * len(terms & said) < max(len(terms), 1) for terms in facts
+    ):
+        return [(0, len(message.text))]
+    wanted = set().union(*facts)
+    return [
+        (start, stop)
+        for start, stop in sentence_spans(message.text)
+        if content_terms(message.text[start:stop]) & wanted
+    ]
+
+
+def _without(title: str, holds: Callable[[str], bool]) -> str:
+    """The title with each shortest run of words that holds the phrase replaced."""
+    pieces = re.split(r"(?<=\W)|(?=\W)", title)
+    while holds("".join(pieces)):
+        end = next(at for at in range(len(pieces) + 1) if holds("".join(pieces[:at])))
+        start = next(at for at in range(end, -1, -1) if holds("".join(pieces[at:end])))
+        pieces[start:end] = ["\0"]
+    return "".join(pieces).replace("\0", REMOVED)[:MAX_NAME_CHARS]
+
+
+def _renamed(
+    cited: list[dict[str, Any]], renamed: dict[str, str], holds: Callable[[str], bool]
+) -> list[dict[str, Any]]:
+    """Stored citations with the conversations' new titles, less those of deleted things whose name holds the phrase."""
+    cited = [
+        one | {"source": renamed.get(one["source"], one["source"])} if one["kind"] == "message" else one
+        for one in cited
+    ]
+    return [one for one in cited if one["kind"] == "document" or not holds(one["source"])]

@@ -4,16 +4,16 @@ It has no passages, or each question would find itself.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
 from memory_rag.checks import MAX_QUERY_CHARS, checked_text
 from memory_rag.errors import InputError
 from memory_rag.retrieval.holders import is_name_of
 from memory_rag.store import scopes
-from memory_rag.store.ledger import parts
+from memory_rag.store.ledger import derived, parts
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.store.writer import Writer
+from memory_rag.store.writer import Write, Writer
 
 NAME = "saved-questions.jsonl"
 
@@ -36,3 +36,19 @@ def column_for(tx: Transaction, readable: Iterable[str], expected: str) -> str:
     sources = (source for scope in readable for source in parts.sources(tx, scope) if source.kind != "fact")
     named = (one.name == expected or (one.kind == "document" and is_name_of(expected, one.name)) for one in sources)
     return "source" if any(named) else "phrase"
+
+
+def remove(write: Write, is_unwanted: Callable[[str], bool]) -> int:
+    """Remove the saved questions of which any text is unwanted, and return how many there were."""
+    source = parts.find_source(write.tx, write.scope, "document", NAME)
+    saved = parts.of_source(write.tx, source) if source else []
+    if not saved or write.passages_of(saved[0]):  # The user's own document of that name.
+        return 0
+    lines = saved[0].text.split("\n")[:-1]
+    texts = ([value for key, value in json.loads(line).items() if key != "user"] for line in lines)
+    kept = [line for line, values in zip(lines, texts, strict=True) if not any(map(is_unwanted, values))]
+    if not kept:
+        derived.remove(write.tx, saved)
+    elif kept != lines:
+        write.put_document(NAME, "".join(f"{line}\n" for line in kept), [], saved[0].time, {})
+    return len(lines) - len(kept)

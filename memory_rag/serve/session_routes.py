@@ -11,12 +11,12 @@ from memory_rag.agent.reply import Reply
 from memory_rag.agent.streams import AsyncReplyStream
 from memory_rag.answer.recall import Retrieval
 from memory_rag.answer.turn import ASKED_IN, quoted_turn
-from memory_rag.chat.durable import as_message
 from memory_rag.chat.wire import readable
 from memory_rag.checks import checked_name
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.memory import backend_of
 from memory_rag.messages import Message
+from memory_rag.people.sessions import as_message
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User
 from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected

@@ -8,6 +8,8 @@ from memory_rag.text.words import content_terms
 
 # Years, small and round numbers, ordinals, hours and short decimals turn up anywhere, so they tie nothing together.
 _COMMON_NUMBER = re.compile(r"\d{1,2}(?:_\d{1,2})?[a-z]{0,2}|(?:19|20)\d\ds?|\d{1,2}00+")
+_MARK = re.compile(r"\[[\d, ]+\]")
+_YES_OR_NO = re.compile(r"\W*(?:yes|no|correct|right|true|false)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,9 @@ class Claims:
     def repeat(self, terms: set[str]) -> bool:
         """Whether a text with these terms gave the answer a rare code, or most of a sentence."""
         return bool(self.codes & terms) or any(2 * len(claim & terms) > len(claim) for claim in self.sentences)
+
+
+def shows(answer: str, cited: str) -> bool:
+    """Whether an answer gives away any of the text that it cites: by a word of it, or by a bare yes or no."""
+    said = content_terms(_MARK.sub("", answer))
+    return bool(said & content_terms(cited) or _YES_OR_NO.match(answer))

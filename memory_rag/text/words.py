@@ -25,6 +25,7 @@ _BY_A_DIGIT = re.compile(r"(?<=[a-z])_(?=\d)|(?<=\d)_(?=[a-z])")
 _IS_UNSPACED = regex.compile(_UNSPACED)
 _IS_HAN = regex.compile(r"\p{Han}")
 _JOINER = re.compile(r"[_.\-]+")
+_GAP = r"[\s_*\-\u2010-\u2015]+"  # What may stand between the words of a phrase.
 _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 _INVISIBLE = re.compile("[\xad\u200c\u200d\u2060\ufeff\u0640]")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]")
@@ -205,17 +206,37 @@ def phrase_pattern(phrase: str) -> re.Pattern[str]:
 
 
 def phrase_finder(phrase: str) -> Callable[[str], bool]:
-    """Tells whether a text holds the phrase as whole words: "divorce" is in "Divorced", "art" is not in "party"."""
+    """Tells whether a text holds the phrase as whole words, whatever their case, accents and grammatical ending.
+
+    "divorce" is in "Divorced" and "Jose" in "José", but "art" is not in "party".
+    """
 
     def folded(text: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+        return bare(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold().replace("’", "'"))
 
-    wanted = folded(phrase)
-    opens, closes = (bool(regex.match(_LETTER, edge, regex.V1)) for edge in (wanted[0], wanted[-1]))
-    body, ending = wanted, "s?"
-    if len(last := wanted.split()[-1]) > 4 and last.isalpha():  # With an ending, a short word is often another: "card".
-        body, ending = (wanted[:-1], "(?:e[sd]?|ing)") if last.endswith("e") else (wanted, "(?:e?s|ed|ing)?")
+    *first, last = regex.split(rf"(?<={_LETTER}){_GAP}(?={_LETTER})", folded(phrase).strip() or phrase, flags=regex.V1)
+    endings = "|".join(map(regex.escape, _inflections(last, is_name=not phrase.split()[-1].islower())))
+    body = "".join(regex.escape(word) + _GAP for word in first) + f"(?:{endings})"
+    opens, closes = (bool(regex.match(_LETTER, edge, regex.V1)) for edge in ([*first, last][0][0], last[-1]))
     pattern = regex.compile(
-        f"(?<!{_LETTER})" * opens + regex.escape(body) + f"{ending}(?!{_LETTER})" * closes, regex.V1
+        f"(?<!{_LETTER})" * opens + body.replace(r"\ ", r"\s+") + f"(?!{_LETTER})" * closes, regex.V1
     )
     return lambda text: bool(pattern.search(folded(text)))
+
+
+def _inflections(word: str, *, is_name: bool) -> set[str]:
+    """A word's other English forms. A name is not shortened, since Williams is not William."""
+    if not (word.isalpha() and word.isascii()):
+        return {word, f"{word}s"}
+    bases = {word, *([f"{word[:-3]}y"] if word.endswith("ies") else [])}
+    if not is_name:
+        roots = {word.removesuffix(ending) for ending in ("s", "es", "ed", "ing") if word.endswith(ending)}
+        bases |= {base for root in roots for base in (root, f"{root}e") if len(base) > 2 and stem(base) == stem(word)}
+        bases |= {form for family in _IRREGULAR.split(",") if word in family.split() for form in family.split()}
+    found = set(bases)
+    for base in bases:
+        root = f"{base[:-1]}i" if base.endswith("y") else base.removesuffix("e")
+        found |= {f"{base}s", *([f"{root}es"] if base.endswith(("y", "s", "x", "z", "ch", "sh", "to")) else [])}
+        if len(base) > 4:  # With an ending, a short word is often another: "car" and "cared".
+            found |= {f"{root}ed", f"{base.removesuffix('e')}ing", f"{base}ed"}
+    return found

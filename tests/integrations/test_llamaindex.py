@@ -62,3 +62,17 @@ def test_a_react_agents_reasoning_is_not_stored(memory):
     held.put(ChatMessage(role="assistant", content="Thought: a\nObservation: walrus\nThought: b\nAnswer: Seen."))
     held.get()
     assert [one.text for one in memory.conversation("chat", user="dana")] == ["Look.", "Seen."]
+
+
+@pytest.mark.parametrize("selector", [{}, {"containing": "Zanzibar"}, {"session": "chat"}])
+def test_a_new_block_on_the_old_buffer_stores_neither_what_was_forgotten_nor_an_answer_that_repeats_it(notes, selector):
+    said = ["My parrot is Zanzibar.", "Zanzibar is a fine name.", "What is my parrot called?", "It is Zanzibar."]
+    messages = [ChatMessage(role=("user", "assistant")[at % 2], content=text) for at, text in enumerate(said)]
+    asyncio.run(MemoryBlock(memory=notes, user="dana", session="chat").aget(messages[:2]))
+    notes.forget(user="dana", **selector)
+    block = MemoryBlock(memory=notes, user="dana", session="chat")
+    for count in (2, 3, 4):
+        asyncio.run(block.aget(messages[:count]))
+    asyncio.run(MemoryBlock(memory=notes, user="dana", session="chat").aput(messages))
+    stored = notes.conversation("chat", user="dana").to_text()
+    assert ("Zanzibar" in stored, said[2] in stored) == (False, True)

@@ -2,6 +2,9 @@
 
 import random
 import shutil
+import sqlite3
+import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,14 +12,14 @@ import tantivy
 
 from benchmarks.faults.audit import asking_chroma
 from benchmarks.faults.tally import Tally
-from memory_rag import Citation, Memory, Message
-from memory_rag.maintenance import drafting
+from memory_rag import Citation, Memory, Message, Origin
+from memory_rag.maintenance import compaction, drafting
 from memory_rag.memory import backend_of
 from memory_rag.store.ledger import epochs, gaps
 from tests.embedders import Counting
 
 SECRET = "zyxqwvt"
-TEXT = f"The password is {SECRET}."
+TEXT = f"The parrot is called {SECRET}."
 
 
 def traces(store):
@@ -52,23 +55,26 @@ def a_phrase_in_a_profile(memory):
     memory.conversation("chat", user="dana").add("user", f"I live in Lyon. {TEXT}")
     memory.remember(TEXT, user="dana")
     assert SECRET in memory.profile(user="dana").text
-    return lambda: memory.forget(user="dana", containing=SECRET.upper(), compact=True)
+    return lambda: memory.forget(user="dana", containing=SECRET.upper())
 
 
 def a_session(memory):
     memory.conversation(SECRET).add("user", TEXT)
-    return lambda: (memory.forget(session=SECRET), memory.compact())
+    return lambda: memory.forget(session=SECRET)
 
 
 def a_fact(memory):
-    fact = memory.remember(TEXT, user="dana")
-    return lambda: memory.forget(user="dana", fact=fact.id, compact=True)
+    said = memory.conversation("chat", user="dana").add("user", TEXT)
+    fact = memory.remember(TEXT, user="dana", origin=Origin(session="chat", message=said.id))
+    return lambda: memory.forget(user="dana", fact=fact.id)
 
 
 def a_cited_document(memory):
     memory.add(TEXT, source="vault")
-    memory.conversation("chat").extend([Message("assistant", TEXT, citations=[Citation.of(memory.search(SECRET)[0])])])
-    return lambda: memory.forget(source="vault", compact=True)
+    memory.conversation("chat", user="omar").extend(
+        [Message("assistant", TEXT, citations=[Citation.of(memory.search(SECRET)[0])])]
+    )
+    return lambda: memory.forget(source="vault")
 
 
 def an_earlier_version(memory):
@@ -79,7 +85,7 @@ def an_earlier_version(memory):
 @pytest.mark.parametrize(
     "store_secret", [a_user, a_group, a_phrase_in_a_profile, a_session, a_fact, a_cited_document, an_earlier_version]
 )
-def test_no_text_term_or_vector_is_left_after_compact(tmp_path, store_secret):
+def test_no_text_term_or_vector_is_left_when_the_call_returns(tmp_path, store_secret):
     filler = "".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(2_100))
     with Memory(tmp_path, embedder=Counting()) as memory:
         erase = store_secret(memory)
@@ -167,3 +173,56 @@ def test_a_replica_drops_its_index_of_an_erased_user(new_database, tmp_path, mon
             one.forget(user="dana")
             other.search("anything", user="eli")
             assert traces(tmp_path / "other") == set()
+
+
+@pytest.mark.parametrize("setting", ["auto_vacuum = FULL", "auto_vacuum = INCREMENTAL", "journal_mode = DELETE"])
+def test_a_ledger_with_another_layout_is_erased_through_sqlite_alone(tmp_path, monkeypatch, setting):
+    with Memory(tmp_path, embedder=None) as memory:
+        users = a_crowd(memory)[:5]
+    with closing(sqlite3.connect(tmp_path / "ledger.sqlite3", isolation_level=None)) as ledger:
+        ledger.executescript(f"PRAGMA {setting}; VACUUM")
+    monkeypatch.setattr(gaps.Gaps, "zero", lambda *arguments: pytest.fail("The file was written directly."))
+    with Memory(tmp_path) as memory:
+        assert [user for user in users if memory.forget(user=user) and user.encode() in stored_bytes(tmp_path)] == []
+        memory.compact()
+        assert (memory.doctor().problems, len(memory.users())) == ([], 55)
+
+
+@pytest.mark.parametrize(("offset", "value", "pages"), [(20, 8, 0), (55, 3, 0), (16, 16, 0), (0, 0, 0), (20, 0, 1)])
+def test_each_assumption_about_the_layout_is_checked(tmp_path, offset, value, pages):
+    Memory(tmp_path, embedder=None).close()
+    with (tmp_path / "ledger.sqlite3").open("r+b", buffering=0) as ledger:
+        count = len(ledger.read()) // 8192
+        assert gaps.has_expected_layout(ledger, 8192, count)
+        ledger.seek(offset)
+        ledger.write(bytes([value]))
+        assert not gaps.has_expected_layout(ledger, 8192, count + pages)
+
+
+@pytest.fixture
+def large(tmp_path, monkeypatch):
+    """A store whose shared indexes count as large, and hold the secret."""
+    monkeypatch.setattr(compaction, "LARGE", 100)
+    with Memory(tmp_path, embedder=Counting()) as memory:
+        memory.add(TEXT, source="vault")
+        memory.add("".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(300)), source="filler")
+        yield memory
+
+
+def test_large_shared_indexes_are_rebuilt_with_no_further_call(large, tmp_path, monkeypatch):
+    go_on = threading.Event()
+    monkeypatch.setattr(drafting, "head_start", lambda store: go_on.wait(60))
+    assert "rebuilt" in large.forget(source="vault").pending
+    assert ("text" in traces(tmp_path), large.search(SECRET, mode="keyword")) == (False, [])
+    go_on.set()
+    large.close()
+    assert traces(tmp_path) == set()
+
+
+def test_the_next_process_finishes_an_erasure_that_was_killed(large, tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction.Eraser, "_later", lambda self: None)
+    large.forget(source="vault")
+    large.close()
+    assert "term" in traces(tmp_path)
+    with Memory(tmp_path, embedder=Counting()) as memory:
+        assert (traces(tmp_path), memory.search("w7")[0].source) == (set(), "filler")

@@ -1,4 +1,4 @@
-"""What was forgotten is in no later request, no search and, after compact, no byte."""
+"""What was forgotten is in no later request, no search and no byte."""
 
 import json
 import random
@@ -81,7 +81,7 @@ def test_a_summary_that_is_being_written_does_not_bring_back_a_forgotten_fact(no
     assert agent.summarise() is None
 
 
-def test_the_turn_behind_a_forgotten_fact_reaches_no_model_and_stays_in_the_transcript(notes):
+def test_the_turn_behind_a_forgotten_fact_reaches_no_model(notes):
     fact = stated(notes)
     agent, model = agent_of(notes, "It is 48213.", "Dana gave the code 48213.", tools=["read_history"])
     agent.run("Say that again?")
@@ -91,7 +91,7 @@ def test_the_turn_behind_a_forgotten_fact_reaches_no_model_and_stays_in_the_tran
     later.run("What did I tell you?")
     later.summarise()
     assert "48213" not in json.dumps([model.requests, later.conversation.to_openai()])
-    assert later.conversation.messages[0].text == "My door code is 48213."
+    assert later.conversation.messages[0].text == "[removed]"
 
 
 def test_a_fact_that_was_stated_twice_takes_both_turns_along(notes):
@@ -215,7 +215,7 @@ def test_no_order_of_events_brings_a_secret_back(tmp_path, seed):
                 key = next(key for key in ("fact", "source", "session") if key in at)
                 gone = [other for other, there in secrets.items() if there.get(key) == at[key]]
                 memory.forget(user="dana", **{key: at[key]})
-                erased |= set() if key == "fact" else {*gone}
+                erased |= {*gone}
             forgotten |= {*gone}
             secrets = {one: at for one, at in secrets.items() if one not in gone}
             hits = memory.search(f"locker word {' '.join(forgotten)}", user="dana", k=200)

@@ -95,6 +95,17 @@ def test_compacting_during_an_outage_says_that_the_vectors_remain(memory, server
     assert on_server(server) == 0
 
 
+def test_forgetting_during_an_outage_tells_the_truth_and_ends_by_itself(memory, server):
+    memory.remember("Likes tea.", user="dana")
+    server.kill()
+    forgotten = memory.forget(user="dana")
+    assert (forgotten.facts, forgotten.pending, memory.users()) == (1, None, [])
+    assert "when the server is next reached" in memory.forget(source="before").pending
+    server.start()
+    memory.add(text_of(*DURING), source="after")
+    assert on_server(server) == len(DURING)
+
+
 def test_collections_are_listed_page_by_page(chroma_url, monkeypatch):
     monkeypatch.setattr(chroma, "_PAGE", 2)
     monkeypatch.setenv("http_proxy", "socks5://127.0.0.1:9")

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import ijson
 
-from memory_rag.chat.durable import DurableTranscript
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import MAX_MESSAGE_CHARS, storable
@@ -21,11 +20,12 @@ from memory_rag.maintenance.history import chats, transcripts
 from memory_rag.maintenance.history.chats import Chat
 from memory_rag.maintenance.history.records import File, Record, files_in
 from memory_rag.messages import Message
-from memory_rag.people import facts
+from memory_rag.people import facts, recognition
+from memory_rag.people.sessions import DurableTranscript
 from memory_rag.progress import progress_bar
 from memory_rag.records import Counts, content_hash
 from memory_rag.store import scopes
-from memory_rag.store.ledger import parts
+from memory_rag.store.ledger import parts, tombstones
 from memory_rag.store.writer import Writer
 
 _BATCH, _BATCH_CHARS = 200, 2_000_000
@@ -35,12 +35,14 @@ _DAMAGE = (ijson.JSONError, UnicodeError, zipfile.BadZipFile, zlib.error, EOFErr
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
 _KNOWN = "memory-rag, ChatGPT or Claude, a coding agent's JSONL transcript, or mem0's memories as JSON"
 
+FORGOTTEN = "things that were forgotten here, which restore=True (--restore) brings back"
+
 log = logging.getLogger(__name__)
 
 
-def import_history(writer: Writer, path: Path, user: str | None, progress: bool) -> Counts:
+def import_history(writer: Writer, path: Path, user: str | None, *, restore: bool, progress: bool) -> Counts:
     """Each kind of thing that is skipped is logged as a warning, with its number."""
-    job = _Import(writer, user)
+    job = _Import(writer, user, restore)
     try:
         files, done = files_in(path, job.skip), 0
         with progress_bar("Importing", sum(file.size for file in files), "byte", progress) as bar:
@@ -64,7 +66,8 @@ def import_history(writer: Writer, path: Path, user: str | None, progress: bool)
 
 
 class _Import:
-    def __init__(self, writer: Writer, user: str | None) -> None:
+    def __init__(self, writer: Writer, user: str | None, restore: bool) -> None:
+        self._restore = restore
         self._writer, self._user, self._scope = writer, user, scopes.personal(user)
         self.counts, self.skipped, self.recognised = Counter[str](), Counter[str](), False
 
@@ -115,7 +118,7 @@ class _Import:
 
     def _add_chat(self, chat: Chat) -> None:
         session = None
-        for batch in self._batches(chat):
+        for batch in filter(None, map(self._unless_forgotten, self._batches(chat))):
             with self._writer.store.ledger.read() as tx:
                 known = parts.with_uids(tx, self._scope, "message", [message.id or "" for message in batch])
                 if not (session := session or next((part.source.name for part in known), None)):
@@ -128,6 +131,11 @@ class _Import:
                 transcript = DurableTranscript(self._writer, session, self._scope)
                 messages = MessageLog(transcript, None, recall=transcript.was_recalled())
                 self.counts["messages"] += len(messages.append(new, imported=True))
+
+    def _unless_forgotten(self, batch: list[Message]) -> list[Message]:
+        kept = batch if self._restore else DurableTranscript(self._writer, "", self._scope).without_forgotten(batch)
+        self.skipped.update([FORGOTTEN] * (len(batch) - len(kept)))
+        return kept
 
     def _batches(self, chat: Chat) -> Iterator[list[Message]]:
         batch, size, time = list[Message](), 0, chat.time
@@ -170,6 +178,9 @@ class _Import:
         statement = facts.Statement.checked(record["memory"], record.get("categories"), time, None, expires=expires)
         with self._writer.store.ledger.read() as tx:
             known = parts.facts(tx, scope, facts.digest(statement.text))
-        if not known:
+            is_forgotten = tombstones.among(tx, scope, [recognition.fact_key(facts.digest(statement.text))])
+        if is_forgotten and not (known or self._restore):
+            self.skip(FORGOTTEN)
+        elif not known:
             facts.remember(self._writer, scope, statement, None)
             self.counts["facts"] += 1

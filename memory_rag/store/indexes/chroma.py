@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock, Thread
@@ -118,6 +119,11 @@ def collection_names(client: Any) -> list[str]:
     while page := client.list_collections(limit=_PAGE, offset=len(names)):
         names += [found.name for found in page]
     return names
+
+
+def drop_collection(client: Any, name: str) -> None:
+    with suppress(library().errors.NotFoundError):  # Another replica was quicker.
+        client.delete_collection(name)
 
 
 def apply(target: Any, changes: Changes[vectors.Entry], cap: int) -> None:

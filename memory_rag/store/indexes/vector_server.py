@@ -7,6 +7,7 @@ Replicas may apply the same batch twice, which is harmless, and a stale number o
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,7 +40,7 @@ class ServerIndex:
         self.name = f"shared vector index at {server.url}"
         self._ledger, self._server = ledger, server
         self._client: Any = None
-        self._epoch = 0
+        self._epoch, self._tidied = 0, ""
         self._handle: _Handle | None = None
         self._down: tuple[float, str] = (0.0, "")
 
@@ -72,15 +73,33 @@ class ServerIndex:
         applied = handle.applied
         return Nearest(self._call(lambda: chroma.nearest(handle.collection, vector, count)), applied)
 
-    def discard(self, *, unless_sound: bool = False, only: str = "") -> None:
-        """Drop this store's collections, or `only` those of one partition. `unless_sound` spares the current one."""
-        self._down = (0.0, "")
+    def discard(self) -> None:
+        """Drop all of this store's collections."""
+        self._down, self._handle = (0.0, ""), None
+        self._drop(lambda tx, name: True)
+
+    def drop_outdated(self, *, again: bool = False) -> None:
+        """Drop the collections that hold erased vectors: once for each epoch, unless `again`."""
+
+        def is_outdated(tx: Transaction, name: str) -> bool:
+            epoch = name.split("-")[-2]
+            is_coming = epoch.isdigit() and epoch != tx.lineage and epochs.of(tx, SHARED) < int(epoch) <= tx.seq
+            return name != self._name(tx) and not (is_coming and "-shared-" in name)
+
+        with self._ledger.read() as tx:
+            current = self._name(tx)
+        if again:
+            self._down = (0.0, "")
+        if again or self._tidied != current:
+            self._drop(is_outdated)
+            self._tidied = current
+
+    def _drop(self, is_unwanted: Callable[[Transaction, str], bool]) -> None:
         listed = self._call(lambda: chroma.collection_names(self._connected()))
         with self._ledger.read() as tx:
-            doomed = [name for name in listed if name.startswith(self._prefix(tx) + only)]
-            doomed = [name for name in doomed if not (unless_sound and name == self._name(tx))]
-        self._handle = None
-        self._call(lambda: [self._connected().delete_collection(name) for name in doomed])
+            doomed = [name for name in listed if name.startswith(self._prefix(tx)) and is_unwanted(tx, name)]
+        for name in doomed:
+            self._call(partial(chroma.drop_collection, self._connected(), name))
 
     def prepare(self, epoch: int) -> None:
         """Fill the collection of an epoch that is about to start, while the present one serves."""
@@ -120,6 +139,8 @@ class ServerIndex:
     def _opened(self, name: str, max_age: float) -> _Handle:
         handle = self._handle
         if handle is None or handle.name != name or time.monotonic() - handle.read_at >= max_age:
+            if not self._epoch:
+                self.drop_outdated()  # The server may have been down when something was erased.
             found = self._call(lambda: chroma.collection(self._connected(), name, embedded=False))
             handle = self._handle = _Handle(
                 name, found, int((found.metadata or {}).get("applied", 0)), time.monotonic()

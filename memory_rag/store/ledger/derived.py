@@ -1,27 +1,19 @@
-"""What follows when something changes or goes: for answers that cited it, and facts and summaries drawn from it."""
+"""The links from answers to the text that they cite, kept up to date when that text is edited or removed."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from memory_rag.checks import MAX_DOCUMENT_CHARS
-from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.records import Citation, Counts, content_hash
-from memory_rag.store.ledger import erasures, parts, passages
+from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
 from memory_rag.store.ledger.pieces import LONG
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED, group_of, of_group
-from memory_rag.text.repeats import Claims
-from memory_rag.text.words import content_terms, is_distinctive, split
 
 Standing = Literal["intact", "changed", "gone"]
-
-_BESIDE = 12  # How many messages away from its match a block of a context may reach.
-REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
 
 _WORD_START = re.compile(r"(?<![^\s。！？，；、])\S")
 
@@ -78,7 +70,7 @@ def leave_recall(tx: Transaction, part_ids: Sequence[int]) -> None:
 def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None = None) -> Counts:
     """Delete parts, the summaries that cover them, and the sources that this empties, except `keep`.
 
-    Answers that cite them leave recall. To forget the parts as well, `withdraw` them first.
+    Answers that cite them leave recall.
     """
     gone = list({part.id: part for part in (*doomed, *summaries_of(tx, doomed))}.values())
     leave_recall(tx, [part.id for part in gone])
@@ -91,109 +83,6 @@ def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None
     return tally.counts()
 
 
-def withdraw(
-    tx: Transaction, doomed: Sequence[Part], *, stated: Sequence[Part] = (), redact_in: Sequence[str] | None = ()
-) -> list[Part]:
-    """Keep from every model all that repeats the `doomed` parts, and return the summaries that must go with them.
-
-    `stated` are messages that stay in their transcripts but hold the same secret. They are withheld, and so is each
-    answer that cites or repeats any of it, in turn. An answer in the scopes `redact_in`, or in any
-    for None, also loses its words.
-    """
-    settled = {part.id for part in (*doomed, *stated)}
-    secrets = [(part, part.text) for part in (*doomed, *stated) if parts.is_message(part) and part.role != "tool"]
-    frontier, affected = [*doomed, *stated], list(stated)
-    while frontier:
-        by_id = {part.id: part for part in (*frontier, *summaries_of(tx, frontier))}
-        links = [link for link in parts.links_from(tx, list(by_id)) if link.part_id not in settled]
-        citing = {part.id: part for part in parts.with_ids(tx, list({link.part_id for link in links}))}
-        secrets += [(citing[link.part_id], by_id[link.from_part_id].text[link.start : link.stop]) for link in links]
-        secrets += _shown_beside(tx, frontier, settled)
-        frontier = list((citing | _repeating(tx, secrets, settled)).values())
-        settled |= {part.id for part in frontier}
-        affected += frontier
-        secrets = []
-    for part in stated:
-        parts.update(tx, replace(part, withheld=True))
-    for part in affected[len(stated) :]:
-        parts.update(
-            tx, redacted(part) if redact_in is None or part.source.scope in redact_in else replace(part, withheld=True)
-        )
-    leave_recall(tx, [part.id for part in affected])
-    for source in {part.source for part in (*doomed, *affected) if part.source.kind == "message"}:
-        erasures.note(tx, "some", source.scope, source.name)
-    return summaries_of(tx, affected)
-
-
-def redacted(part: Part) -> Part:
-    """An answer, a tool call or a tool's result, with nothing left of what it said."""
-    payload = {key: value for key, value in part.payload.items() if key not in {"content", *parts.CITING}}
-    if "tool_calls" in payload:
-        payload["tool_calls"] = [call | {"arguments": "{}"} for call in payload["tool_calls"]]
-    is_answer = part.role == "assistant" and "tool_calls" not in payload  # Its item may name what it cited.
-    metadata = {key: value for key, value in part.metadata.items() if key not in (MODEL_STATE, is_answer and ITEM)}
-    return replace(part, text=REDACTED, payload=payload, metadata=metadata)
-
-
-def _shown_beside(tx: Transaction, messages: Sequence[Part], settled: set[int]) -> list[tuple[Part, str]]:
-    """The answers that rest on a neighbour of these messages, each with the words that it may have seen there.
-
-    A context shows a message with those around it, and a link names only the one that matched.
-    """
-    by_session: dict[parts.Source, list[Part]] = defaultdict(list)
-    for part in filter(parts.is_message, messages):
-        by_session[part.source].append(part)
-    found = []
-    for source, some in by_session.items():
-        first, last = min(part.position for part in some), max(part.position for part in some)
-        around = parts.of_source(tx, source, after=first - _BESIDE - 1, before=last + _BESIDE + 1)
-        positions = {part.id: part.position for part in around if part.id not in settled}
-        for link in parts.links_from(tx, list(positions)):
-            near = [part for part in some if abs(part.position - positions[link.from_part_id]) <= _BESIDE]
-            for answer in parts.with_ids(tx, [link.part_id]) if near and link.part_id not in settled else ():
-                found += [(answer, part.text if part.role == "user" else _codes(part.text)) for part in near]
-    return found
-
-
-def _codes(text: str) -> str:
-    return " ".join(word for word in split(text) if any(map(is_distinctive, content_terms(word))))
-
-
-def _repeating(tx: Transaction, secrets: Sequence[tuple[Part, str]], settled: set[int]) -> dict[int, Part]:
-    """The model's messages that repeat a secret, from the turn on in which it entered their conversation.
-
-    A model reads the history too, and no link records what it took from there. For the reply to a forgotten message,
-    one shared word is enough.
-    """
-    by_session: dict[parts.Source, list[tuple[Part, str]]] = defaultdict(list)
-    for part, text in secrets:
-        by_session[part.source].append((part, text))
-    found = {}
-    for source, entered in by_session.items():
-        first = min((part for part, _ in entered), key=lambda part: part.position)
-        start = parts.of_turn(tx, source, first.turn or "")[0].position
-        later = parts.of_source(tx, source, after=start - 1)
-        if suspects := [part for part in later if part.id not in settled and part.role in ("assistant", "tool")]:
-            asked = {part.turn: part.text for part in later if part.role == "user" and part.id not in settled}
-            # Of an assistant's own words only codes count: its stock phrases recur in any answer.
-            terms = [(content_terms(text), part.role == "assistant" and text is part.text) for part, text in entered]
-            said = {part.turn: content_terms(text) for part, text in entered if part.role == "user"}
-            for part in suspects:
-                claims = Claims.of(_words_of(part), asked.get(part.turn, ""))
-                replies = part.role == "assistant" and any(
-                    claim & said.get(part.turn, set()) for claim in claims.sentences
-                )
-                if replies or any(claims.repeat(held & claims.codes if stock else held) for held, stock in terms):
-                    found[part.id] = part
-    return found
-
-
-def _words_of(part: Part) -> str:
-    calls = [call["arguments"] for call in part.payload.get("tool_calls", ())]
-    reasoning = part.metadata.get(MODEL_STATE, "")
-    return "" if part.text == REDACTED else "\n".join([part.text, *calls, str(reasoning)])
-
-
 def summaries_of(tx: Transaction, covered: Sequence[Part]) -> list[Part]:
     """The summaries that cover any of these messages."""
     first: dict[parts.Source, int] = {}
@@ -201,28 +90,6 @@ def summaries_of(tx: Transaction, covered: Sequence[Part]) -> list[Part]:
         first[part.source] = min(part.position, first.get(part.source, part.position))
     summaries = (parts.at_position(tx, source, SUMMARY_POSITION) for source in first)
     return [summary for summary in summaries if summary and summary.payload["through"] >= first[summary.source]]
-
-
-def facts_from(tx: Transaction, scope: str, session: str, messages: Sequence[Part] | None = None) -> list[Part]:
-    """The facts drawn from a session, or from some of its messages."""
-    uids = None if messages is None else {message.uid for message in messages}
-    origins = ((fact, fact.payload.get("origin") or {}) for fact in parts.facts(tx, scope))
-    return [
-        fact
-        for fact, origin in origins
-        if origin.get("session") == session and (uids is None or origin["message"] in uids)
-    ]
-
-
-def displaced_by(tx: Transaction, newcomers: Sequence[Part]) -> list[Part]:
-    """The versions that these superseded, as they would be without them."""
-    new_ids, displaced = {fact.id for fact in newcomers}, {}
-    for new in newcomers:
-        held = [v for v in parts.of_source(tx, new.source) if v.superseded_at == new.time and v.id not in new_ids]
-        if held:
-            old = max(held, key=lambda version: (version.time, version.position))
-            displaced[old.id] = replace(old, superseded_at=new.superseded_at)
-    return list(displaced.values())
 
 
 def answers_from(tx: Transaction, part_ids: Sequence[int]) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from memory_rag.records import SkipReason
+from memory_rag.store.ledger import tombstones
 from memory_rag.store.ledger.transactions import Transaction
 
 
@@ -115,3 +116,17 @@ def save_file(tx: Transaction, scope: str, file: FileState) -> None:
 
 def drop_files(tx: Transaction, scope: str, names: Iterable[str]) -> None:
     tx.many("DELETE FROM files WHERE scope = ? AND name = ?", ((scope, name) for name in names))
+
+
+def keep_out(tx: Transaction, scope: str, name: str) -> None:
+    """Leave a synced file, or a folder whose name ends with a slash, out of later syncs. Other names have no effect."""
+    known = _files(tx, "scope = ? AND name = ? AND root <> ''", scope, name)
+    for _, root in roots(tx, scope) if known or name.endswith("/") else ():
+        if name.startswith(f"{root.name}/"):
+            tombstones.add(tx, scope, tombstone_keys(root, name, known[0].hash if known else ""))
+
+
+def tombstone_keys(root: Root, name: str, content: str = "") -> list[tombstones.Key]:
+    """Its name outlasts a move of the root, its path a new root above it, and the hash of its `content` a renaming."""
+    keys = [("file", name), ("path", root.path.rstrip("/") + name.removeprefix(root.name)), ("bytes", content)]
+    return [key for key in keys if key[1]]

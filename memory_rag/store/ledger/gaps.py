@@ -1,22 +1,21 @@
 """Erasing the stale copies of rows that SQLite leaves in the unused middle of its pages.
 
-`secure_delete` zeroes a row that is deleted, but not the place that it had before its page was repacked. VACUUM would
-clear those, at the price of rewriting the whole file while every writer waits. So each commit reads its pages back from
+`secure_delete` zeroes a row that is deleted, but not the place that it had before its page was repacked. SQLite's only
+remedy is VACUUM, which rewrites the whole file while every writer waits. So each commit reads its pages back from
 the log and marks those with bytes in their gap, in a file of one byte a page, and an erasure zeroes just those gaps.
+A ledger whose layout is not the expected one is never written here: it gets VACUUM.
+
 The layouts are those of sqlite.org/fileformat2.html. Everything here is done under the writers' lock.
 """
 
 import os
 import struct
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
 import numpy as np
-
-from memory_rag.store import locks
 
 _NOTED = struct.Struct("<q8sq")
 """The change number through which pages are marked, and the log's salt and length by then."""
@@ -25,28 +24,24 @@ _LOG = struct.Struct(">8xI4x8s8x")  # The page size, the salt.
 _FRAME = struct.Struct(">II8s8x")  # The page's number, whether it ends a commit, the salt.
 _CELLS = struct.Struct(">3xHH")  # How many there are, and where their content starts.
 _HEADER_SIZES = {2: 12, 5: 12, 10: 8, 13: 8}
-"""By a b-tree page's first byte. No other page starts with one of these in a file of under `MOST_PAGES`."""
+"""By a b-tree page's first byte. With the expected layout, no other page starts with one of these."""
 
-MOST_PAGES = 1 << 25
-
-# Closing any descriptor of a file drops all of the process's locks on it, SQLite's too. So ours is kept until no
-# connection to that file is left.
-_connections: Counter[int] = Counter()
-_ledgers: dict[int, FileIO] = {}
+_FILE = struct.Struct(">16sHBBB31xI")
+"""The signature, the page size, the write and read versions, a page's reserved bytes, and the auto_vacuum root."""
+_MOST_PAGES = 1 << 25  # From here on, the page number that opens an overflow page can look like a b-tree's first byte.
 
 
-def count_connection(inode: int, change: int) -> None:
-    with locks.opening:
-        _connections[inode] += change
-        if not _connections[inode]:
-            del _connections[inode]
-            if file := _ledgers.pop(inode, None):
-                file.close()
+def has_expected_layout(ledger: FileIO, page_size: int, pages: int) -> bool:
+    """Whether `Gaps.zero` is safe. With auto_vacuum, for one, pointer-map pages look like b-tree pages."""
+    ledger.seek(0)
+    header = _FILE.unpack(ledger.read(_FILE.size).ljust(_FILE.size, b"\xff"))
+    is_whole = os.fstat(ledger.fileno()).st_size == pages * page_size
+    return header == (b"SQLite format 3\0", page_size, 2, 2, 0, 0) and is_whole and pages < _MOST_PAGES
 
 
 class Gaps:
-    def __init__(self, ledger: Path, log: Path, inode: int) -> None:
-        self._ledger, self._log, self._inode, self._marks = ledger, log, inode, ledger.with_suffix(".gaps")
+    def __init__(self, ledger: Path, log: Path) -> None:
+        self._log, self._marks = log, ledger.with_suffix(".gaps")
 
     def watch(self, commit: Callable[[], object], before: int, after: int) -> None:
         """Commit, and mark the pages. If that is cut short, the next erasure looks at every page."""
@@ -69,13 +64,11 @@ class Gaps:
             found: list[int] = np.flatnonzero(np.frombuffer(marks.read(), dtype=np.uint8)).tolist()
         return [number for number in found if 1 < number <= pages]
 
-    def zero(self, numbers: Iterable[int], page_size: int) -> None:
+    def zero(self, ledger: FileIO, numbers: Iterable[int], page_size: int) -> None:
         """The log must be empty, and a commit must follow: it makes other connections read these pages afresh."""
-        with locks.opening:
-            ledger = _ledgers.get(self._inode) or _ledgers.setdefault(self._inode, FileIO(self._ledger, "r+"))
         for number in (numbers := list(numbers)):
             start = ledger.seek((number - 1) * page_size)
-            if gap := _soiled_gap(ledger.read(page_size)):
+            if (gap := _soiled_gap(page := ledger.read(page_size))) and _holds_no_cell(page, gap):
                 _put(ledger, start + gap.start, bytes(len(gap)))
         os.fsync(ledger.fileno())
         with self._opened() as marks:
@@ -115,6 +108,11 @@ def _soiled_gap(page: bytes) -> range | None:
     cells, content = _CELLS.unpack_from(page)
     gap = range(_HEADER_SIZES[page[0]] + 2 * cells, min(content, len(page)))
     return gap if page[gap.start : gap.stop] != bytes(len(gap)) else None
+
+
+def _holds_no_cell(page: bytes, gap: range) -> bool:
+    """False only for a damaged page, which is left as it is."""
+    return bool((np.frombuffer(page[_HEADER_SIZES[page[0]] : gap.start], ">u2") >= gap.stop).all())
 
 
 def _put(file: FileIO, place: int, data: bytes) -> None:

@@ -105,4 +105,10 @@ MIGRATIONS: list[str] = [
     ALTER TABLE passages ADD COLUMN piece_id {integer};
     CREATE INDEX files_with_detail ON files (scope) WHERE replace(state, '"detail": ""', '') = state
     """,
+    """
+    CREATE TABLE tombstones (
+        salt TEXT NOT NULL, owner TEXT NOT NULL, digest TEXT NOT NULL,
+        PRIMARY KEY (salt, owner, digest)
+    )
+    """,
 ]

@@ -11,6 +11,7 @@ from memory_rag.errors import StoreError
 from memory_rag.store import locks
 from memory_rag.store.disk import make_private_folder, stamp, sync
 from memory_rag.store.ledger import gaps, schema
+from memory_rag.store.ledger.handles import Handles
 from memory_rag.store.ledger.transactions import damaged
 
 LEDGER = "ledger.sqlite3"
@@ -25,13 +26,19 @@ _VACUUM_BYTES = 64_000_000  # A ledger that holds more would keep writers waitin
 class _Connection(sqlite3.Connection):
     frozen_at: object = None
     """For a connection that takes the file to be immutable: the file's stamp when it was opened."""
-    inode: int | None = None
+    handles: Handles | None = None
 
     def close(self) -> None:
-        super().close()
-        inode, self.inode = self.inode, None
-        if inode is not None:
-            gaps.count_connection(inode, -1)
+        handles, self.handles = self.handles, None
+        if handles:
+            handles.close_connection(super().close)
+        else:
+            super().close()
+
+    __del__ = close
+
+    def pragma(self, name: str) -> int:
+        return int(self.execute(f"PRAGMA {name}").fetchone()[0])
 
 
 class SQLite:
@@ -46,15 +53,16 @@ class SQLite:
         try:
             if not self._path.exists():
                 self._create(folder)
-            self._inode = self._path.stat().st_ino
+            status = self._path.stat()
+            self._device, self._inode = status.st_dev, status.st_ino
         except (OSError, sqlite3.Error) as error:
             raise StoreError(
                 f"Cannot open a store in {folder}: {getattr(error, 'strerror', None) or error}."
             ) from error
-        self._gaps = gaps.Gaps(self._path, self._log, self._inode)
+        self._gaps = gaps.Gaps(self._path, self._log)
         self.read_only = not (os.access(folder, os.W_OK) and os.access(self._path, os.W_OK))
 
-    def connect(self) -> sqlite3.Connection:
+    def connect(self) -> _Connection:
         if not self._size():  # SQLite would take it for a new database.
             raise self._damaged("the file is empty")
         # Without a log there is nothing to recover, and SQLite could not make the files that it needs for one.
@@ -68,11 +76,17 @@ class SQLite:
             check_same_thread=False,
             factory=_Connection,
         )
-        gaps.count_connection(self._inode, 1)
-        connection.frozen_at, connection.inode = frozen_at, self._inode
         try:
-            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            connection.frozen_at, connection.handles = (
+                frozen_at,
+                Handles.for_connection(self._path, (self._device, self._inode)),
+            )
+            if connection.pragma("application_id") != _APPLICATION_ID:
                 raise self._damaged("it is not a memory_rag ledger")
+            if (
+                connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+            ):  # Without a log, it would block commits.
+                connection.handles.mark_in_use()
             for setting in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON", "cache_size = -16000"):
                 connection.execute(f"PRAGMA {setting}")
         except BaseException:
@@ -126,30 +140,24 @@ class SQLite:
             return StoreError(f"{self.name} is locked by a program other than memory_rag. Close it and try again.")
         return StoreError(f"Cannot use {self.name}: {error}.")
 
-    def scrub(self, connection: sqlite3.Connection, *, thorough: bool) -> None:
-        def pragma(name: str) -> int:
-            return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
-
-        with self.writing():
-            size, pages = pragma("page_size"), pragma("page_count")
-            if pages >= gaps.MOST_PAGES or (thorough and (pages - pragma("freelist_count")) * size <= _VACUUM_BYTES):
+    def scrub(self, connection: _Connection, *, thorough: bool) -> None:
+        with self.writing(), self._as_store_error():
+            used = (connection.pragma("page_count") - connection.pragma("freelist_count")) * connection.pragma(
+                "page_size"
+            )
+            if thorough and used <= _VACUUM_BYTES:
                 connection.execute("VACUUM")
             (seq,) = connection.execute("SELECT value FROM meta WHERE key = 'seq'").fetchone()
-            with self._as_store_error():
-                marked = self._gaps.marked(int(seq), pragma("page_count"), everything=thorough)
-        marked, deadline = marked * (pages < gaps.MOST_PAGES), time.monotonic() + locks.WAIT_SECONDS
-        while True:
-            if self._empty_log_and_zero(marked[:_PAGES_AT_ONCE], size):
-                marked, deadline = marked[_PAGES_AT_ONCE:], time.monotonic() + locks.WAIT_SECONDS
-                if not marked:
-                    return
-            elif time.monotonic() > deadline:
-                raise StoreError(
-                    f"A long read, such as an export, keeps deleted text in the log of {self.name}. "
-                    "Compact again later."
-                )
-            else:
-                time.sleep(_CHECKPOINT_SECONDS)
+            marked = self._gaps.marked(int(seq), connection.pragma("page_count"), everything=thorough)
+        for at in range(0, len(marked) or 1, _PAGES_AT_ONCE):
+            with self._with_empty_log() as alone:
+                if not self._zero(alone, marked[at : at + _PAGES_AT_ONCE]):
+                    alone.execute("VACUUM")
+                    break
+        else:
+            return
+        with self._with_empty_log():
+            pass
 
     def problems(self, connection: sqlite3.Connection) -> list[str]:
         found = [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
@@ -157,24 +165,39 @@ class SQLite:
             found.append("some rows refer to rows that are missing")
         return [str(self._damaged(" ".join(line.split()))) for line in found]
 
-    def _empty_log_and_zero(self, pages: list[int], page_size: int) -> bool:
-        """One short try, since writers are shut out while it waits for readers."""
-        with self.writing(), closing(self.connect()) as connection, self._as_store_error():
-            connection.execute(f"PRAGMA busy_timeout = {int(_CHECKPOINT_SECONDS * 1000)}")
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                return False
-            try:
-                self._gaps.zero(pages, page_size)
-            finally:
-                connection.execute("PRAGMA user_version = 0")
-            return True
+    @locks.interruptible
+    def _with_empty_log(self) -> Iterator[_Connection]:
+        """Holds the writers' lock. Each try is short, since writers are shut out while it waits for readers."""
+        deadline = time.monotonic() + locks.WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with self.writing(), closing(self.connect()) as connection, self._as_store_error():
+                connection.execute(f"PRAGMA busy_timeout = {int(_CHECKPOINT_SECONDS * 1000)}")
+                if not connection.pragma("wal_checkpoint(TRUNCATE)"):
+                    yield connection
+                    return
+            time.sleep(_CHECKPOINT_SECONDS)
+        raise locks.BusyError(f"A long read, such as an export, keeps deleted text in the log of {self.name}.")
+
+    def _zero(self, connection: _Connection, pages: list[int]) -> bool:
+        """False, with nothing written, if the file is not as `gaps` expects."""
+        assert connection.handles
+        ledger, size = connection.handles.file("r+"), connection.pragma("page_size")
+        connection.execute("BEGIN IMMEDIATE")  # It keeps out other programs too, which do not take the writers' lock.
+        try:
+            is_merged = not (log := stamp(self._log)) or not log.size
+            if is_safe := is_merged and gaps.has_expected_layout(ledger, size, connection.pragma("page_count")):
+                self._gaps.zero(ledger, pages, size)
+        finally:
+            connection.execute("PRAGMA user_version = 0")
+            connection.execute("COMMIT")
+        return is_safe
 
     @contextmanager
     def _as_store_error(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise StoreError(f"Cannot erase from {self.name}: {error.strerror}. Compact again later.") from error
+            raise StoreError(f"Cannot erase from {self.name}: {error.strerror}.") from error
 
     def _size(self) -> int:
         """Raises if the file is not the one that was opened: SQLite would go on writing to one that is deleted."""

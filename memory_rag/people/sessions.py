@@ -6,7 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
-from memory_rag.store.ledger import derived, erasures, parts
+from memory_rag.people import reach, recognition
+from memory_rag.store.ledger import derived, erasures, parts, tombstones
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
@@ -53,7 +54,7 @@ class DurableTranscript:
         with self._writer.writing(self._scope, coming) as write:
             if source := self._source(write.tx):
                 old = parts.of_source(write.tx, source)
-                derived.remove(write.tx, [*old, *derived.withdraw(write.tx, old)], keep=source)  # Positions go on.
+                derived.remove(write.tx, [*old, *reach.withdraw(write.tx, old)], keep=source)  # Positions go on.
                 parts.set_recalled(write.tx, source, recall)
             erasures.note(write.tx, "all", self._scope, self._session)
             stored = self._insert(write, messages, cuts, recall)
@@ -87,14 +88,14 @@ class DurableTranscript:
     def delete_turn(self, turn: str) -> int:
         """The facts that the turn stated go too, and those that they had superseded hold again."""
         with self._ledger.read() as tx:
-            earlier = derived.displaced_by(tx, self._turn_with_facts(tx, turn)[1])
+            earlier = reach.displaced_by(tx, self._turn_with_facts(tx, turn)[1])
         cuts = {fact.id: self._writer.cut(Document(fact.text)) for fact in earlier}
         with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
             said, stated = self._turn_with_facts(write.tx, turn)
-            earlier = [fact for fact in derived.displaced_by(write.tx, stated) if fact.id in cuts]
+            earlier = [fact for fact in reach.displaced_by(write.tx, stated) if fact.id in cuts]
             doomed = [*said, *stated]
             removed = derived.remove(
-                write.tx, [*doomed, *derived.withdraw(write.tx, doomed)], keep=self._source(write.tx)
+                write.tx, [*doomed, *reach.withdraw(write.tx, doomed)], keep=self._source(write.tx)
             )
             for fact in earlier:
                 parts.update(write.tx, fact)
@@ -118,13 +119,24 @@ class DurableTranscript:
             current = _as_summary(old) == previous and not erasures.since(write.tx, since, self._scope, self._session)
             return current and self._put_summary(write, summary, old, cut)
 
+    def forgotten_in(self, history: Sequence[Message]) -> list[str]:
+        with self._ledger.read() as tx:
+            return recognition.in_history(tx, self._scope, history)
+
+    def without_forgotten(self, messages: Sequence[Message]) -> list[Message]:
+        source = Source(0, self._scope, "message", self._session)
+        with self._ledger.read() as tx:
+            if not tombstones.exist(tx, self._scope):
+                return list(messages)
+            return [one for one in messages if not recognition.is_forgotten(tx, as_part(source, 0, 1, one))]
+
     def _source(self, tx: Transaction) -> Source | None:
         return parts.find_source(tx, self._scope, "message", self._session)
 
     def _turn_with_facts(self, tx: Transaction, turn: str) -> tuple[list[Part], list[Part]]:
         source = self._source(tx)
         said = parts.of_turn(tx, source, turn) if source else []
-        return said, derived.facts_from(tx, self._scope, self._session, said)
+        return said, reach.facts_from(tx, self._scope, self._session, said)
 
     def _summary_part(self, tx: Transaction) -> Part | None:
         source = self._source(tx)
@@ -157,8 +169,9 @@ class DurableTranscript:
         first = parts.last_position(tx, source) + 1
         new = [as_part(source, tx.number(), position, message) for position, message in enumerate(messages, first)]
         new = new if recall else [replace(part, payload=part.payload | {UNRECALLED: True}) for part in new]
-        new = [derived.redacted(part) if redact and part.role != "user" else part for part in new]
+        new = [reach.redacted(part) if redact and part.role != "user" else part for part in new]
         parts.insert(tx, new)
+        tombstones.remove(tx, self._scope, [recognition.text_key(part.text) for part in new])  # It has been said anew.
         parts.set_recalled(tx, source, recall)
         stored = [as_message(part) for part in new]
         intact = [

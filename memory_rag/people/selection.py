@@ -1,0 +1,137 @@
+"""What the selectors of `forget` match."""
+
+import json
+from dataclasses import dataclass
+
+from memory_rag.chat.wire import strings_in
+from memory_rag.checks import checked_name
+from memory_rag.errors import InputError
+from memory_rag.models.chat_assembly import is_json
+from memory_rag.people import reach
+from memory_rag.people.facts import origins_of
+from memory_rag.store import scopes
+from memory_rag.store.ledger import files, parts
+from memory_rag.store.ledger.parts import Part
+from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.text.words import phrase_finder
+
+ITEMS = "langgraph/"
+"""The folder of the documents that hold a key-value store's items. Unlike files, they are forgotten by a phrase."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """What to forget: all of one owner's that matches every selector."""
+
+    user: str | None = None
+    group: str | None = None
+    source: str | None = None
+    session: str | None = None
+    fact: str | None = None
+    message: str | None = None
+    containing: str | None = None
+
+    def __post_init__(self) -> None:
+        named = [checked_name(value, what) for what, value in vars(self).items() if value is not None]
+        if not named:
+            raise InputError("Say what to forget: user=, group=, source=, session=, fact=, message= or containing=.")
+
+    @property
+    def scope(self) -> str:
+        return (scopes.for_documents if self.source else scopes.personal)(self.user, self.group)
+
+    def has_only(self, *selectors: str) -> bool:
+        """Whether no selector but these is given, apart from the owner."""
+        return all(value is None or name in ("user", "group", *selectors) for name, value in vars(self).items())
+
+
+def selected(tx: Transaction, selection: Selection) -> list[Part]:
+    """The parts to delete. The records of the folders and empty conversations that match are deleted here."""
+    scope, session = selection.scope, selection.session
+    if selection.source is not None:
+        return _documents(tx, scope, selection.source) if selection.has_only("source") else []
+    if selection.fact is not None:
+        found = [] if selection.message else _fact(tx, scope, selection.fact, session)
+    elif selection.message is not None:
+        found = parts.with_uids(tx, scope, "message", [selection.message])
+    elif selection.containing is not None:
+        sources = (one for one in parts.sources(tx, scope) if one.kind != "document" or one.name.startswith(ITEMS))
+        found = [part for source in sources for part in parts.of_source(tx, source)]
+    else:
+        return _everything(tx, scope) if session is None else _session(tx, scope, session)
+    if selection.containing is not None:
+        holds = phrase_finder(selection.containing)
+        found = [part for part in found if holds(_words_of(part))]
+    if session is not None and selection.fact is None:
+        found = [part for part in found if session in _sessions_of(part)]
+    said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
+    facts = parts.facts(tx, scope) if said else []
+    return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+
+
+def _words_of(part: Part) -> str:
+    """All that a message, fact or item says: also in its tool arguments, attachments' names, key and topics."""
+    if part.source.kind == "document":
+        is_item = part.metadata.get("item") == part.source.name
+        return _words_in([part.metadata, json.loads(part.text.rpartition("\n")[2])]) if is_item else ""
+    calls, content = part.payload.get("tool_calls", ()), part.payload.get("content")
+    arguments = [json.loads(call["arguments"]) if is_json(call["arguments"]) else call for call in calls]
+    media = [{**one, "data": None} for one in content if isinstance(one, dict)] if isinstance(content, list) else []
+    names = [one.get(key) for one in media for key in ("filename", "url")]
+    return "\n".join(
+        [part.text, *strings_in([part.metadata, arguments, names, content if isinstance(content, dict) else None])]
+    )
+
+
+def _words_in(value: object) -> str:
+    """Keys and numbers too."""
+    return "\n".join([json.dumps(value, ensure_ascii=False), *strings_in(value)])
+
+
+def _sessions_of(part: Part) -> list[str]:
+    return [part.source.name] if part.source.kind == "message" else [origin.session for origin in origins_of(part)]
+
+
+def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
+    """The document of this name or, failing that, every file of the folder or subfolder of this name."""
+    names = [name]
+    if parts.find_source(tx, scope, "document", name) is None:
+        folder = name.rstrip("/")
+        roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
+        inside = [file for root in roots for file in files.of_root(tx, scope, root) if file.startswith(f"{folder}/")]
+        files.keep_out(tx, scope, f"{folder}/" if inside else name)
+        files.drop_root(tx, scope, folder)
+        names += inside
+    else:
+        files.keep_out(tx, scope, name)
+    files.drop_files(tx, scope, names)
+    sources = (parts.find_source(tx, scope, "document", each) for each in names)
+    return [part for source in sources if source for part in parts.of_source(tx, source)]
+
+
+def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
+    source = parts.find_source(tx, scope, "message", session)
+    return [*(_emptied(tx, source) if source else []), *reach.facts_from(tx, scope, session)]
+
+
+def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Part]:
+    """A current fact goes with its history, and an old version alone."""
+    doomed = parts.with_uids(tx, scope, "fact", [uid])
+    if not doomed and (keyed := parts.find_source(tx, scope, "fact", uid)):
+        versions = [fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata]
+        doomed = sorted(versions, key=lambda fact: fact.superseded_at is not None)
+    if session is not None:
+        doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
+    return parts.of_source(tx, doomed[0].source) if doomed and doomed[0].superseded_at is None else doomed
+
+
+def _everything(tx: Transaction, scope: str) -> list[Part]:
+    for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
+        files.drop_root(tx, scope, name)
+    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
+
+
+def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:
+    """The parts of a source that is to go whole, name and all."""
+    parts.set_recalled(tx, source, True)
+    return [] if parts.drop_if_empty(tx, source) else parts.of_source(tx, source)
