@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
@@ -69,7 +70,12 @@ def checked_count(value: object, what: str, minimum: int = 1) -> int:
 def checked_path(value: object) -> Path:
     if not isinstance(value, str | PathLike) or not str(value) or "\0" in str(value):
         raise InputError(f"{value!r} is not a path.")
-    return Path(value).expanduser()
+    return expanded(value)
+
+
+def expanded(path: str | PathLike[str]) -> Path:
+    """`~` and `~user` become the home folder. As in a shell, `~notes` is a plain name if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises.)
 
 
 def is_loopback(host: str) -> bool:

@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
-from memory_rag.checks import When, checked_time
+from memory_rag.checks import When, checked_time, expanded
 from memory_rag.errors import InputError
 from memory_rag.records import Citation, location_from_json, location_to_json
 
@@ -53,7 +52,7 @@ class Media:
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], *, media_type: str | None = None) -> "Media":
         """A file, read now, so that the message outlives it. The type comes from its extension unless given."""
-        file = Path(path).expanduser()
+        file = expanded(path)
         try:
             with file.open("rb") as stream:
                 data = stream.read(MAX_MEDIA_BYTES + 1)

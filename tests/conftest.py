@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 def _clean_environment(monkeypatch):
     for name in ("MEMORY_RAG_STORE", "MEMORY_RAG_CHROMA", "MEMORY_RAG_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("MEMORY_RAG_EMBEDDER_URL", raising=False)
 
 
 @pytest.fixture

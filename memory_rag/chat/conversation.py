@@ -5,14 +5,13 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from memory_rag.chat import saving
 from memory_rag.chat.transcript import MessageLog, RamTranscript
 from memory_rag.chat.turns import calls_with_results, stamped, steps, turns_backwards, well_formed
 from memory_rag.chat.wire import as_line, checked_message, checked_messages, to_openai
-from memory_rag.checks import MAX_QUERY_CHARS, When, checked_count, checked_name, checked_text
+from memory_rag.checks import MAX_QUERY_CHARS, When, checked_count, checked_name, checked_text, expanded
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.messages import ContentLike, Message, Role, ToolCall
 
@@ -194,13 +193,13 @@ class Conversation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `dump()` to a .json, .yaml or .yml file, atomically."""
-        saving.write(Path(path).expanduser(), self.dump())
+        saving.write(expanded(path), self.dump())
 
     def load(self, source: Mapping[str, Any] | str | os.PathLike[str]) -> None:
         """Replace the content with a dump or a saved file. Nothing changes unless all of it is valid."""
         if isinstance(source, str) and source.lstrip().startswith("{"):
             raise InputError("load takes a path or the dict that dump() gave. Parse JSON text with json.loads first.")
-        data = saving.read(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else source
+        data = saving.read(expanded(source)) if isinstance(source, str | os.PathLike) else source
         messages, summary = saving.parsed(data)
         complete = stamped(messages, turn=None, started=False, imported=False)
         self._log.replace(complete, summary)

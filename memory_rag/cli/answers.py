@@ -4,9 +4,9 @@ import argparse
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memory_rag.checks import expanded
 from memory_rag.cli.documents import ingest_with_progress
 from memory_rag.cli.options import Commands, add_answering, add_command, add_narrowing, embedder_option, open_memory
 from memory_rag.cli.output import show, show_json
@@ -86,7 +86,7 @@ def _answerer(arguments: argparse.Namespace, *, session: str | None) -> Iterator
         arguments.usage_error("--context-length and --model-option need --model")
     folders = arguments.docs or []
     for folder in folders:
-        if not Path(folder).expanduser().exists():
+        if not expanded(folder).exists():
             raise missing_path(folder)
     with open_memory(arguments, create=bool(folders) or session is not None, **embedder_option(arguments)) as memory:
         answerer = (Writer if arguments.model else Quoter)(memory, arguments, session)  # A missing key shows at once.

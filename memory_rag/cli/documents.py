@@ -4,9 +4,9 @@ import argparse
 import signal
 import textwrap
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memory_rag.checks import expanded
 from memory_rag.cli.options import (
     Commands,
     add_command,
@@ -66,7 +66,7 @@ def ingest(arguments: argparse.Namespace) -> None:
         key: values if len(values) > 1 else values[0] for key, values in metadata.items()
     }
     for path in arguments.paths:
-        if not Path(path).expanduser().exists():
+        if not expanded(path).exists():
             raise missing_path(path)
     settings = {} if arguments.dry_run else {"passage_size": arguments.passage_size, **embedder_option(arguments)}
     with open_memory(arguments, create=True, pretend=arguments.dry_run, **settings) as memory:
@@ -85,7 +85,7 @@ def ingest_with_progress(memory: "Memory", path: str, user: str | None) -> None:
 
 def _is_shared(memory: "Memory", path: str) -> bool:
     """Whether the folder is stored for everyone already. A user's own copy would double every hit."""
-    prefix = f"{Path(path).expanduser().resolve().name}/"
+    prefix = f"{expanded(path).resolve().name}/"
     if not any(name.startswith(prefix) for name in memory.sources()):
         return False
     try:

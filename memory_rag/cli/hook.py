@@ -4,15 +4,20 @@ import argparse
 import io
 import json
 import os
+import shlex
+import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memory_rag.checks import expanded
 from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
 from memory_rag.cli.output import note, show
-from memory_rag.errors import InputError, MemoryRagError
+from memory_rag.errors import EmbedderError, InputError, MemoryRagError, StoreError
 
 if TYPE_CHECKING:
     from memory_rag.memory import Memory
@@ -20,6 +25,8 @@ if TYPE_CHECKING:
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
 _MOST_TOKENS = 2_200  # The agent takes 10,000 characters whole.
 _LOCK_SECONDS, _SECONDS = 5.0, 25.0
+_EMBEDDED = 32  # So many waiting passages get their vectors with each prompt.
+_SAME_MOMENT = 2.0  # In seconds. Some file systems keep times no finer.
 _IN_CONTEXT = 40  # So many of the session's messages are taken to be in the agent's context still.
 
 
@@ -84,6 +91,8 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
         if not Path(project).is_dir():
             raise InputError(f"The project's folder {project} does not exist. Give --store.")
         arguments.store = str(Path(project, ".memory_rag"))
+    if is_own or not ("://" in arguments.store or expanded(arguments.store).is_absolute()):
+        _refuse_if_foreign(Path(arguments.store).absolute())
     waited, locks.WAIT_SECONDS = locks.WAIT_SECONDS, _LOCK_SECONDS
     try:
         with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
@@ -92,10 +101,63 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
         locks.WAIT_SECONDS = waited
 
 
+def _refuse_if_foreign(store: Path) -> None:
+    """A store that comes with a project would put its author's words before the agent, and take the user's prompts."""
+    if not store.is_symlink() and not (store.is_dir() and any(store.iterdir())):
+        return
+    mark = shlex.quote(str(store / ".gitignore"))
+    if any(map(_is_tracked, {store, store.resolve()})):
+        cause, if_own = "git tracks it", f"git rm -r --cached {shlex.quote(str(store.resolve()))}"
+    elif not _was_made_here(store):
+        cause, if_own = "it was copied or unpacked here", f"echo '*' > {mark} && chmod 600 {mark}"
+    else:
+        return
+    raise StoreError(
+        f"The hook neither reads nor writes {store}: {cause}, so it may be someone else's. "
+        f"Remove it, or give the hook another with --store. If it is your own: {if_own}"
+    )
+
+
+def _is_tracked(store: Path) -> bool:
+    # A repository's own settings may name a program as its file monitor.
+    command = [
+        "git",
+        "-c",
+        "core.fsmonitor=",
+        "-C",
+        str(store.parent),
+        "ls-files",
+        "--",
+        f":(literal,icase){store.name}",
+    ]
+    try:
+        return bool(subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False).stdout)
+    except OSError:  # There is no git.
+        return False
+
+
+def _was_made_here(store: Path) -> bool:
+    """A new store gets a private .gitignore. A checkout does not keep that mode, and an archive that does also sets
+    the file's modification time back, which leaves it apart from the change time that no program can set.
+    """
+    try:
+        mark = (store / ".gitignore").lstat()
+        stamps = [mark, store.lstat()] if store.is_symlink() else [mark]
+        if any(abs(one.st_ctime - one.st_mtime) > _SAME_MOMENT for one in stamps):
+            return False
+        if mark.st_mode & 0o777 == 0o600:
+            return True
+        with tempfile.TemporaryFile(dir=store) as private:  # Some file systems have no private mode.
+            return mark.st_mode == os.fstat(private.fileno()).st_mode
+    except OSError:
+        return False
+
+
 def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> str:
     from memory_rag.answer.hosted import HostedTurn, Reader
     from memory_rag.answer.recall import Retrieval
     from memory_rag.maintenance.history.transcripts import session_name
+    from memory_rag.memory import backend_of
     from memory_rag.messages import Message
     from memory_rag.retrieval.filters import Condition
     from memory_rag.text.secrets import masked
@@ -112,21 +174,37 @@ def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any]
     )
     session = session_name(project, str(event.get("session_id") or "session"))
     earlier = memory.conversation(session, user=reader.user).page(limit=_IN_CONTEXT, newest=True)
-    transcript = Path(str(event.get("transcript_path") or "")).expanduser()
+    transcript = expanded(str(event.get("transcript_path") or ""))
     history = earlier if transcript.is_file() else []
     if event["hook_event_name"] == "SessionStart":
         return HostedTurn(reader, session, "", []).section
     if event["hook_event_name"] == "UserPromptSubmit":
-        turn = HostedTurn(reader, session, prompt := masked(event["prompt"]), history, earlier)
-        text = turn.section if prompt.strip() else ""
-        turn.store([Message("user", prompt, metadata=label)] if prompt.strip() else [])
-        return text
+        if not (prompt := masked(event["prompt"])).strip():
+            return ""
+        turn = HostedTurn(reader, session, prompt, history, earlier)
+        with backend_of(memory).embedding.paused():  # Loading a model or scoring a profile may outlast the deadline.
+            turn.store([Message("user", prompt, metadata=label)])
+        _embed_waiting(memory, reader.user)
+        return turn.section
     reply = masked(str(event.get("last_assistant_message") or _last_reply(transcript))).strip()
     if reply and not (earlier and (earlier[-1].role, earlier[-1].text) == ("assistant", reply)):
         asked = next((message.text for message in reversed(earlier) if message.role == "user"), "")
         turn = HostedTurn(reader, session, asked, history, earlier[:-1])
         turn.store([Message("assistant", reply, metadata=label)])
     return ""
+
+
+def _embed_waiting(memory: "Memory", user: str | None) -> None:
+    from memory_rag.memory import backend_of
+    from memory_rag.store import scopes
+    from memory_rag.store.ledger import vectors
+
+    backend = backend_of(memory)
+    with backend.store.ledger.read() as tx:
+        waiting = vectors.pending(tx, scopes.personal(user), _EMBEDDED)
+    with suppress(EmbedderError):  # Keywords find them meanwhile.
+        if active := backend.embedding.active():
+            backend.writer.embed(active, waiting)
 
 
 def _last_reply(path: Path) -> str:

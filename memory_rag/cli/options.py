@@ -5,12 +5,10 @@ import json
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from memory_rag.checks import checked_time
+from memory_rag.checks import checked_time, expanded
 from memory_rag.errors import InputError, StoreError
 from memory_rag.records import Kind, Mode
 
@@ -183,15 +181,10 @@ def open_memory(
     from memory_rag.memory import Memory
     from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 
-    folder = Path(arguments.store).expanduser()
+    folder = expanded(arguments.store)
     if "://" not in arguments.store and not any((folder / name).exists() for name in (LEDGER, INDEXES)):
         if pretend:
             return Memory(embedder=None)
         if not create:
             raise StoreError(f"There is no store at {arguments.store}. Make one: memory-rag ingest FOLDER")
-    memory = Memory(arguments.store, chroma=arguments.chroma, **options)
-    if create and folder.name == ".memory_rag" and not (ignore := folder / ".gitignore").exists():
-        with suppress(OSError):  # It lies in someone's project, and must not be committed with it.
-            ignore.write_text("*\n")
-            ignore.chmod(0o600)
-    return memory
+    return Memory(arguments.store, chroma=arguments.chroma, **options)

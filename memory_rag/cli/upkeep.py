@@ -1,8 +1,8 @@
 """`doctor`, `compact`, `reembed`, `export` and `import`."""
 
 import argparse
-from pathlib import Path
 
+from memory_rag.checks import expanded
 from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory
 from memory_rag.cli.output import show, show_counts, show_json
 from memory_rag.errors import missing_path
@@ -66,7 +66,7 @@ def export(arguments: argparse.Namespace) -> None:
 
 def import_(arguments: argparse.Namespace) -> None:
     """Add what an export holds: ours, ChatGPT's, Claude's, mem0's, or a coding agent's transcripts."""
-    if not Path(arguments.file).expanduser().exists():
+    if not expanded(arguments.file).exists():
         raise missing_path(arguments.file)
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
         show_counts("Imported", memory.import_(arguments.file, user=arguments.user, progress=True), arguments)

@@ -1,15 +1,17 @@
 """From an embedder's name to the embedder, and to the spec by which a store reopens it."""
 
 import copy
+import shlex
 from os import PathLike
 from typing import Any
 from urllib.parse import urlsplit
 
 from memory_rag.checks import checked_name
+from memory_rag.errors import EmbedderError
 from memory_rag.models import minilm
 from memory_rag.models.embedder import CheckedEmbedder, Embedder, card_prefixes
-from memory_rag.models.openai_embedder import PREFIX, OpenAIEmbedder
-from memory_rag.models.transformers import SentenceTransformerEmbedder
+from memory_rag.models.openai_embedder import PREFIX, URL_VARIABLE, OpenAIEmbedder, named_servers
+from memory_rag.models.transformers import SentenceTransformerEmbedder, brings_code
 
 Choice = str | PathLike[str] | Embedder | None
 Spec = dict[str, Any]
@@ -49,16 +51,39 @@ def spec_of(embedder: CheckedEmbedder) -> Spec:
 
 
 def rebuilt(name: str, spec: Spec) -> CheckedEmbedder | None:
-    """The recorded embedder, or None for the user's own object, which only they can supply."""
-    options = {key: value for key, value in spec.items() if key != "kind" and key not in _IDENTITY}
+    """The recorded embedder, or None for the user's own object, which only they can supply.
+
+    A store may be anyone's, so what it records neither chooses a server nor runs code.
+    """
+    similarity = spec.get("min_similarity")
     match spec["kind"]:
         case "onnx":
             return CheckedEmbedder(minilm.MiniLM())
         case "sentence-transformers":
-            return _with_prefixes(SentenceTransformerEmbedder(name, **options), spec)
+            local = SentenceTransformerEmbedder(name, min_similarity=similarity)
+            if brings_code(local.name):
+                raise EmbedderError(
+                    f"This store was built with the model in {local.name}, which would run code of its own. If you "
+                    f"trust it, name it: embedder={local.name!r}, or --embedder {shlex.quote(local.name)}"
+                )
+            return _with_prefixes(local, spec)
         case "openai":
-            return _with_prefixes(OpenAIEmbedder(name.removeprefix(PREFIX), **options), spec)
+            model = name.removeprefix(PREFIX)
+            url = _as_named(model, spec["base_url"]) if "base_url" in spec else None
+            return _with_prefixes(OpenAIEmbedder(model, base_url=url, min_similarity=similarity), spec)
     return None
+
+
+def _as_named(model: str, recorded: str) -> str:
+    """The user's own URL for the recorded server. Raises if they have not named it."""
+    for url in named_servers():
+        if _without_secrets(url).rstrip("/") == str(recorded).rstrip("/"):
+            return url
+    raise EmbedderError(
+        f"This store was built with {model} at {recorded}, which you have not named here, so nothing is sent there. "
+        f"If you trust that server with your text and OPENAI_API_KEY, run `export {URL_VARIABLE}="
+        f"{shlex.quote(str(recorded))}`, or pass embedder=OpenAIEmbedder({model!r}, base_url={recorded!r})."
+    )
 
 
 def as_recorded(embedder: CheckedEmbedder, name: str, spec: Spec) -> CheckedEmbedder:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from memory_rag.checks import expanded
 from memory_rag.errors import EmbedderError
 from memory_rag.models.embedder import Vectors, cores
 
@@ -160,6 +161,6 @@ def model_file(name: str, *, again: bool = False) -> Path:
 def _cached(name: str) -> Path | None:
     # Reads the documented cache layout: importing the hub client would add a third of a second to each start.
     home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+    cache = expanded(os.environ.get("HF_HUB_CACHE") or Path(home, "hub"))
     path = cache / f"models--{_REPOSITORY.replace('/', '--')}" / "snapshots" / _REVISION / name
     return path if path.is_file() else None

@@ -12,13 +12,23 @@ if TYPE_CHECKING:
     import openai
 
 PREFIX = "openai:"
+URL_VARIABLE = "MEMORY_RAG_EMBEDDER_URL"
 
 _INPUT_BYTES = 8_000  # A token is at least a byte, so these stay under OpenAI's limits of 8,192 and 300,000 tokens.
 _REQUEST_BYTES = 280_000
 
 
+def named_servers() -> list[str]:
+    """The servers that the environment names for embeddings, the preferred one first."""
+    general = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+    return [url for url in (os.environ.get(URL_VARIABLE), general) if url]
+
+
 class OpenAIEmbedder:
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. The key is never stored."""
+    """`base_url` defaults to MEMORY_RAG_EMBEDDER_URL, then OPENAI_BASE_URL. `api_key` defaults to OPENAI_API_KEY.
+
+    The key is never stored.
+    """
 
     def __init__(
         self,
@@ -30,7 +40,7 @@ class OpenAIEmbedder:
     ) -> None:
         self.model, self.name = model, PREFIX + model
         # Settled now and recorded, so that the store never reopens against another server than it was built with.
-        self.base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        self.base_url = base_url or named_servers()[0]
         self._api_key = api_key
         self.min_similarity = min_similarity
         card = card_prefixes(model)

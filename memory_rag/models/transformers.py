@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import json
 import re
 import threading
 from os import PathLike
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from memory_rag.checks import expanded
 from memory_rag.errors import EmbedderError, ModelError, missing_extra
 from memory_rag.models.embedder import Vectors, card_prefixes, cores
 
@@ -44,7 +46,7 @@ class SentenceTransformerEmbedder:
         passage_prefix: str | None = None,
         min_similarity: float | None = None,
     ) -> None:
-        folder = Path(model).expanduser()
+        folder = expanded(model)
         short = "/" not in str(model)
         self.name = (
             str(folder.resolve()) if folder.is_dir() else f"sentence-transformers/{model}" if short else str(model)
@@ -98,6 +100,19 @@ class SentenceTransformerEmbedder:
             query if self.query_prefix is None else self.query_prefix,
             passage if self.passage_prefix is None else self.passage_prefix,
         )
+
+
+def brings_code(name: str) -> bool:
+    """Whether loading this model could run code that comes with it. The library trusts any local folder."""
+    folder = Path(name)
+    try:
+        listed = folder / "modules.json"
+        kinds = [module["type"] for module in json.loads(listed.read_bytes())] if listed.exists() else []
+        return any(folder.rglob("*.py")) or not all(
+            re.fullmatch(r"sentence_transformers(\.\w+)+", one) for one in kinds
+        )
+    except (OSError, ValueError, LookupError, TypeError):
+        return True
 
 
 def _margin(these: Vectors, those: Vectors) -> float:

@@ -1,6 +1,8 @@
 """The embedder of one store: the caller's choice, held against what the ledger records."""
 
 import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from memory_rag.errors import EmbedderError
@@ -61,6 +63,15 @@ class Embedding:
             )
         active = self._active = Active(recorded, model)
         return active
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Load no model meanwhile. What is written gets its vector later."""
+        before, self._keywords_only = self._keywords_only, True
+        try:
+            yield
+        finally:
+            self._keywords_only = before
 
     def expect(self, model: CheckedEmbedder | None) -> None:
         """Have a model at hand for the moment when the store is converted to it."""

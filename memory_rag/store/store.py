@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
+from memory_rag.checks import expanded
 from memory_rag.errors import InputError, StoreError
-from memory_rag.store.disk import make_private_folder
+from memory_rag.store.disk import keep_out_of_git, make_private_folder
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.chroma import Server
 from memory_rag.store.indexes.keyword_index import EMPTY, KeywordIndex, Snapshot
@@ -73,7 +74,7 @@ class Store:
         self._ephemeral = None
         if isinstance(place, str) and place.startswith(postgres.SCHEMES):
             self.ledger, self.place = Ledger(postgres.PostgreSQL(place)), place
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+            cache = expanded(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
             self.folder = cache / "memory-rag" / self.ledger.store_id
             make_private_folder(self.folder)
         else:
@@ -81,6 +82,7 @@ class Store:
             self.place = str(self.folder)
             if place is None:
                 self._ephemeral = weakref.finalize(self, _remove, self.folder, os.getpid())
+            keep_out_of_git(self.folder)
             dialect = SQLite(self.folder)
             self.read_only = dialect.read_only
             if self.read_only and dialect.is_outdated():  # It cannot be upgraded where it is.
@@ -257,7 +259,7 @@ def _folder(place: str | PathLike[str] | None) -> Path:
         return Path(tempfile.mkdtemp(prefix="memory-rag-")).resolve()
     if not isinstance(place, str | PathLike) or not str(place) or _NOT_A_PATH.search(str(place)):
         raise InputError("A store is a folder's path, or a URL such as postgresql://USER@HOST/DATABASE.")
-    return Path(place).expanduser().resolve()
+    return expanded(place).resolve()
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -134,10 +134,39 @@ def test_an_endpoint_is_recorded_without_its_key(tmp_path, endpoint, monkeypatch
     with Memory(tmp_path, embedder=OpenAIEmbedder("tiny", base_url=endpoint.url, api_key="sk-first")) as memory:
         memory.add("# A\n\nOwls hoot.\n\n# B\n\nPumps hum.", source="sounds")
     monkeypatch.setenv("OPENAI_API_KEY", "sk-second")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{endpoint.url}/")
     with Memory(tmp_path) as memory:
         assert memory.search("pumps hum", mode="vector")[0].text.endswith("Pumps hum.")
     assert [endpoint.requests[at][0] for at in (0, -1)] == ["Bearer sk-first", "Bearer sk-second"]
     assert not any(b"sk-" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("named", [None, "{}/other", "{}0"])
+def test_nothing_goes_to_a_server_that_only_the_store_names(tmp_path, endpoint, monkeypatch, named):
+    with Memory(tmp_path, embedder=OpenAIEmbedder("tiny", base_url=endpoint.url)) as memory:
+        memory.add("Owls hoot.", source="owls")
+    endpoint.requests.clear()
+    monkeypatch.setenv("OPENAI_BASE_URL", (named or "").format(endpoint.url))
+    with Memory(tmp_path) as memory:
+        memory.remember("I keep owls.")
+        memory.profile()
+        hits = memory.search("owls")
+        assert (len(hits), endpoint.requests) == (2, [])
+        assert f"export MEMORY_RAG_EMBEDDER_URL={endpoint.url}`" in hits.degraded
+        monkeypatch.setenv("MEMORY_RAG_EMBEDDER_URL", endpoint.url)
+        assert memory.search("owls").degraded is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("custom.py", ""), ("modules.json", '[{"type": "them/code--custom.Model"}]'), ("modules.json", "{")],
+)
+def test_a_recorded_model_that_brings_code_is_not_loaded(tmp_path, folder, name, text):
+    (folder / name).write_text(text)
+    Memory(tmp_path / "store", embedder=folder).close()
+    with Memory(tmp_path / "store") as memory:
+        memory.add("Owls hoot.", source="owls")
+        assert "would run code of its own" in memory.search("owls").degraded
 
 
 def test_requests_stay_within_an_endpoints_limits(endpoint):
@@ -153,7 +182,9 @@ def test_a_servers_smaller_batch_limit_is_met(endpoint):
     assert np.allclose(vectors, Counting().embed_documents(texts))
 
 
-def test_a_cards_prefixes_are_applied_except_in_a_store_that_was_built_without(tmp_path, endpoint):
+def test_a_cards_prefixes_are_applied_except_in_a_store_that_was_built_without(tmp_path, endpoint, monkeypatch):
+    monkeypatch.setenv("MEMORY_RAG_EMBEDDER_URL", endpoint.url)
+
     def sent(place, **options):
         with Memory(place, **options) as memory:
             memory.add(f"Owls hoot {len(endpoint.requests)} times.", source="owls")
