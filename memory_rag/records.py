@@ -10,7 +10,7 @@ from memory_rag.checks import checked_time
 
 Kind = Literal["document", "message", "fact"]
 Mode = Literal["hybrid", "vector", "keyword"]
-SkipReason = Literal["encrypted", "no_text", "damaged", "unsupported", "too_large", "unreadable"]
+SkipReason = Literal["encrypted", "no_text", "damaged", "unsupported", "too_large", "unreadable", "secret"]
 
 
 def content_hash(text: str) -> str:
@@ -205,7 +205,7 @@ class IngestReport:
     ignored: list[Omission] = field(default_factory=list)
     """Files that a rule left out. A folder of over 100 files stands for them all, and ends with a slash."""
     partial: list[Omission] = field(default_factory=list)
-    """Files that are stored, but not whole, with what is missing."""
+    """Files that are stored, but not whole, with what is missing or masked."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ from memory_rag.store.ledger.transactions import Ledger
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document, UnreadableError
+from memory_rag.text.secrets import screened
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def is_stored(write: Write, name: str, text: str, cut: Sequence[Passage], metada
 
 def _as_document(reader: Reader, content: object, name: str) -> Document:
     if not isinstance(content, bytes):
-        return dated(read_markdown(checked_text(content, "A document", MAX_DOCUMENT_CHARS)), name)
+        return screened(dated(read_markdown(checked_text(content, "A document", MAX_DOCUMENT_CHARS)), name))
     try:
         if len(content) > MAX_FILE_BYTES:
             raise UnreadableError("too_large", f"It has {len(content):,} bytes; the limit is {MAX_FILE_BYTES:,}.")

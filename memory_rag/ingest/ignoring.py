@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -15,6 +15,7 @@ from memory_rag.errors import InputError
 _END = "\0"
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?:\\.|[^\\ ]| +(?=[^ ]))*", re.S)
 _LAST_DOUBLE_STAR = re.compile(r"(?<=/)\*{2,}$")
+_ANY_NAME = "\1" * 20
 _OFFICE_LOCK = "~$"
 _LITTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "node_modules"})
 
@@ -28,8 +29,11 @@ class Rule:
     spec: GitIgnoreSpec
     negated: bool
     folders_only: bool
+    to_root: str = ""
+    """For a rule that is written above the root: the path from its folder down to the root."""
 
     def matches(self, path: str) -> bool:
+        path = self.to_root + path
         if not path.startswith(self.base) or (self.folders_only and not path.endswith("/")):
             return False
         return self.spec.match_file(path[len(self.base) :].removesuffix("/") + _END)
@@ -51,12 +55,34 @@ def never_read(name: str) -> str | None:
 
 
 def gitignore(folder: Path, base: str) -> list[Rule]:
-    path = folder / ".gitignore"
+    return _rules_in(folder / ".gitignore", base, f"{base}.gitignore")
+
+
+def inherited(root: Path) -> list[Rule]:
+    """The rules that a git repository has for `root`, from outside it.
+
+    Whoever ingests a folder wants some of it, so a rule that leaves out all of it does not count.
+    """
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    if top is None:
+        return []
+    places = [(folder, ".gitignore") for folder in reversed(root.parents) if folder.is_relative_to(top)]
+    rules = []
+    for folder, name in [(top, ".git/info/exclude"), *places]:
+        down = root.relative_to(folder).parts
+        whole = ["".join(f"{part}/" for part in down[:depth]) for depth in range(len(down) + 1)]
+        for rule in _rules_in(folder / name, "", "../" * len(down) + name):
+            if rule.negated or not any(map(rule.matches, [*whole[1:], whole[-1] + _ANY_NAME])):
+                rules.append(replace(rule, to_root=whole[-1]))
+    return rules
+
+
+def _rules_in(path: Path, base: str, shown: str) -> list[Rule]:
     lines = path.read_text("utf-8-sig", errors="surrogateescape").split("\n") if path.is_file() else []
     rules = []
     for number, line in enumerate(lines, 1):
         with contextlib.suppress(InputError):  # git passes over a malformed line too.
-            rules += _rule(line, base, f"Line {number} of {base}.gitignore says {line.strip()}")
+            rules += _rule(line, base, f"Line {number} of {shown} says {line.strip()}")
     return rules
 
 

@@ -1,6 +1,5 @@
 """Bringing the store in line with a folder: text first, so that it can be searched at once, then vectors."""
 
-import codecs
 import os
 import time
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from memory_rag.store.ledger.files import FileState
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED
 from memory_rag.store.writer import Write, Writer
-from memory_rag.text import chunking
+from memory_rag.text import chunking, secrets
 from memory_rag.text.layout import UnreadableError
 
 _BATCH_PASSAGES = 1_000
@@ -59,8 +58,8 @@ def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -
     if not request.target.exists():
         raise missing_path(request.target)
     try:
-        codecs.lookup(request.encoding or "utf-8")
-    except LookupError:
+        b"text".decode(request.encoding or "utf-8", "replace")
+    except (LookupError, TypeError, ValueError):
         raise InputError(f"There is no encoding named {request.encoding!r}. Try one such as cp1250.") from None
     return _Sync(writer, reader, scope, request).run()
 
@@ -186,7 +185,7 @@ class _Sync:
         return state, chosen["ocr"]
 
     def _pipeline(self, kind: str, ocr: bool) -> str:
-        return f"{reader_of(kind, ocr=ocr)}.{chunking.VERSION}.{self._writer.passage_size}"
+        return f"{reader_of(kind, ocr=ocr)}.{chunking.VERSION}.{secrets.VERSION}.{self._writer.passage_size}"
 
     def _read(self, wanted: FileState, known: FileState | None, file: File, ocr: bool) -> _Change:
         try:

@@ -7,13 +7,14 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.errors import InputError
-from memory_rag.ingest.ignoring import Rule, exclusions, gitignore, left_out_by, never_read, patterns
+from memory_rag.ingest.ignoring import Rule, exclusions, gitignore, inherited, left_out_by, never_read, patterns
 from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 from memory_rag.text.layout import UnreadableError
 
@@ -56,7 +57,7 @@ def display(name: str) -> str:
 
 def walk(root: Path, target: Path, selections: Sequence[Selection]) -> Found:
     """The files at or under `target`. Raises if it cannot be listed, which must not look like an empty folder."""
-    walker = _Walker(root, selections)
+    walker = _Walker(root, target, selections)
     relative = "".join(f"{part}/" for part in target.relative_to(root).parts)
     try:
         if not target.is_dir():
@@ -82,15 +83,19 @@ def walk(root: Path, target: Path, selections: Sequence[Selection]) -> Found:
 class _Walker:
     """Its paths are below the root, and those of folders end with a slash."""
 
-    def __init__(self, root: Path, selections: Sequence[Selection]) -> None:
+    def __init__(self, root: Path, target: Path, selections: Sequence[Selection]) -> None:
         self.found = Found()
-        self._root = root
+        self._root, self._target = root, target
         self._includes = [(s, patterns([p.lower() for p in s.include])) for s in selections if s.include]
         self._excludes = [exclusions(s.exclude, s.base) for s in selections if s.exclude]
 
+    @cached_property
+    def _inherited(self) -> list[Rule]:
+        return inherited(self._root)
+
     def above(self, path: str) -> tuple[list[Rule], str | None]:
         """The .gitignore rules of the folders above `path`, and the rule that leaves it or one of them out."""
-        rules: list[Rule] = []
+        rules = list(self._inherited)
         folder = ""
         for part in re.findall(r"[^/]+/?", path):
             rules += gitignore(self._root / folder, folder)
@@ -119,6 +124,11 @@ class _Walker:
                 yield path, rules
             elif rule := rule or self._not_included(path) or self._unsafe_link(entry):
                 self._ignore(path, rule)
+            elif entry.is_symlink() and not Path(entry.path).resolve().is_relative_to(self._target):
+                # The root comes from the store, which must not widen what is read. An earlier version stays.
+                self.found.unreadable[display(path)] = (
+                    "It is a link that leaves this subfolder. Ingest the whole folder"
+                )
             else:
                 self._note(entry, path)
 

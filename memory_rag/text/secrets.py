@@ -1,68 +1,225 @@
-"""Masking keys, tokens and passwords, with the patterns of detect-secrets."""
+"""The one screen for keys, tokens and passwords: which files are secrets, and where other text holds one.
+
+Patterns run only on the lines that hold a cue, since a search for plain bytes is far quicker than any of them.
+"""
 
 import functools
+import json
 import re
+import string
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 
-MASK = "[masked]"
+from memory_rag.text.layout import Document
 
-# Its other detectors go by entropy or by a nearby word, and would take commit hashes and ordinary code with them.
-_DETECTORS = """artifactory aws azure_storage_key basic_auth discord github_token gitlab_token jwt mailchimp npm openai
-    pypi_token sendgrid slack square_oauth stripe telegram_token twilio""".split()  # noqa: SIM905
-_NAME = r"(?:(?:api|access|secret)[_ -]?key|secret|token|passw(?:or)?d|passphrase|pwd|(?-i:_KEY|_PASS|_AUTH))"
-_OWN = (
-    # It finds only the first line of a private key, and lacks the newer vendors.
-    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]+-----|\Z)",
-    r"\b(?:sk-(?=[\w-]{0,200}\d)|sk_(?:test|live)_|github_pat_|AIza|hf_(?=[A-Za-z]{30})|gsk_|xai-|npm_(?=\w{36})|whsec_)[\w-]{20,}",
-    r"(?i)\b(?:bearer|authorization: *basic) +(?P<secret>(?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{16,})",
-    r"(?:://(?=:[^\s@]{1,200}@)|\bcurl\b.{0,200}? (?:-u ?|--user[ =])[\"']?[\w.@-]{1,99}):(?P<secret>[^\s@\"'$<{]{4,})",
-    rf"""(?i)--(?:\w{{1,20}}-)?{_NAME} +["']?(?P<secret>[^\s"'$<{{-][^\s"']{{5,}})""",
-    rf"""(?i){_NAME}["']?(?: *[:=] *| is )(["'])(?P<secret>[^\s"'$<{{]{{6,}})\1""",
-    rf"(?i){_NAME}(?: *[:=] *| is:? )(?P<secret>(?=[^\s(]{{0,200}}\d)[^\s\"'$<{{(\[][^\s\"'(\[]{{5,}}+)(?![(\[])",
+MASK = "[masked]"
+VERSION = 1
+"""Raise it when the screen finds more or less: the next ingest then reads every file again."""
+
+Span = tuple[int, int]
+
+_SECRET_NAME = re.compile(
+    r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*)?|ssh_host_\w+_key|kubeconfig(?:\.ya?ml)?"
+    r"|[._]?(?:netrc|pgpass|htpasswd|npmrc|pypirc|git-credentials|vault-token)|pgpass\.conf|\.my\.cnf|credentials"
+    r"|(?:.*[._-])?(?:credentials|secrets)\.(?:json|ya?ml|toml|ini|cfg|conf|properties|csv)"
+    r"|(?:client_secret|service[_-]?account).*\.json|.*accesskeys\.csv|(?:.* )?passwords\.(?:txt|csv|xlsx?|json)"
+    r"|.*\.(?:env|(?:tfvars|tfstate)(?:\.json|\.backup)?|ppk|p12|pfx|jks|kdbx)|\.env\.(?!example|sample|template).*"
 )
+# A private key alone, or the lines of the server's token file.
+_SECRET_CONTENT = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*+(?:-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"
+    rb"(?:(?!-----).)*+(?:-----END [A-Z0-9 ]+-----)?\s*+"
+    rb"|PuTTY-User-Key-File-.*"
+    rb"|(?:#[^\n]*+\s*+)*+(?:[!-~]{16,}+[ \t]+(?:admin|user:[^\n]++)(?:\s++|\Z)(?:#[^\n]*+\s*+)*+)++)",
+    re.DOTALL,
+)
+_LONGEST_SECRET_FILE = 1_000_000
+
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?:(?!-----).){0,200}?[A-Za-z0-9+/]{32}"
+    r"(?:(?:(?!-----).){0,20000}+-----END [A-Z0-9 ]+-----"
+    r"|[A-Za-z0-9+/=]*+(?:(?:\\n|[\s>#\"])++[A-Za-z0-9+/=]{16,}+)*+)",
+    re.DOTALL,
+)
+
+# Keys with a known shape. The other detectors of detect-secrets go by entropy or by a nearby word, and would take
+# commit hashes and ordinary code with them.
+_DETECTORS = """artifactory aws azure_storage_key discord github_token gitlab_token jwt mailchimp npm openai
+    pypi_token sendgrid slack square_oauth stripe telegram_token twilio""".split()  # noqa: SIM905
+_NEWER_SHAPES = (
+    r"\b(?:sk-(?=[\w-]{0,200}\d)|sk_(?:test|live)_|github_pat_|AIza|hf_(?=[A-Za-z]{30})|gsk_|xai-|npm_(?=\w{36})|whsec_"
+    r"|GOCSPX-|ya29\.|hvs\.|dop_v1_|shpat_|AGE-SECRET-KEY-"
+    r"|LS0tLS1CRUdJTiB(?:QUkl|SU0EgUFJJ|FQyBQUkl|PUEVOU1NI))[\w-]{20,}"
+    r"|(?m:^)[ \t]*+(?P<secret>(?=\S*\d)[\w-]{20,}+)(?=[ \t]+(?:admin\s*$|user:\S))"
+)
+_KEY_CHARACTERS = bytes(
+    ord("x" if chr(code) in f"{string.ascii_letters}{string.digits}_-+" else " ") for code in range(256)
+)
+_SHORTEST_KEY = 20
+_RANDOM = re.compile(r"[A-Za-z0-9]{16}|\d[A-Za-z]+\d|[a-z][A-Z]{2}|\d{8}")
 _REST = re.compile(r"(?:[\w+/=-]|\.(?=[\w-]))*")
-_LONGEST_LINE = 4_000
+
+# Secrets that are known by the name or the command beside them.
+_PASSWORD = r"(?:pass(?:w(?:or)?d|wort|phrase)|(?<=[_.-])pass|(?<=[a-z_;])pwd)"
+_STRONG = (
+    rf"(?:{_PASSWORD}|(?:api|access|secret|private)[_ -]?key(?:_base)?|(?<=[_-])secret"
+    r"|(?:api|access|auth|refresh|bot)[_-]?token)"
+)
+_ANY = rf"(?:{_STRONG}|secret|token|pwd|(?-i:_KEY|_AUTH))"
+_QUOTED = r"""(?P<quote>["'`])(?P<secret>(?![\s,)])(?:\\.|(?!(?P=quote))[^\\\n]){1,500}+)(?P=quote)(?!\w)"""
+_BARE = r"""(?P<secret>[^\s"'`=][^\s"'`]*+)"""
+_WITH_DIGIT = r"""(?P<secret>(?=[^\s("'`]{0,200}\d)(?=[^\s("'`]{0,200}[a-z])[^\s"'`(\[=]{6,}+=*+)(?![(\[])"""
+_SET = r"""(?:\\?["']|\*\*)?[ \t]*(?::=|=>|[:=])(?:\*\*)?[ \t]*"""
+_BY_NAME = (
+    rf"{_STRONG}(?:{_SET}| is:? | ist ){_QUOTED}",
+    rf"""{_ANY}{_SET}["'`]?{_WITH_DIGIT}""",
+    rf"""(?:{_STRONG}|secret|token) (?:is:?|ist) ["'`]?{_WITH_DIGIT}""",
+    rf"""(?:secret|token){_SET}["'](?P<secret>[^\s"']{{6,}})["']""",
+    rf"(?-i:(?:PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|SECRET|_TOKEN|(?:API|ACCESS|SECRET)_?KEY))=(?!=)(?:{_BARE})",
+    rf"""{_STRONG}=(?P<secret>[^\s"'`=;&,()\[]{{4,}}+)(?![(\[,)])""",
+    rf"""{_STRONG}{_SET}(?P<secret>[^\s"'`=(\[]{{4,}}+)(?<![,;:.])(?=[ \t\r]*(?:$|[#|]))""",
+    rf"{_PASSWORD}(?:{_SET}| is:? )(?P<secret>\d{{4,}}+)(?![\w-])",
+    rf"<(?P<tag>\w*{_STRONG})>(?P<secret>[^<\n]++)</(?P=tag)>",
+    rf"""--(?:\w{{1,20}}-)?(?:{_STRONG}|secret|token)[ =]["']?"""
+    r"""(?P<secret>(?!(?:option|argument|parameter|switch))[^\s"'`-][^\s"'`]{5,})""",
+)
+_BY_COMMAND = {
+    "bearer": r"(?i)\bbearer +(?P<secret>(?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{16,})",
+    "authorization": r"""(?i)authorization["']?: *["']?(?:basic|token) +(?P<secret>[\w.~+/=-]{16,})""",
+    "curl": r"""\bcurl\b.{0,200}? (?:-u ?|--user[ =])["']?[\w.@-]{1,99}:(?P<secret>[^\s"']{4,})""",
+    "://": r"""://[^\s:/?#@"']{0,200}:(?P<secret>[^\s/?#"'`]{1,200})@""",
+    " -p": r"""(?:\b(?:mysql|mariadb)[\w-]*(?: (?:(?!ssh|mkdir)[^\s|;&]+ ){0,20}?)-p|\bsshpass -p ?"""
+    r"""|\b(?:docker login|podman login|mongo\w*) (?:[^\s|;&]+ ){0,20}?-p )"""
+    r"""(?P<quote>["'])?(?P<secret>(?(quote)[^"'\n]+|[^\s"'`]+))""",
+    "redis-cli": r"""redis-cli (?:[^\s|;&]+ ){0,20}?-a ["']?(?P<secret>[^\s"'`]+)""",
+    "identified by": r"(?i)\b(?:user|grant)\b.{1,200}? identified by '(?P<secret>[^'\n]+)'",
+    "password '": r"(?i)\b(?:with|encrypted|login) password '(?P<secret>[^'\n]+)'",
+}
+_NAME_CUES = ("pass", "pwd", "secret", "token", "key", "_auth")
+_NAMED = re.compile(rf"""(?i){_ANY}(?:{_SET}|>| ist?\b)|--\S*(?:pass|secret|token|key)""")
+# What stands where a secret would: a variable, a type, a path, or a word that asks for one.
+_STAND_IN = re.compile(
+    r"\$(?:[{(].*|[A-Z_]+\d?|[a-z_]+)|\{.*\}|\{\{.*|<.*|%[(s].*|%\w+%|\[.*|[*x.…_-]+|(?:/|~/|\.\.?/)[a-z_./-]+"
+    r"|(?i:(?:self|args|settings|config|os|process|env|var|request|this)\.[a-z_.]+|your[\w -]*"
+    r"|(?:[a-z]+_|my|new|old)?(?:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|(?:api_?)?key)"
+    r"|none|null|nil|true|false|yes|no|y|n|on|off|str|string|bytes|text|required|optional|undefined)"
+)
+_BEFORE, _AFTER = 300, 4_000  # How much of a long line is read around a cue. Some patterns take quadratic time.
+_LISTED_LINES = 10
+
+
+def is_secret_name(base_name: str) -> bool:
+    """Whether files of this name, in lower case, hold little but secrets."""
+    return bool(_SECRET_NAME.fullmatch(base_name))
+
+
+def is_secret_content(data: bytes) -> bool:
+    return len(data) <= _LONGEST_SECRET_FILE and bool(_SECRET_CONTENT.fullmatch(data))
 
 
 def masked(text: str) -> str:
-    for pattern in _own():
-        text = pattern.sub(_mask, text)
-    # Some of the library's patterns take quadratic time on a long line.
-    step = _LONGEST_LINE // 2
-    spans = sorted(
-        (found.start(1), found.end(1))
-        if found[0].startswith("://")
-        else (found.start() + found[0][0].isspace(), _end(text, found))
-        for pattern in _library()
-        for start in range(0, len(text), step)
-        for found in pattern.finditer(text, start, start + _LONGEST_LINE)
+    found = spans(text)
+    return _replaced(text, found, [MASK] * len(found))
+
+
+def screened(document: Document) -> Document:
+    """The document with its secrets masked, and a note of that. Lines, sections and tables keep their places."""
+    text, layout = document.text, document.layout
+    if not (found := spans(text)):
+        return document
+    masks = [MASK + "\n" * text.count("\n", start, end) * layout.has_lines for start, end in found]
+    ends, shifts = [end for _, end in found], [0]
+    for (start, end), mask in zip(found, masks, strict=True):
+        shifts.append(shifts[-1] + len(mask) - (end - start))
+
+    def moved(offset: int) -> int:
+        passed = bisect_right(ends, offset)
+        return (min(offset, found[passed][0]) if passed < len(found) else offset) + shifts[passed]
+
+    def label(words: str) -> str:
+        """A label that was shortened may end in the first part of a key."""
+        return masked(re.sub(r"\S*\d\S*…", "…", words))
+
+    sections = {
+        moved(one.start): replace(one, start=moved(one.start), heading=one.heading and label(one.heading))
+        for one in layout.sections
+    }
+    tables = [
+        replace(one, start=moved(one.start), end=moved(one.end), header=label(one.header)) for one in layout.tables
+    ]
+    note = "1 key or password is masked" if len(found) == 1 else f"{len(found):,} keys or passwords are masked"
+    if layout.has_lines and len(found) <= _LISTED_LINES:
+        lines = dict.fromkeys(str(text.count("\n", 0, start) + 1) for start, _ in found)
+        note += f" (line{'s' * (len(lines) > 1)} {', '.join(lines)})"
+    return replace(
+        document,
+        text=_replaced(text, found, masks),
+        layout=replace(layout, sections=tuple(sections.values()), tables=tuple(tables)),
+        omissions=(*document.omissions, f"{note}."),
+        metadata={key: value for key, value in document.metadata.items() if not spans(json.dumps({key: value}))},
     )
+
+
+def spans(text: str) -> list[Span]:
+    """Where the secrets are, in order and without overlap."""
+    plain = text.encode("ascii", "replace")  # One byte for each character, so offsets hold for both.
+    merged: list[Span] = []
+    for start, end in sorted([*_by_shape(text, plain), *_by_context(text, plain.lower())]):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
+
+
+def _by_shape(text: str, plain: bytes) -> Iterator[Span]:
+    if b"PRIVATE KEY" in plain:
+        yield from (found.span() for found in _PRIVATE_KEY.finditer(text))
+    for start, end in _lines_with(b"x" * _SHORTEST_KEY, plain.translate(_KEY_CHARACTERS), text):
+        for pattern in _shapes() if _RANDOM.search(text, start, end) else ():
+            for found in pattern.finditer(text, start, end):
+                first, last = found.span("secret" if found.lastgroup else 0)
+                first += text[first] in ' \t=:"'
+                last -= text[last - 1] in ' \t\r"'
+                rest = _REST.match(text, last)  # A pattern may match only the start of a key.
+                if rest and rest.end() - first >= _SHORTEST_KEY and _RANDOM.search(text, first, rest.end()):
+                    yield first, rest.end()
+
+
+def _by_context(text: str, lower: bytes) -> Iterator[Span]:
+    named = {line for cue in _NAME_CUES for line in _lines_with(cue.encode(), lower, text)}
+    work = [(f"(?i){pattern}", line) for line in named if _NAMED.search(text, *line) for pattern in _BY_NAME]
+    work += [(pattern, line) for cue, pattern in _BY_COMMAND.items() for line in _lines_with(cue.encode(), lower, text)]
+    for pattern, line in work:
+        for found in _compiled(pattern).finditer(text, *line):
+            if not _STAND_IN.fullmatch(found["secret"].rstrip(",;)")):
+                yield found.span("secret")
+
+
+def _lines_with(cue: bytes, searched: bytes, text: str) -> Iterator[Span]:
+    at = searched.find(cue)
+    while at >= 0:
+        start = text.rfind("\n", least := max(at - _BEFORE, 0), at) + 1 or least
+        end = text.find("\n", at, at + _AFTER)
+        yield start, min(at + _AFTER, len(text)) if end < 0 else end
+        at = searched.find(cue, at + _AFTER // 2 if end < 0 else end)
+
+
+def _replaced(text: str, found: list[Span], masks: list[str]) -> str:
     kept, done = [], 0
-    for start, end in spans:
-        kept += [text[done:start], MASK] if start >= done else []
-        done = max(done, end)
+    for (start, end), mask in zip(found, masks, strict=True):
+        kept += [text[done:start], mask]
+        done = end
     return "".join([*kept, text[done:]])
 
 
-def _end(text: str, found: re.Match[str]) -> int:
-    """A pattern may match only the start of a token."""
-    rest = _REST.match(text, found.end() - found[0][-1].isspace())
-    return rest.end() if rest else found.end()
-
-
-def _mask(found: re.Match[str]) -> str:
-    start, end = found.span("secret") if "secret" in found.groupdict() else found.span()
-    return found.string[found.start() : start] + MASK + found.string[end : found.end()]
+_compiled = functools.cache(re.compile)
 
 
 @functools.cache
-def _own() -> list[re.Pattern[str]]:
-    return list(map(re.compile, _OWN))
-
-
-@functools.cache
-def _library() -> list[re.Pattern[str]]:
-    """Only the patterns are used. A detector would also send what it finds to its vendor, to verify it."""
+def _shapes() -> list[re.Pattern[str]]:
+    """Only the library's patterns are used. A detector would also send what it finds to its vendor, to verify it."""
     modules = [import_module(f"detect_secrets.plugins.{name}") for name in _DETECTORS]
     kinds = (kind for one in modules for kind in vars(one).values() if getattr(kind, "__module__", "") == one.__name__)
-    return [pattern for kind in kinds for pattern in getattr(kind, "denylist", ())]
+    return [re.compile(_NEWER_SHAPES), *(pattern for kind in kinds for pattern in getattr(kind, "denylist", ()))]

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from memory_rag.text.secrets import masked
@@ -52,3 +54,50 @@ def test_ordinary_code_and_talk_stay():
         'api_key=os.environ["KEY"]; the token is expired; pip install scikit-learn task-queue-for-the-second-stage.'
     )
     assert masked(text) == text
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("run it with DB_PASSWORD={} please", "swordfish"),
+        ("PGPASSWORD={} psql -h db", "swordfish"),
+        ("export MYSQL_PWD='{}'", "open sesame"),
+        ('{{"password": "{}", "user": "a"}}', "a b$"),
+        ("mysql -u root -p{} shop", "swordfish"),
+        ("mysqldump -p'{}' shop", "a b"),
+        ("sshpass -p {} ssh -p2222 host", "swordfish"),
+        ("docker login -u me -p {}", "swordfish"),
+        ("db:\n  password: {}\n  port: 5432", "swordfish"),
+        ("Server=db;Uid=sa;Pwd={};", "swordfish"),
+        ("<password>{}</password>", "swordfish"),
+        ("**Password:** `{}`", "swordfish"),
+        ("Site: bank | Password: {} | Note: old", "swordfish"),
+        ("CREATE USER app WITH PASSWORD '{}';", "swordfish"),
+        ("İé \udc80 postgres://app:{}@db/app", "sw0rd!fish"),
+        ("The file has:\n{} user:dana", BODY),
+    ],
+)
+def test_a_password_needs_no_digit(form, secret):
+    assert masked(form.format(secret)) == masked(form.format("[masked]")) == form.format("[masked]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mkdir -p build && ssh -p2222 host && mysql -p shop && mysql -P3306 -h db",
+        'DB_PASSWORD=$DB_PASSWORD PGPASSWORD="${PASS}" API_KEY=<your key> PWD=/home/dana BYPASS=always',
+        "connect(user=user, password=password)\nself.password = password\npassword = getpass()\npassword: None",
+        "Password: ask the front desk for it.",
+        f"The file starts with -----BEGIN {'PRIVATE'} KEY----- and is kept in the safe.",
+        "APB1PERIPHBASE and CONFIG_SND_SOC_INTEL_SKL_HDA_DSP_GENERIC_MACH",
+    ],
+)
+def test_what_only_speaks_of_secrets_stays(text):
+    assert masked(text) == text
+
+
+@pytest.mark.parametrize("piece", ["password=", "a1", "://a:", "mysql -p ", f"-----BEGIN {'PRIVATE'} KEY-----", "eyJ"])
+def test_a_long_line_of_cues_takes_little_time(piece):
+    began = time.process_time()
+    masked(piece * (100_000 // len(piece)))
+    assert time.process_time() - began < 10

@@ -10,6 +10,7 @@ from memory_rag.ingest.readers.process import ParserProcess
 from memory_rag.ingest.readers.reading import Reading
 from memory_rag.progress import progress_bar
 from memory_rag.text.layout import Document
+from memory_rag.text.secrets import screened
 
 
 class Reader:
@@ -24,21 +25,21 @@ class Reader:
     def read(
         self, data: bytes, name: str, *, encoding: str | None = None, ocr: bool = False, progress: bool = False
     ) -> Document:
-        """The text and layout of the file `name`, whose content is `data`. Raises only UnreadableError.
+        """The text and layout of the file `name`, with its keys masked. Raises only UnreadableError.
 
         `encoding` is for text that has no byte-order mark, is not valid UTF-8 and does not declare its own.
         `progress` shows a bar for the pages that go through OCR.
         """
         check_limit(len(data), MAX_FILE_BYTES, "bytes")
         if format_of(data, name) in IN_PROCESS:
-            return convert(data, name, Reading(encoding))
+            return screened(convert(data, name, Reading(encoding)))
         with progress_bar(f"OCR of {name}", 0, "page", progress and ocr) as bar:
 
             def on_scan(done: int, total: int) -> None:
                 bar.total = total
                 bar.update(done - bar.n)
 
-            return self._process.convert(data, name, Reading(encoding, ocr, on_scan))
+            return screened(self._process.convert(data, name, Reading(encoding, ocr, on_scan)))
 
     def close(self) -> None:
         """Stop the child process, once any file that it is reading is done."""

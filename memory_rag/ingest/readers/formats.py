@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Literal, get_args
 
 from memory_rag.text.layout import UnreadableError
+from memory_rag.text.secrets import is_secret_content, is_secret_name
 
 Format = Literal[
     "text", "code", "markdown", "table", "json", "notebook", "subtitles",
@@ -70,10 +71,20 @@ _MAIL_HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+")
 
 def refusal_of(name: str, *, ocr: bool) -> UnreadableError | None:
     """Why a file of this name is not worth opening."""
+    if refusal := secret_refusal(name):
+        return refusal
     named = _by_name(name)
     if named == "image" and not (ocr and has_ocr()):
         return UnreadableError("unsupported", f"It is a picture. To read its text, {OCR_ADVICE}")
     return None if named else UnreadableError("unsupported", "Files of this type are not read.")
+
+
+def secret_refusal(name: str, data: bytes = b"") -> UnreadableError | None:
+    if is_secret_name(base_name(name)):
+        return UnreadableError("secret", "Files of this name hold keys or passwords. If this one has none, rename it.")
+    if is_secret_content(data):
+        return UnreadableError("secret", "Its content shows that it is a file of keys.")
+    return None
 
 
 def is_picture(name: str) -> bool:
@@ -101,6 +112,8 @@ def extension_of(name: str) -> str:
 
 def format_of(data: bytes, name: str) -> Format:
     """The content decides where it is recognisable, since people rename files. Otherwise the name does."""
+    if refusal := secret_refusal(name, data):
+        raise refusal
     if not data.strip(b"\0\xef\xbb\xbf\xfe\xff"):  # Padding, or a byte-order mark alone.
         raise UnreadableError("no_text", "The file is empty.")
     named, extension = _by_name(name), extension_of(name)
