@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memory_rag import InputError
-from memory_rag.records import Counts
+from memory_rag import InputError, Message
+from memory_rag.records import Counts, content_hash
 
 WHEN = datetime(2024, 3, 5, 12, tzinfo=UTC)
 SAID = ["I keep bees.", "How many hives? \N{HONEYBEE}"]
@@ -180,3 +180,47 @@ def test_our_own_export_takes_no_user(notes, tmp_path):
     notes.export(tmp_path / "export.jsonl")
     with pytest.raises(InputError, match="Leave the user out"):
         notes.import_(tmp_path / "export.jsonl", user="dana")
+
+
+def write_chat(path, texts):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(as_lines({"role": ("user", "assistant")[at % 2], "content": one} for at, one in enumerate(texts)))
+    return path
+
+
+def sessions(memory):
+    return sorted([one.text for one in memory.conversation(name)] for name in memory.conversations())
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("home", [["Bees?", "Yes.", "Hives?", "Two."], ["Hi", "Hello.", "Bees?", "Yes."], ["Bees?"]])
+def test_transcripts_of_one_name_are_separate_sessions(notes, tmp_path, home, together):
+    (tmp_path / "all").mkdir()
+    work = ["Hi", "Good morning."]
+    for more in ([], [], ["And then?"], []):
+        work, home = [*work, *more], [*home, *more]
+        paths = [write_chat(tmp_path / "all/work/chat.jsonl", work), write_chat(tmp_path / "all/home/chat.jsonl", home)]
+        for path in [tmp_path / "all"] if together else paths:
+            notes.import_(path)
+        assert sessions(notes) == sorted([work, home])
+    assert not notes.import_(paths[0].rename(tmp_path / "chat.jsonl"))
+
+
+def test_a_transcript_that_an_older_version_imported_goes_on(notes, tmp_path):
+    texts = ["Use DB_PASSWORD=swordfish", "Done.", "Thanks."]
+    notes.conversation("chat").extend(
+        Message(("user", "assistant")[at], text, id=content_hash(f"chat {at}"), metadata={"imported": True})
+        for at, text in enumerate(texts[:2])
+    )
+    assert notes.import_(write_chat(tmp_path / "work/chat.jsonl", texts)) == Counts(messages=1)
+    assert notes.import_(write_chat(tmp_path / "home/chat.jsonl", SAID)) == Counts(sessions=1, messages=2)
+    assert sessions(notes) == sorted([texts, SAID])
+
+
+@pytest.mark.parametrize("record", [chatgpt(), claude(), {"memory": SAID[0]}], ids=["chatgpt", "claude", "mem0"])
+def test_keys_are_masked_in_every_kind_of_export(notes, tmp_path, record):
+    (path := tmp_path / "all.json").write_text(json.dumps([record]).replace("bees", KEY).replace("Bees", KEY))
+    assert notes.import_(path)
+    assert not notes.import_(path)
+    notes.export(export := tmp_path / "export.jsonl")
+    assert (KEY in export.read_text(), "I keep [masked]." in export.read_text()) == (False, True)

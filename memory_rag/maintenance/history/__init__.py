@@ -27,6 +27,7 @@ from memory_rag.records import Counts, content_hash
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts
 from memory_rag.store.writer import Writer
+from memory_rag.text.secrets import masked
 
 _BATCH, _BATCH_CHARS = 200, 2_000_000
 _TITLE_CHARS = 200
@@ -106,12 +107,19 @@ class _Import:
                 first = parts.of_source(tx, source, after=0, limit=1) if source else []
             if first and "imported" not in first[0].metadata:
                 self.skip("sessions that the hook has stored")
-            else:
+            elif chat.has_id:
                 self._add_chat(chat)
+            else:
+                self._add_chat(chat._replace(id=transcripts.distinct_id(file, chat.id, self._stored_text)))
         except (UnicodeError, ijson.JSONError):
             raise
         except _MALFORMED:
             self.skip("transcripts that could not be read to their end")
+
+    def _stored_text(self, chat_id: str, said_id: str) -> str | None:
+        with self._writer.store.ledger.read() as tx:
+            found = parts.with_uids(tx, self._scope, "message", [content_hash(f"{chat_id} {said_id}")])
+        return found[0].text if found else None
 
     def _add_chat(self, chat: Chat) -> None:
         session = None
@@ -119,7 +127,7 @@ class _Import:
             with self._writer.store.ledger.read() as tx:
                 known = parts.with_uids(tx, self._scope, "message", [message.id or "" for message in batch])
                 if not (session := session or next((part.source.name for part in known), None)):
-                    title = " ".join(storable(str(chat.title)).split())[:_TITLE_CHARS] or "Untitled"
+                    title = " ".join(masked(storable(str(chat.title))).split())[:_TITLE_CHARS] or "Untitled"
                     taken = parts.find_source(tx, self._scope, "message", title)
                     session = f"{title} ({content_hash(chat.id)[:8]})" if taken else title
                     self.counts["sessions"] += 1
@@ -132,7 +140,7 @@ class _Import:
     def _batches(self, chat: Chat) -> Iterator[list[Message]]:
         batch, size, time = list[Message](), 0, chat.time
         metadata = {"imported": True} | ({"project_folder": chat.project} if chat.project else {})
-        for said in (said for said in chat.said if said.text.strip()):
+        for said in (said._replace(text=masked(said.text)) for said in chat.said if said.text.strip()):
             time = said.time or time
             if len(said.text) > MAX_MESSAGE_CHARS:
                 self.skip(f"messages of over {MAX_MESSAGE_CHARS:,} characters")
@@ -168,8 +176,10 @@ class _Import:
         expires = chats.moment(record.get("expiration_date"))
         time = min(time, expires - timedelta(seconds=1)) if expires else time
         statement = facts.Statement.checked(record["memory"], record.get("categories"), time, None, expires=expires)
+        texts = {statement.text, masked(statement.text)}  # An older store may hold it unmasked.
+        statement = replace(statement, text=masked(statement.text))
         with self._writer.store.ledger.read() as tx:
-            known = parts.facts(tx, scope, facts.digest(statement.text))
+            known = any(parts.facts(tx, scope, facts.digest(text)) for text in texts)
         if not known:
             facts.remember(self._writer, scope, statement, None)
             self.counts["facts"] += 1

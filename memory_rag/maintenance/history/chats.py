@@ -30,6 +30,8 @@ class Chat(NamedTuple):
     time: datetime | None
     said: Iterable[Said]
     project: str | None = None
+    has_id: bool = True
+    """False if `id` is only a file's name, which other files may have too."""
 
 
 def chat_of(record: Record, skip: Skip) -> Chat | None:

@@ -1,13 +1,16 @@
 """The JSONL transcripts of coding agents: Claude Code's, Codex's, and others with a role and content on each line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from memory_rag.checks import storable
 from memory_rag.maintenance.history.chats import OTHER_BRANCH, TOOLS, Chat, Said, branch, moment, words_in
 from memory_rag.maintenance.history.records import File, Record, Skip, ignore
-from memory_rag.text.secrets import masked
+from memory_rag.records import content_hash
+from memory_rag.store.ledger.derived import REDACTED
+from memory_rag.text.secrets import MASK, masked
 
 # What these programs put into the user's turn themselves.
 _INSERTED = re.compile(
@@ -63,9 +66,37 @@ def transcript(file: File, skip: Skip, records: Iterator[Record]) -> Chat:
         if key not in live and (parent in abandoned or (parent in live and key in edited)):
             abandoned.add(key)
     name, project = str(about.get("id") or PurePosixPath(file.name).stem), about.get("cwd") and project_of(about["cwd"])
-    title = next((masked(about[key]) for key in reversed(_TITLES) if key in about), session_name(project or "", name))
-    said = (one._replace(text=masked(one.text)) for one in spoken(records, dropped | abandoned, skip))
-    return Chat(name, title, None, said, project)
+    title = next((about[key] for key in reversed(_TITLES) if key in about), session_name(project or "", name))
+    return Chat(name, title, None, spoken(records, dropped | abandoned, skip), project, has_id="id" in about)
+
+
+def distinct_id(file: File, name: str, stored_text: Callable[[str, str], str | None]) -> str:
+    """An id for a transcript that has none, which stays the same when the file grows or moves.
+
+    It is made of the file's name, its first message, and each message in which it departs from a stored namesake.
+    `stored_text` takes a chat's id and a message's.
+    """
+
+    def compared(chat_id: str) -> Iterator[tuple[Said, bool]]:
+        for said in spoken(file.records(), set(), ignore):
+            if (text := stored_text(chat_id, said.id)) not in (None, REDACTED):
+                yield said, _is_stored_as(said.text, text or "")
+
+    if {same for _, same in compared(name)} == {True}:  # Older stores know a file by its name alone.
+        return name
+    telling = next(spoken(file.records(), set(), ignore), None)
+    while telling:
+        name = content_hash(f"{name} {telling.id} {telling.time} {telling.text}")
+        telling = next((said for said, same in compared(name) if not same), None)
+    return name
+
+
+def _is_stored_as(text: str, stored: str) -> bool:
+    """Versions of the screen differ in what they mask, so texts are compared up to the first mask."""
+    if (text := storable(text)) == stored or (text := masked(text)) == stored:
+        return True
+    shared = min((one.index(MASK) for one in (text, stored) if MASK in one), default=None)
+    return shared is not None and text[:shared] == stored[:shared]
 
 
 def spoken(records: Iterator[Record], dropped: set[object], skip: Skip) -> Iterator[Said]:
