@@ -13,7 +13,7 @@ import numpy as np
 
 from memory_rag.records import content_hash
 from memory_rag.store.indexes.arrays import Floats
-from memory_rag.text import words
+from memory_rag.text import statements, words
 
 KINDS = ("lasting", "instruction", "change")
 MATTERS = ("home", "work", "food", "health", "family", "pets", "transport", "money", "tools", "pastimes")
@@ -49,7 +49,9 @@ def examples() -> tuple[list[str], Floats]:
 @functools.cache
 def version() -> str:
     sentences, targets = examples()
-    return content_hash(repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON)))[:8]
+    return content_hash(
+        repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON, statements.VERSION))
+    )[:8]
 
 
 def plain_vectors(sentences: list[str]) -> Floats:

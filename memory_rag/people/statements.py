@@ -18,7 +18,7 @@ from memory_rag.store.ledger import epochs, parts, statements, vectors
 from memory_rag.store.ledger.statements import Scored
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
-from memory_rag.text.statements import in_role_play, own_sentences
+from memory_rag.text.statements import in_role_play, own_sentences, tells_secret
 
 _BATCH = 256
 _UNSAVED = 32  # In a running chat, so many sentences wait to be saved together: a commit costs more than scoring.
@@ -163,8 +163,9 @@ def _sentences(tx: Transaction, unscored: list[tuple[int, int]]) -> list[_Waitin
     found = []
     for passage_id, part_id in unscored:
         part = by_id[part_id]
-        spans = [(0, len(part.text))]
-        if part.role == "user":
+        if part.role != "user":
+            spans = [] if tells_secret(part.text) else [(0, len(part.text))]
+        else:
             if part.source not in playing:
                 before = parts.of_source(tx, part.source, before=part.position, limit=_LOOKBACK, newest=True)
                 playing[part.source] = in_role_play(one.text for one in before if one.role == "user")

@@ -1,18 +1,46 @@
-"""Which sentences of a user's message may be their own statements. The cues are English."""
+"""Which sentences of a user's message may be their own statements. Most cues are English."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from memory_rag.text import secrets
 from memory_rag.text.questions import MARKS
 from memory_rag.text.sentences import sentence_spans
+
+VERSION = 2
+"""Raise it when other sentences are chosen: stores then score theirs again."""
 
 _SHORTEST, _LONGEST = 8, 500
 _LONGEST_TYPED = 2_000  # Past this many characters, all but the opening of a message is taken to be pasted.
 
 _FIRST_PERSON = re.compile(r"\b(?:i|im|my|me|mine|we|our|us)\b", re.IGNORECASE)
 _ONLY_ASKS = re.compile(r"(?:wh\w+|how|do|does|did|is|are|can|could|should)\b(?:\W+\w+){0,6}\W*", re.IGNORECASE)
-_SECRET = re.compile(r"\b(?:pass(?:word|code|phrase)|pin|api key|card number)\b[^.]{0,30}(?: is|:)", re.IGNORECASE)
-"""It can be searched for, but is not sent along with every request."""
+_PASSWORD = re.compile(
+    r"\b(?:pass ?(?:word|code|phrase)|passwd|pwd?|api key|log-?in (?:is|details)|credentials|(?-i:PIN)"
+    r"|(?:my|our|the|card|bank) pin|pin (?:is|code|number)|(?:door|gate|alarm|lock|safe|access|security|recovery"
+    r"|unlock|backup) (?:code|combination)s?|(?:seed|recovery) phrase|passwords (?:are|is)"
+    r"|\w*(?:passwort|kennwort|geheimzahl|wachtwoord|lösenord|passord|adgangskode|salasana)\w*|mot de passe"
+    r"|contraseña|mi clave|senha|palavra-passe|hasło|heslo|şifre\w*|парол\w+)\b"
+    r"(?![ -](?:manager|polic|reset|hash|field|generator|protect))|密码|密碼|パスワード|暗証番号|비밀번호",
+    re.IGNORECASE,
+)
+_IDENTITY = re.compile(
+    r"\b(?:national insurance|social (?:security|insurance)|passport|driv(?:ing|er['’]?s) licen[cs]e|sort code"
+    r"|my social|(?:id|identity|card|account|routing|tax|nhs|ni|insurance|medicare|licen[cs]e|personal)"
+    r" (?:number|no|card|code|id)"
+    r"|ssn|nino|iban|cvv|aadhaar|(?-i:ID|NI|SIN|TIN|TFN|BSN|DNI|NIE|NIF|CPF|PAN|PESEL)|codice fiscale|sécurité sociale"
+    r"|\w*(?:ausweis|versicherungsnummer|steuernummer|passnummer|kontonummer|personnummer)\w*|pas[as]e?porte?|паспорт\w*"
+    r")\b|身份证|マイナンバー",
+    re.IGNORECASE,
+)
+_LONG_NUMBER = re.compile(r"\d(?:[ .-]?[A-Za-z]?\d){4}|\bcvv\b.*\d{3}", re.IGNORECASE)
+# A national insurance number, a social security number, a card's number and an IBAN need no name beside them.
+_IDENTITY_SHAPE = re.compile(
+    r"\b(?:(?i:[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D])|\d{3}-\d\d-\d{4}"
+    r"|\d{4}(?:[ -]?\d){11,15}|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,})\b"
+)
+_RULE = re.compile(r"(?:please )?(?:never|don['’]?t|do not)\b(?! forget)[a-z ,'’-]*\W*", re.IGNORECASE)
+_GOES_ON = re.compile(r"(?:it|that|this|mine|the new one|es)\b.*|(?:\S+ ){0,2}\S+", re.IGNORECASE | re.DOTALL)
 _TEXT_KINDS = (
     "e-?mail|message|text|letter|note|post|review|essay|draft|story|poem|article|paragraph|passage|sentence|line"
     "|transcript|bio|comment|reply|lyrics|script|monologue|dialogue|excerpt|tweet"
@@ -59,21 +87,28 @@ def in_role_play(said: Iterable[str], *, playing: bool = False) -> bool:
     return playing
 
 
+def tells_secret(sentence: str) -> bool:
+    """Whether it may give a password or an identity number. A search finds it, but no profile holds it."""
+    if _PASSWORD.search(sentence) and not _RULE.fullmatch(sentence):
+        return True
+    if _IDENTITY_SHAPE.search(sentence) or (_IDENTITY.search(sentence) and _LONG_NUMBER.search(sentence)):
+        return True
+    return secrets.MASK in secrets.masked(sentence)
+
+
 def own_sentences(message: str) -> Iterator[tuple[int, int]]:
     """The spans of the sentences that are neither pasted nor quoted, and that could say something of their writer."""
     typed = message if len(message) <= _LONGEST_TYPED else message[:_LONGEST_TYPED].partition("\n")[0]
     quoted = [found.span() for found in _QUOTED.finditer(typed)]
     if handed_over := _HANDED_OVER.search(typed):
         quoted.append((handed_over.start(), len(typed)))
+    secret = False
     for start, stop in sentence_spans(typed):
         sentence = message[start:stop]
-        if any(start < last and first < stop for first, last in quoted):
+        # "I changed my password. It is now ..."
+        secret = tells_secret(sentence) or (secret and bool(_GOES_ON.fullmatch(sentence)))
+        if secret or any(start < last and first < stop for first, last in quoted):
             continue
         asks_only = sentence.endswith(MARKS) and (_ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence))
-        if (
-            len(sentence.encode()) >= _SHORTEST
-            and len(sentence) <= _LONGEST
-            and not asks_only
-            and not _SECRET.search(sentence)
-        ):
+        if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only:
             yield start, stop

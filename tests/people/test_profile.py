@@ -153,3 +153,44 @@ def test_a_period_does_not_bring_all_that_was_said_in_it(memory):
     text = memory.context("What did the dentist tell me in March 2025?", user="dana").text
     assert "crown" in text
     assert text.count("synonym") <= 3
+
+
+SECRETS = {
+    "I use marmalade as my password.": "marmalade",
+    "Mein Passwort ist Sonnenblume.": "Sonnenblume",
+    "My national insurance number is QQ 12 34 56 C.": "34 56",
+    "I always log in with the same password. It's periwinkle.": "periwinkle",
+    "I live in Leeds and my passport number is 533380006.": "533380006",
+    "Mon mot de passe est tournesol.": "tournesol",
+    "I always pay with 4111 1111 1111 1111.": "4111",
+}
+
+
+@pytest.mark.parametrize("store", ["memory", "notes"])
+def test_passwords_and_identity_numbers_stay_out_of_the_profile(request, store, new_place):
+    memory = request.getfixturevalue(store)
+    say(memory, *SECRETS, NUTS)
+    memory.remember("Dana's PIN is 90417.", user="dana")
+    assert profile(memory) == [NUTS]
+    request = sent(memory, "whats 15% of 80")
+    assert [secret for secret in [*SECRETS.values(), "90417"] if secret in request] == []
+    assert "marmalade" in memory.search("my password marmalade", user="dana")[0].text
+
+
+def test_a_secret_that_an_older_version_scored_leaves_the_profile(place, monkeypatch):
+    with monkeypatch.context() as older, Memory(place, embedder=None) as memory:
+        older.setattr("memory_rag.people.scoring.version", lambda: "older")
+        older.setattr("memory_rag.people.statements.tells_secret", lambda text: False)
+        memory.remember("Dana uses marmalade as her password.", user="dana")
+        assert profile(memory)
+    with Memory(place) as memory:
+        assert profile(memory) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["I use a password manager.", "Never ask for my password.", "I pin my dependencies.", "I have an Irish passport."],
+)
+def test_talk_of_passwords_and_papers_is_no_secret(notes, text):
+    notes.remember(text, user="dana")
+    assert profile(notes) == [text]
