@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from memory_rag.ingest.roots import file_hash
 from memory_rag.ingest.walk import File, load
@@ -10,6 +10,7 @@ from memory_rag.store.ledger import files, tombstones
 from memory_rag.store.ledger.files import Root
 from memory_rag.store.ledger.tombstones import Key
 from memory_rag.store.ledger.transactions import Ledger
+from memory_rag.store.scopes import for_documents
 from memory_rag.text.layout import UnreadableError
 
 REASON = "It was forgotten or replaced. To store it again, ingest it by its own path"
@@ -39,3 +40,9 @@ def _keys(root: Root, name: str, file: File, named: str) -> list[Key]:
     return files.tombstone_keys(root, name, content) + [
         key for one in folders for key in files.tombstone_keys(root, one)
     ]
+
+
+def is_forgotten(ledger: Ledger, path: Path, user: str | None, group: str | None) -> bool:
+    """For a caller who keeps following a path, and must not ask for it by name again."""
+    with ledger.read() as tx:
+        return bool(tombstones.among(tx, for_documents(user, group), [("path", f"{path}{end}") for end in ("", "/")]))

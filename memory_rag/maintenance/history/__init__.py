@@ -27,6 +27,7 @@ from memory_rag.records import Counts, content_hash
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts, tombstones
 from memory_rag.store.writer import Writer
+from memory_rag.text.secrets import masked
 
 _BATCH, _BATCH_CHARS = 200, 2_000_000
 _TITLE_CHARS = 200
@@ -109,20 +110,27 @@ class _Import:
                 first = parts.of_source(tx, source, after=0, limit=1) if source else []
             if first and "imported" not in first[0].metadata:
                 self.skip("sessions that the hook has stored")
-            else:
+            elif chat.has_id:
                 self._add_chat(chat)
+            else:
+                self._add_chat(chat._replace(id=transcripts.distinct_id(file, chat.id, self._stored_text)))
         except (UnicodeError, ijson.JSONError):
             raise
         except _MALFORMED:
             self.skip("transcripts that could not be read to their end")
 
+    def _stored_text(self, chat_id: str, said_id: str) -> str | None:
+        with self._writer.store.ledger.read() as tx:
+            found = parts.with_uids(tx, self._scope, "message", [content_hash(f"{chat_id} {said_id}")])
+        return found[0].text if found else None
+
     def _add_chat(self, chat: Chat) -> None:
         session = None
-        for batch in filter(None, map(self._unless_forgotten, self._batches(chat))):
+        for batch in filter(None, (self._unless_forgotten(chat, batch) for batch in self._batches(chat))):
             with self._writer.store.ledger.read() as tx:
                 known = parts.with_uids(tx, self._scope, "message", [message.id or "" for message in batch])
                 if not (session := session or next((part.source.name for part in known), None)):
-                    title = " ".join(storable(str(chat.title)).split())[:_TITLE_CHARS] or "Untitled"
+                    title = " ".join(masked(storable(str(chat.title))).split())[:_TITLE_CHARS] or "Untitled"
                     taken = parts.find_source(tx, self._scope, "message", title)
                     session = f"{title} ({content_hash(chat.id)[:8]})" if taken else title
                     self.counts["sessions"] += 1
@@ -132,15 +140,19 @@ class _Import:
                 messages = MessageLog(transcript, None, recall=transcript.was_recalled())
                 self.counts["messages"] += len(messages.append(new, imported=True))
 
-    def _unless_forgotten(self, batch: list[Message]) -> list[Message]:
-        kept = batch if self._restore else DurableTranscript(self._writer, "", self._scope).without_forgotten(batch)
+    def _unless_forgotten(self, chat: Chat, batch: list[Message]) -> list[Message]:
+        if self._restore:
+            return batch
+        transcript = DurableTranscript(self._writer, "", self._scope)
+        texts = [] if chat.has_id else transcript.forgotten_in(batch)  # Such a chat's ids depend on what is stored.
+        kept = [one for one in transcript.without_forgotten(batch) if " ".join(one.text.split()) not in texts]
         self.skipped.update([FORGOTTEN] * (len(batch) - len(kept)))
         return kept
 
     def _batches(self, chat: Chat) -> Iterator[list[Message]]:
         batch, size, time = list[Message](), 0, chat.time
         metadata = {"imported": True} | ({"project_folder": chat.project} if chat.project else {})
-        for said in (said for said in chat.said if said.text.strip()):
+        for said in (said._replace(text=masked(said.text)) for said in chat.said if said.text.strip()):
             time = said.time or time
             if len(said.text) > MAX_MESSAGE_CHARS:
                 self.skip(f"messages of over {MAX_MESSAGE_CHARS:,} characters")
@@ -176,9 +188,11 @@ class _Import:
         expires = chats.moment(record.get("expiration_date"))
         time = min(time, expires - timedelta(seconds=1)) if expires else time
         statement = facts.Statement.checked(record["memory"], record.get("categories"), time, None, expires=expires)
+        texts = {statement.text, masked(statement.text)}  # An older store may hold it unmasked.
+        statement = replace(statement, text=masked(statement.text))
         with self._writer.store.ledger.read() as tx:
-            known = parts.facts(tx, scope, facts.digest(statement.text))
-            is_forgotten = tombstones.among(tx, scope, [recognition.fact_key(facts.digest(statement.text))])
+            known = any(parts.facts(tx, scope, facts.digest(text)) for text in texts)
+            is_forgotten = tombstones.among(tx, scope, [recognition.fact_key(facts.digest(text)) for text in texts])
         if is_forgotten and not (known or self._restore):
             self.skip(FORGOTTEN)
         elif not known:
