@@ -13,7 +13,7 @@ from memory_rag.memory import Memory
 from memory_rag.messages import Message
 
 with _needing("openai-agents"):
-    from agents import SessionSettings, TResponseInputItem
+    from agents import SessionSettings, TResponseInputItem, get_current_trace
     from agents.memory import SessionABC
     from agents.run import CallModelData, ModelInputData
 
@@ -38,6 +38,8 @@ class MemorySession(SessionABC):
         self._reader = Reader(memory=memory, user=user, groups=groups, memory_tokens=memory_tokens, retrieval=retrieval)
         self._chat = memory.conversation(session, user=user)
         self._turn: HostedTurn | None = None
+        self._trace: object = None
+        """Tells the run that the turn belongs to. A run has one even where tracing is off."""
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = self.session_settings.limit if limit is None and self.session_settings else limit
@@ -47,7 +49,9 @@ class MemorySession(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         messages = list(map(as_message, items))
-        await asyncio.to_thread(self._turn.store if self._turn else self._chat.extend, messages)
+        # A failed run leaves its turn behind, which would take later messages for answers from before a `forget`.
+        answering = self._trace is get_current_trace() and all(message.role != "user" for message in messages)
+        await asyncio.to_thread(self._turn.store if self._turn and answering else self._chat.extend, messages)
         if any(message.role == "assistant" and message.text for message in messages):
             self._turn = None
 
@@ -61,6 +65,7 @@ class MemorySession(SessionABC):
     async def recall(self, data: CallModelData[Any]) -> ModelInputData:
         """For `RunConfig(call_model_input_filter=)`: adds what bears on the newest message to the instructions."""
         said = [one for one in map(as_message, data.model_data.input) if one.role in ("user", "assistant") and one.text]
+        self._trace = get_current_trace()
         section = await asyncio.to_thread(self._section, said)
         instructions = "\n\n".join(filter(None, [data.model_data.instructions, section]))
         return ModelInputData(input=data.model_data.input, instructions=instructions or None)

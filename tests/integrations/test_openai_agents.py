@@ -1,11 +1,13 @@
 import asyncio
 import base64
+from contextlib import nullcontext
 
+import openai
 import pytest
-from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, function_tool
+from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, function_tool, trace
 
 from memory_rag.integrations.openai_agents import MemorySession
-from memory_rag.testing import ScriptedModel, tool_call
+from memory_rag.testing import ScriptedModel, failure, tool_call
 
 PICTURE = "data:image/png;base64," + base64.b64encode(bytes(range(256)) * 400).decode()
 ITEMS = [
@@ -105,3 +107,44 @@ def test_a_run_with_tools_is_continued_and_recalled_in_another_session(memory):
     assert "5521" in run("What is my gate code?", "friday", "dana")[0]["content"]
     memory.forget(user="dana", session="monday")
     assert "5521" not in str(asyncio.run(MemorySession(memory, "friday", user="dana").get_items()))
+
+
+async def run_in(session, model, text, *, streamed=False, recalling=True):
+    agent = Agent("a", model=OpenAIChatCompletionsModel("m", model.async_client))
+    config = RunConfig(tracing_disabled=True, call_model_input_filter=session.recall if recalling else None)
+    if streamed:
+        async for _ in Runner.run_streamed(agent, text, session=session, run_config=config).stream_events():
+            pass
+    else:
+        await Runner.run(agent, text, session=session, run_config=config)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("selector", [{}, {"session": "chat"}, {"containing": "Hello"}])
+@pytest.mark.parametrize("then", ["run", "run in one trace", "run without recall", "add an answer"])
+def test_messages_after_a_failed_run_and_a_forget_are_kept(notes, streamed, selector, then):
+    session, model = MemorySession(notes, "chat", user="dana"), ScriptedModel(failure("No.", status=404), "Noted.")
+
+    async def talk():
+        with trace("both", disabled=True) if then == "run in one trace" else nullcontext():
+            with pytest.raises(openai.NotFoundError):
+                await run_in(session, model, "Hello", streamed=streamed)
+            notes.forget(user="dana", **selector)
+            if then == "add an answer":
+                await session.add_items([{"role": "assistant", "content": "Noted."}])
+            else:
+                await run_in(session, model, "I row.", streamed=streamed, recalling=then != "run without recall")
+
+    asyncio.run(talk())
+    said = [message.text for message in notes.conversation("chat", user="dana").messages]
+    assert said == (["Noted."] if then == "add an answer" else ["I row.", "Noted."])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_answer_from_what_is_forgotten_during_its_run_is_not_kept(notes, streamed):
+    notes.remember("The gate code is zq5521.", user="dana")
+    model = ScriptedModel(lambda request: notes.forget(user="dana", containing="zq5521") and "It is zq5521.")
+    session = MemorySession(notes, "chat", user="dana")
+    asyncio.run(run_in(session, model, "What is the gate code?", streamed=streamed))
+    assert len(items := asyncio.run(session.get_items())) == 2
+    assert "zq5521" not in str(items)
