@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         MemoryRagError,
         ModelError,
         NotFoundError,
+        OutOfDateError,
         StoreError,
     )
     from memory_rag.memory import Memory
@@ -36,6 +37,7 @@ __all__ = [
     "Hit",
     "Location",
     "Origin",
+    "OutOfDateError",
     # Embedders
     "Embedder",
     "OpenAIEmbedder",
@@ -79,7 +81,8 @@ _HOMES = {
     "agent.reply": "Reply",
     "chat.conversation": "Conversation",
     "chat.window": "FitContextWindow LastTurns RollingSummary",
-    "errors": "ContextWindowError EmbedderError InputError MemoryRagError ModelError NotFoundError StoreError",
+    "errors": "ContextWindowError EmbedderError InputError MemoryRagError ModelError NotFoundError "
+    "OutOfDateError StoreError",
     "memory": "Memory",
     "messages": "Media Message ToolCall",
     "models.embedder": "Embedder",

@@ -13,6 +13,10 @@ class NotFoundError(InputError):
     """The source, fact or turn does not exist, or is not the caller's to see."""
 
 
+class OutOfDateError(InputError):
+    """The version of a fact that was to be changed has been replaced meanwhile."""
+
+
 class StoreError(MemoryRagError):
     """The store cannot be opened, read or written."""
 

@@ -237,6 +237,8 @@ class Memory:
         """Whether the cited text is "intact" (though perhaps moved), has "changed", or its source is "gone"."""
         if not isinstance(citation, Citation):
             raise InputError(f"check takes a Citation, not {type(citation).__name__}. For a hit: Citation.of(hit)")
+        for name in filter(None, (citation.source, citation.id)):
+            checked_name(name, "A citation's source or id")
         with self._ledger.read() as tx:
             return derived.cited(tx, scopes.readable(user, groups), citation)[0]
 
@@ -315,6 +317,7 @@ class Memory:
         """Give a fact a new version, with a new id. The old one stays as history.
 
         With the same text, only the topics, the pin and the expiry change. `expires=None` takes an expiry away.
+        The id of a version that has been replaced meanwhile raises an `OutOfDateError`.
         """
         statement = facts.Statement.checked(text, topics, time, origin, pinned, expires)
         return facts.update(
@@ -330,7 +333,7 @@ class Memory:
         as_of: When | None = None,
         topic: str | None = None,
     ) -> list[Fact]:
-        """The facts that are current, or were at `as_of`, oldest first. `history` adds the superseded."""
+        """The facts that are current, or were at `as_of`, oldest first. `history` adds past and future ones."""
         moment = None if as_of is None else checked_time(as_of, "as_of")
         with self._ledger.read() as tx:
             return facts.listed(

@@ -97,6 +97,8 @@ class Hit:
     """The content hash of the span at `location`."""
     group: str | None = None
     """The group that owns it, if one does."""
+    shared: bool = False
+    """It is in a document that everyone reads. A user's or a group's may have the same name."""
 
 
 class Hits(list[Hit]):

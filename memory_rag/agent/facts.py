@@ -66,6 +66,8 @@ class FactEditor:
         self._known_words = f"user {user or ''} {user_name or ''}"
         self._accepted: list[_Accepted] = []
         self._shown: set[str] = set()
+        self._replaced: dict[str, str] = {}
+        """For each version that this editor has replaced, the id of the next. A later proposal changes that one."""
         self._writer = backend_of(memory).writer
         self._began = self._now() if began is None else began
         self.phrases: list[str] = []
@@ -75,9 +77,13 @@ class FactEditor:
         with self._writer.store.ledger.read() as tx:
             return tx.seq
 
+    def _facts(self) -> list[Fact]:
+        """Those that hold now or will later: a plan can be changed before its day."""
+        return [fact for fact in self._memory.facts(user=self._user, history=True) if fact.superseded_at is None]
+
     def related(self, words: str, limit: int) -> list[Fact]:
-        """The user's current facts, or the `limit` that bear most on `words`."""
-        facts = {fact.id: fact for fact in sorted(self._memory.facts(user=self._user), key=lambda f: f.time)[::-1]}
+        """The user's facts, or the `limit` that bear most on `words`."""
+        facts = {fact.id: fact for fact in sorted(self._facts(), key=lambda f: f.time)[::-1]}
         hits = self._memory.search(words[:4000], k=limit, user=self._user, kinds=["fact"]) if len(facts) > limit else []
         chosen = [id_ for id_ in dict.fromkeys([*(hit.id for hit in hits), *facts]) if id_ in facts][:limit]
         self._shown.update(chosen)
@@ -93,7 +99,7 @@ class FactEditor:
             raise InputError("its evidence is not a quotation from the user's message.")
         old = None
         if proposal.action != "add":
-            old = next((fact for fact in self._memory.facts(user=self._user) if fact.id == proposal.id), None)
+            old = next((fact for fact in self._facts() if fact.id == proposal.id), None)
             if old is None:
                 raise InputError("the user has no current fact with that id.")
             outdated = source.time is not None and source.time < old.time <= datetime.now(UTC)
@@ -143,9 +149,9 @@ class FactEditor:
             except MemoryRagError as error:
                 tally.warnings.add(f"A fact could not be changed: {error}")
         for phrase in self.phrases:
-            before = self._memory.facts(user=self._user)
+            before = self._facts()
             self._memory.forget(user=self._user, containing=phrase)
-            left = {fact.id for fact in self._memory.facts(user=self._user)}
+            left = {fact.id for fact in self._facts()}
             changes += [FactChange(action="delete", fact=fact) for fact in before if fact.id not in left]
         if read and self._session:
             with self._writer.store.ledger.write() as tx:
@@ -178,12 +184,15 @@ class FactEditor:
 
     def _store(self, accepted: _Accepted) -> list[FactChange]:
         proposal, source, old = accepted.proposal, accepted.source, accepted.old
-        before = self._memory.facts(user=self._user)
+        before = self._facts()
         topics = [topic for topic in proposal.topics or () if topic.strip()] or None
         statement = versions.Statement.checked(proposal.text, topics, source.time, self._origin(source))
         statement, scope = replace(statement, since=self._began), scopes.personal(self._user)
         if old:
-            fact = versions.update(self._writer, scope, old.id, statement, dated=source.time is not None)
+            newest = old.id
+            while newest in self._replaced:
+                newest = self._replaced[newest]
+            fact = versions.update(self._writer, scope, newest, statement, dated=source.time is not None)
         else:
             key, sentence = (proposal.key or "").strip(), _sentence_with(proposal.evidence, source.text)
             holder = next((known for known in before if known.key == key), None)
@@ -193,6 +202,8 @@ class FactEditor:
             fact = versions.remember(self._writer, scope, statement, checked_name(key, "key") if key else None)
         if any(known.id == fact.id for known in before):
             return []
+        left = {known.id for known in self._facts()}
+        self._replaced |= {known.id: fact.id for known in before if known.id not in left and fact.id in left}
         replaces = old or (fact.key and any(known.key == fact.key for known in before))
         return [FactChange(action="update" if replaces else "add", fact=fact)]
 

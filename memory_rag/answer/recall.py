@@ -116,7 +116,7 @@ class Recall:
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
         store, embedding, _, scorer, _ = backend_of(self._memory)
         request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
-        request = replace(request, earlier=tuple(earlier), now=self.today())
+        request = replace(request, earlier=tuple(earlier), now=self.today(), upcoming=profile)
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
         share = min(wanted, self.max_tokens) * room // self.max_tokens * profile
         context = context_for(

@@ -17,6 +17,7 @@ from memory_rag.errors import InputError
 from memory_rag.maintenance.exporting import FORMAT, VERSION
 from memory_rag.people.facts import digest
 from memory_rag.records import Kind, SkipReason
+from memory_rag.retrieval import cases
 from memory_rag.store import scopes
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.files import FileState, Root, file_from_json, root_from_json
@@ -244,8 +245,10 @@ class Export:
         """The item that the line starts or belongs to."""
         match line, item:
             case _SourceLine(), _:
-                if line.scope == (scopes.LOCAL if line.kind == "document" else scopes.SHARED) or (
-                    line.kind == "message" and scopes.group_of(line.scope)
+                if (
+                    (line.scope == scopes.LOCAL and line.name != cases.NAME)
+                    if line.kind == "document"
+                    else (line.scope == scopes.SHARED or (line.kind == "message" and scopes.group_of(line.scope)))
                 ):
                     raise ValueError(f"a {line.kind} cannot be {line.scope}")
                 return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position, line.recalled)
@@ -268,12 +271,10 @@ class Export:
     def _add_passage(self, line: _PassageLine, item: ReadSource) -> None:
         part, cut = item.parts[-1]
         after = cut[-1].location.end if cut else 0
-        if (
-            not after <= line.start < line.end <= len(part.text)
-            or part.role in ("system", "tool")
-            or part.superseded_at
-        ):
+        if not after <= line.start < line.end <= len(part.text) or part.role in ("system", "tool"):
             raise ValueError("the passage does not belong to the text before it")
+        if part.is_replaced():  # Since the export was made.
+            return
         place = line.model_dump(exclude_none=True)
         cut.append(passages.passage_from_json(part.text[line.start : line.end], line.start, line.end, place))
         if line.vector is not None:

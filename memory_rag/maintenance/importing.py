@@ -13,6 +13,7 @@ from memory_rag.maintenance.exporting import is_export
 from memory_rag.maintenance.history import import_history
 from memory_rag.messages import rests_on
 from memory_rag.models import embedder_specs, minilm
+from memory_rag.people.facts import restore_passages
 from memory_rag.records import Counts
 from memory_rag.store.ledger import derived, files, parts, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
@@ -70,6 +71,7 @@ class _Import:
             with self._ledger.write() as tx:
                 answers = parts.with_ids(tx, self._answers[at : at + 100])
                 derived.leave_recall(tx, [one.id for one in answers if derived.tie(tx, one, rests_on(as_message(one)))])
+        restore_passages(self._writer)
         return self._tally.counts()
 
     def _settle(self, tx: Transaction, header: Header) -> int | None:
@@ -129,7 +131,7 @@ class _Import:
             parts.set_recalled(tx, source, False)
         self._tally.add(part for part, _ in new)
         if source.kind == "fact":
-            _order_versions(tx, source)
+            _order_versions(write, source)
         if source.kind == "message":
             every = (*present.values(), *(part for part, _ in new))
             self._answers += [part.id for part in every if part.payload.keys() & parts.CITING]
@@ -158,10 +160,9 @@ def _unseen(
             yield replace(part, source=source, id=tx.number(), position=used), cut
 
 
-def _order_versions(tx: Transaction, source: Source) -> None:
+def _order_versions(write: Write, source: Source) -> None:
     """Two stores may each have a current version of one key. The later one stays current."""
-    versions = sorted(parts.of_source(tx, source), key=lambda version: (version.time, version.position))
+    versions = sorted(parts.of_source(write.tx, source), key=lambda version: (version.time, version.position))
     for earlier, later in pairwise(versions):
         if earlier.superseded_at is None or earlier.superseded_at > later.time:
-            parts.update(tx, replace(earlier, superseded_at=later.time))
-            derived.leave_recall(tx, [earlier.id])
+            write.supersede(earlier, later.time)

@@ -1,4 +1,4 @@
-"""Facts and their versions. Of the versions under one key, the latest by event time is current."""
+"""Facts and their versions. Of the versions under one key, the latest whose time has come is current."""
 
 import enum
 import uuid
@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, checked_text, checked_time
-from memory_rag.errors import InputError, NotFoundError
+from memory_rag.errors import InputError, NotFoundError, OutOfDateError
 from memory_rag.records import Fact, Origin, content_hash
-from memory_rag.store.ledger import derived, erasures, parts
+from memory_rag.store.ledger import erasures, parts
 from memory_rag.store.ledger.parts import Part, Source
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
@@ -76,34 +76,55 @@ def remember(writer: Writer, scope: str, statement: Statement, key: str | None) 
     cut = writer.cut(Document(statement.text))
     with writer.writing(scope, cut) as write:
         tx = write.tx
-        same = [fact for fact in parts.facts(tx, scope, digest(statement.text)) if fact.superseded_at is None]
+        same = [fact for fact in parts.facts(tx, scope, digest(statement.text)) if not fact.is_replaced()]
         loose = next((fact for fact in same if "key" not in fact.metadata), None)
         source = parts.find_source(tx, scope, "fact", key) if key else same[0].source if same else None
         if key and loose and source:
-            _supersede(write, loose, max(statement.time, loose.time))
+            write.supersede(loose, max(statement.time, loose.time))
         elif key and loose:
             source = parts.rename_source(tx, loose.source, key)
         uid = uuid.uuid4().hex
-        return _add_version(write, source or parts.make_source(tx, scope, "fact", key or uid), uid, key, statement, cut)
+        source = source or parts.make_source(tx, scope, "fact", key or uid)
+        # A key names the fact to correct. A model's spelling of what is known already corrects nothing.
+        return _add_version(write, source, uid, key, statement, cut, exact=bool(key) and statement.since is None)
 
 
 def update(writer: Writer, scope: str, fact_id: str, statement: Statement, *, dated: bool) -> Fact:
-    """Unless it is `dated`, the update supersedes the fact even if that is dated in the future."""
+    """Unless it is `dated`, the update supersedes the fact even if that is dated in the future.
+
+    A version that has been replaced takes only an update that is dated before its end.
+    """
     cut = writer.cut(Document(statement.text))
     with writer.writing(scope, cut) as write:
         found = parts.with_uids(write.tx, scope, "fact", [fact_id])
         if not found:
             raise NotFoundError(f"There is no fact with the id {fact_id!r}.")
+        if (end := found[0].superseded_at) and found[0].is_replaced() and not (dated and statement.time < end):
+            raise OutOfDateError(
+                f"The fact {fact_id!r} is out of date: a newer version has replaced it. "
+                "List the facts again, and change that one."
+            )
         if statement.expires is KEEP and not found[0].ended(statement.time):
             statement = replace(statement, expires=found[0].expires)
         statement = statement if dated else replace(statement, time=max(statement.time, found[0].time))
-        return _add_version(write, found[0].source, uuid.uuid4().hex, None, statement, cut)
+        return _add_version(write, found[0].source, uuid.uuid4().hex, None, statement, cut, exact=True)
+
+
+def restore_passages(writer: Writer) -> None:
+    """Make searchable the versions that hold until a future one, which formats 1 to 3 keep without passages."""
+    with writer.store.ledger.read() as tx:
+        found = parts.unsearchable_facts(tx)
+    for fact in found:
+        cut = writer.cut(Document(fact.text))
+        with writer.writing(fact.source.scope, cut) as write:
+            for unforgotten in parts.with_ids(write.tx, [fact.id]):
+                write.index_fact(unforgotten, cut)
 
 
 def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, topic: str | None) -> list[Fact]:
     facts = [as_fact(part, as_of) for part in versions]
-    if as_of is not None:
-        facts = [fact for fact in facts if fact.time <= as_of]
+    if as_of or not history:
+        facts = [fact for fact in facts if fact.time <= (as_of or datetime.now(UTC))]
     if not history:
         facts = [fact for fact in facts if fact.superseded_at is None or (as_of and fact.superseded_at > as_of)]
     return [fact for fact in facts if topic is None or topic in fact.topics]
@@ -119,7 +140,9 @@ def _origin_to_json(origin: Origin) -> dict[str, str]:
     return {"session": origin.session, "message": origin.message}
 
 
-def as_fact(part: Part, now: datetime | None = None) -> Fact:
+def as_fact(part: Part, as_of: datetime | None = None) -> Fact:
+    now = datetime.now(UTC)
+    end = part.ended(as_of or now)
     return Fact(
         id=part.uid or "",
         text=part.text,
@@ -127,15 +150,16 @@ def as_fact(part: Part, now: datetime | None = None) -> Fact:
         time=part.time.astimezone(UTC),
         topics=tuple(part.metadata.get("topics", ())),
         origin=origins_of(part)[0] if "origin" in part.payload else None,
-        superseded_at=part.ended(now or datetime.now(UTC)),
+        superseded_at=end if end and end <= max(now, as_of or now, part.time) else None,
         pinned=part.payload.get("pinned", False),
         expires=part.expires,
     )
 
 
 def _add_version(
-    write: Write, source: Source, uid: str, key: str | None, statement: Statement, cut: list[Passage]
+    write: Write, source: Source, uid: str, key: str | None, statement: Statement, cut: list[Passage], *, exact: bool
 ) -> Fact:
+    """With `exact`, other letter case, spacing or closing punctuation makes a new version."""
     tx, time = write.tx, statement.time
     if erasures.since(tx, statement.since, source.scope, statement.origin.session if statement.origin else None):
         raise InputError("What the fact was drawn from has been forgotten meanwhile.")
@@ -145,13 +169,13 @@ def _add_version(
     after = next((version for version in versions if version.time > time), None)
     standing = before if before and (before.superseded_at is None or before.superseded_at > time) else None
     if standing and standing.expires and standing.expires <= time:  # Said again after its expiry, it is a new version.
-        _supersede(write, standing, standing.expires)
+        write.supersede(standing, standing.expires)
         standing = None
     later = [said for said in _stated(standing) if said > time] if standing else []
     for twin in (standing, None if later else after):
-        if twin and twin.digest == digest(statement.text):
+        if twin and (twin.text == statement.text if exact else twin.digest == digest(statement.text)):
             if standing and twin is after:
-                _supersede(write, standing, time)
+                write.supersede(standing, time)
             return _restate(write, twin, key, statement)
     topics = statement.topics if statement.topics is not None else before.metadata.get("topics", ()) if before else ()
     part = Part(
@@ -174,11 +198,13 @@ def _add_version(
             standing, id=tx.number(), position=part.position + 1, uid=uuid.uuid4().hex, superseded_at=time
         )
         parts.insert(tx, [part, _stated_at(earlier, _stated(standing)[: -len(later)])])
+        write.index_fact(part, cut)
+        write.index_fact(earlier, write.passages_of(standing))
         _rewrite(write, _stated_at(standing, later))
         return as_fact(part)
     parts.insert(tx, [part])
     if standing:
-        _supersede(write, standing, time)
+        write.supersede(standing, time)
     write.index_fact(part, cut)
     return as_fact(part)
 
@@ -208,11 +234,6 @@ def _pinned_and_dated(part: Part, statement: Statement, *, pinned: bool) -> Part
 def _rewrite(write: Write, part: Part) -> None:
     parts.update(write.tx, part)
     write.index_fact(part, write.passages_of(part))
-
-
-def _supersede(write: Write, part: Part, time: datetime) -> None:
-    parts.update(write.tx, replace(part, superseded_at=time))
-    derived.leave_recall(write.tx, [part.id])
 
 
 def _stated(part: Part) -> list[datetime]:

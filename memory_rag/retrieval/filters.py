@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
+from memory_rag.checks import storable
 from memory_rag.errors import InputError
 
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -28,6 +29,8 @@ def conditions(where: object) -> tuple[Condition, ...]:
     for key, value in (where or {}).items():
         if not isinstance(key, str) or key.startswith("$"):
             raise InputError(f"The where key {key!r} cannot be used: keys are text, and those with $ are reserved.")
+        if storable(key) != key:
+            raise InputError(f"The where key {key!r:.80} must not hold a NUL or a lone surrogate.")
         if isinstance(value, Condition):  # One of our own.
             found.append(value)
             continue

@@ -147,6 +147,7 @@ class Packer:
         if hit.kind == "fact":
             part = int(self._ranking.pools[pool].catalog.part[row])
             hit, *until_then = in_force(self._ranking.tx, hit, part, self._ranking.intent.query.now)
+            until_then = [one for one in until_then if all(block.anchor.id != one.id for block in self._blocks)]
             if until_then and not self._swap(
                 [], _Block(pool, (_NO_ROW,), until_then[0], until_then[0], self._cost(until_then[0])), budget
             ):
@@ -232,6 +233,8 @@ class Packer:
 def _together(one: Hit, other: Hit) -> bool:
     """Whether one label is true of both: the same section of a document, or the same sitting of a conversation."""
     here, there = one.location, other.location
+    if one.kind == "fact":  # Its neighbour may be the next version.
+        return one.id == other.id
     if one.kind == "message" and here.time and there.time:
         return abs(here.time - there.time) <= _SAME_SITTING
     return (here.heading, here.page, here.slide, here.sheet) == (there.heading, there.page, there.slide, there.sheet)

@@ -34,6 +34,8 @@ class Query:
     exclude: tuple[str, ...]
     earlier: tuple[str, ...] = ()
     """What a follow-up may lean on: the end of the conversation, oldest first."""
+    upcoming: bool = False
+    """Also find the facts whose time is still to come. Only a model is shown those, marked so."""
 
     @classmethod
     def checked(
@@ -87,6 +89,10 @@ class Query:
         if catalog.partition == "private" and (expired := catalog.expires <= parts.micros(self.now)).any():
             answers = derived.answers_from(tx, np.unique(catalog.part[expired]).tolist())
             masks["expiry"] = ~(expired | np.isin(catalog.part, answers))
+        if catalog.partition == "private" and not self.upcoming:
+            future = catalog.time > parts.micros(max(self.now, datetime.now(UTC)))
+            if (waiting := future & (catalog.kind == KINDS.index("fact"))).any():
+                masks["in force (the fact's time is still to come)"] = ~waiting
         if self.exclude and catalog.scope != scopes.SHARED:
             masks["exclude"] = np.ones(catalog.size, dtype=np.bool_)
             masks["exclude"][catalog.rows_of(parts.passages_of_uids(tx, self.exclude))] = False

@@ -64,7 +64,7 @@ def _filtered_out(tx: Transaction, query: Query, holding: list[tuple[Catalog, In
     if any(np.all(list(passing.values()), axis=0).any() for passing in verdicts):
         return None
     if all("expiry" in passing and not passing["expiry"].any() for passing in verdicts):
-        return Explanation(stage="superseded", detail="That fact has expired. facts(history=True) still lists it.")
+        return Explanation(stage="superseded", detail="That fact has ended. facts(history=True) still lists it.")
     catalog, (row, *_) = holding[0]
     failed = ", ".join(name for name, passing in verdicts[0].items() if not passing[0])
     (hit,) = passages.hits(tx, [int(catalog.ids[row])]).values()

@@ -59,12 +59,21 @@ class Write:
         passages.remove(self.tx, old)
 
     def index_fact(self, fact: parts.Part, cut: Sequence[Passage]) -> None:
-        """Make a version searchable if it is current, under its key and topics too."""
-        if fact.superseded_at is None:
+        """Make a version searchable if it holds now or later, under its key and topics too."""
+        if not fact.is_replaced():
             title = " ".join([fact.metadata.get("key", ""), *fact.metadata.get("topics", ())]).strip() or None
             self.set_passages(
                 fact, [replace(p, title=title, location=replace(p.location, time=fact.time)) for p in cut]
             )
+
+    def supersede(self, fact: parts.Part, time: datetime) -> None:
+        """End a version at `time`. Until then it is found, through new passages that tell catalogs of its end."""
+        fact = replace(fact, superseded_at=time)
+        parts.update(self.tx, fact)
+        if fact.is_replaced():
+            derived.leave_recall(self.tx, [fact.id])
+        else:
+            self.index_fact(fact, self.passages_of(fact))
 
     def put_document(
         self, name: str, text: str, cut: Sequence[Passage], time: datetime, metadata: dict[str, object]

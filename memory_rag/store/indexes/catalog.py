@@ -40,6 +40,7 @@ class Catalog:
     length: Ints
     time: Ints
     expires: Ints
+    """When a fact expires or is replaced, whichever comes first."""
     kind: Ints
     role: Ints
     speaker: Ints

@@ -69,6 +69,10 @@ class Part:
         ends = [self.superseded_at, self.expires if self.expires and self.expires <= now else None]
         return min(filter(None, ends), default=None)
 
+    def is_replaced(self) -> bool:
+        """Whether another version of a fact has taken its place, or will before it ever holds."""
+        return self.superseded_at is not None and self.superseded_at <= max(self.time, datetime.now(UTC))
+
 
 class Link(NamedTuple):
     """A fact drawn from a message, or an answer that cites the span from `start` to `stop`."""
@@ -162,12 +166,13 @@ def sessions(tx: Transaction, scope: str) -> list[str]:
 
 def totals(tx: Transaction) -> dict[str, int]:
     """How many documents, sessions, messages and current facts there are."""
+    now = micros(datetime.now(UTC))
     queries = {
         "documents": "SELECT count(*) FROM sources WHERE kind = 'document'",
         "sessions": "SELECT count(*) FROM sources WHERE messages > 0",
         "messages": "SELECT coalesce(sum(messages), 0) FROM sources",
-        "facts": "SELECT count(*) FROM parts WHERE digest IS NOT NULL AND superseded_at IS NULL "
-        f"AND (expires IS NULL OR expires > {micros(datetime.now(UTC))})",
+        "facts": f"SELECT count(*) FROM parts WHERE digest IS NOT NULL AND time <= {now} "
+        f"AND (superseded_at IS NULL OR superseded_at > {now}) AND (expires IS NULL OR expires > {now})",
     }
     return {name: int(tx.value(query)) for name, query in queries.items()}
 
@@ -315,8 +320,19 @@ def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
 
 
 def pinned(tx: Transaction, scope: str) -> list[Part]:
-    query = "s.scope = ? AND s.kind = 'fact' AND p.superseded_at IS NULL AND p.payload LIKE ? ORDER BY p.time DESC"
-    return [fact for fact in _select(tx, query, scope, '%"pinned"%') if fact.payload.get("pinned")]
+    found = _select(
+        tx, "s.scope = ? AND s.kind = 'fact' AND p.payload LIKE ? ORDER BY p.time DESC", scope, '%"pinned"%'
+    )
+    return [fact for fact in found if fact.payload.get("pinned") and not fact.is_replaced()]
+
+
+def unsearchable_facts(tx: Transaction) -> list[Part]:
+    """The versions that have no passages, though the next one has yet to replace them."""
+    query = (
+        "p.digest IS NOT NULL AND p.superseded_at > ? AND p.superseded_at > p.time AND p.withheld = 0 "
+        "AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = p.id)"
+    )
+    return _select(tx, query, micros(datetime.now(UTC)))
 
 
 def superseded_origins(tx: Transaction, scope: str, now: datetime) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger import epochs, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
-from memory_rag.store.scopes import group_of, partition_of
+from memory_rag.store.scopes import SHARED, group_of, partition_of
 from memory_rag.text.chunking import Passage
 from memory_rag.text.dates import in_zone
 
@@ -130,6 +130,7 @@ def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict
             role=role,
             name=speaker,
             group=group_of(row[1]),
+            shared=row[1] == SHARED,
             table_header=passage.table_header,
             hash=content_hash(passage.text),
         )
@@ -139,7 +140,8 @@ def hits(tx: Transaction, ids: Sequence[int], zone: tzinfo | None = UTC) -> dict
 def catalog_rows(tx: Transaction, scope: str, after: int, limit: int) -> list[Row]:
     """For each newer passage, in order: its id, part, source, length, time, expiry, kind, role and speaker."""
     # The expiry lies behind the text in its row, so asking a document for one would read through all of it.
-    expiry = f"coalesce(CASE WHEN s.kind = 'fact' THEN p.expires END, {2**62})"
+    end = "CASE WHEN p.expires IS NULL OR p.superseded_at < p.expires THEN p.superseded_at ELSE p.expires END"
+    expiry = f"coalesce(CASE WHEN s.kind = 'fact' THEN {end} END, {2**62})"
     return tx.rows(
         f"SELECT g.id, g.part_id, p.source_id, g.stop - g.start, p.time, {expiry}, s.kind, p.role, p.speaker "
         f"FROM {_JOINED} WHERE g.scope = ? AND g.id > ? ORDER BY g.id LIMIT ?",
