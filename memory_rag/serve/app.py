@@ -42,6 +42,7 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
         title="memory-rag",
         summary="Memory for LLM agents: search, documents, facts, and chat with citations.",
         version=version("memory-rag"),
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
@@ -49,7 +50,7 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     lanes = load.lanes()
-    app.state.memory, app.state.answering = memory, answering
+    app.state.memory, app.state.answering, app.state.tokens = memory, answering, access.tokens
     app.state.metrics = metrics.Metrics(backend_of(memory).store, lanes)
     app.include_router(page.router)
     for routes in (search_routes, document_routes, people_routes, session_routes, openai_routes, mcp_route, metrics):

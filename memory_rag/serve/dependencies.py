@@ -67,6 +67,7 @@ async def _owner(
 Groups = Annotated[list[str], Depends(_groups)]
 Owner = Annotated[dict[str, Any], Depends(_owner)]
 """The arguments that say whose a document or a fact is."""
+Whose = Annotated[str | None, Query(description="Among documents with one name: shared, user:NAME or group:NAME.")]
 
 
 def only_admin(caller: Who) -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import json
+from operator import itemgetter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Query, UploadFile
@@ -12,7 +13,7 @@ from memory_rag.ingest import documents
 from memory_rag.memory import backend_of
 from memory_rag.records import Counts
 from memory_rag.serve import shapes
-from memory_rag.serve.dependencies import Groups, Owner, Store, User, check_form
+from memory_rag.serve.dependencies import Groups, Owner, Store, User, Whose, check_form
 from memory_rag.serve.tokens import remove_one
 from memory_rag.store import scopes
 from memory_rag.store.ledger import files
@@ -31,15 +32,17 @@ def list_documents(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
     containing: Annotated[str, Query(description="Only names that hold this, in any letter case.")] = "",
 ) -> shapes.Sources:
-    """The names of the user's documents and the shared ones, in order."""
-    owners = documents.owners(backend_of(memory).store.ledger, scopes.readable(user, groups))
-    names = sorted(name for name in owners if containing.casefold() in name.casefold())
-    rest = names[bisect.bisect_right(names, cursor) :]
+    """The documents of the user, their groups and everyone, by name. Those with one name are on one page."""
+    ledger, name_of = backend_of(memory).store.ledger, itemgetter(0)
+    every = (one for scope in scopes.readable(user, groups) for one in documents.owners(ledger, (scope,)).items())
+    found = sorted((one for one in every if containing.casefold() in one[0].casefold()), key=name_of)
+    rest = found[bisect.bisect_right(found, cursor, key=name_of) :]
+    end = bisect.bisect_right(rest, rest[limit - 1][0], key=name_of) if len(rest) > limit else len(rest)
     return shapes.Sources(
-        sources=rest[:limit],
-        owners=[owners[name] for name in rest[:limit]],
-        total=len(names),
-        next_cursor=rest[limit - 1] if len(rest) > limit else None,
+        sources=[name for name, _ in rest[:end]],
+        owners=[scope for _, scope in rest[:end]],
+        total=len(found),
+        next_cursor=rest[end - 1][0] if len(rest) > end else None,
     )
 
 
@@ -90,11 +93,13 @@ def read_document(
     memory: Store,
     user: User,
     groups: Groups,
+    owner: Whose = None,
     start: Annotated[int, Query(ge=0, le=2**30)] = 0,
     limit: Annotated[int | None, Query(ge=1, le=2**30, description="How many characters; by default all.")] = None,
 ) -> shapes.DocumentText:
     """A document's text. `source` is a name in the store, never a path on the server."""
-    ledger, readable = backend_of(memory).store.ledger, scopes.readable(user, groups)
+    ledger = backend_of(memory).store.ledger
+    readable = tuple(scope for scope in scopes.readable(user, groups) if owner in (None, scope))
     text = documents.read(ledger, checked_name(source, "source"), readable, start, limit and limit + 1)
     goes_on = limit is not None and len(text) > limit
     return shapes.DocumentText(source=source, text=text[:limit], next_start=start + len(text) - 1 if goes_on else None)

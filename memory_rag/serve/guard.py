@@ -13,7 +13,7 @@ from memory_rag.serve import page
 from memory_rag.serve.replies import response_for
 from memory_rag.serve.tokens import ADMIN, Caller, Tokens
 
-_OPEN_PATHS = ("/health", "/docs", "/openapi.json", *page.PATHS)
+_OPEN_PATHS = ("/health", "/openapi.json", *page.PATHS)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d+)?")
 
 

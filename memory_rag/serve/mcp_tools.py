@@ -16,7 +16,8 @@ from memory_rag.chat.conversation import Conversation, for_model
 from memory_rag.chat.wire import readable
 from memory_rag.checks import MAX_USER_CHARS, checked_name
 from memory_rag.errors import InputError, MemoryRagError, NotFoundError
-from memory_rag.memory import Memory
+from memory_rag.ingest import documents
+from memory_rag.memory import Memory, backend_of
 from memory_rag.people.facts import KEEP
 from memory_rag.records import Counts, Fact, Hit, Kind
 from memory_rag.serve.tokens import remove_one
@@ -44,6 +45,7 @@ class Passage(BaseModel):
     speaker: str | None
     table_header: str | None
     group: str | None
+    shared: bool
 
 
 class Passages(BaseModel):
@@ -113,9 +115,15 @@ class _Tools:
         start: Annotated[int, Field(ge=0, description="The start of that hit; 0 for the beginning.")] = 0,
         before: Annotated[int, Field(ge=0, le=20_000, description="Characters to read before start.")] = 1000,
         after: Annotated[int, Field(ge=1, le=20_000, description="Characters to read from start on.")] = 3000,
+        group: Annotated[str | None, Field(description="The group of that hit.")] = None,
+        shared: Annotated[bool, Field(description="Whether that hit is shared.")] = False,
     ) -> Excerpt:
         """Read a stored document around a search hit. To read on, pass the returned end as start, with before=0."""
-        text = self._memory.read(source, user=self._user, groups=self._groups)
+        if shared or group:
+            owner = "shared" if shared else f"group:{self._owner(group)['group']}"
+            text = documents.read(backend_of(self._memory).store.ledger, checked_name(source, "source"), (owner,))
+        else:
+            text = self._memory.read(source, user=self._user, groups=self._groups)
         if start > len(text):
             raise InputError(f"start is past the end: the document has {len(text):,} characters.")
         first, last = max(0, start - before), min(len(text), start + after)
@@ -258,6 +266,7 @@ def _passage(hit: Hit) -> Passage:
         speaker=hit.name or hit.role,
         table_header=hit.table_header,
         group=hit.group,
+        shared=hit.shared,
     )
 
 

@@ -19,7 +19,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-PATHS = ("/", *(f"/web/{name}" for name in _FILES))
+PATHS = ("/", "/docs", *(f"/web/{name}" for name in _FILES))
 
 router = APIRouter(tags=["page"])
 
@@ -28,6 +28,11 @@ router = APIRouter(tags=["page"])
 def page() -> FileResponse:
     """A page to ask, see and correct."""
     return file("index.html")
+
+
+@router.get("/docs", include_in_schema=False)
+def reference() -> FileResponse:
+    return file("reference.html")
 
 
 @router.get("/web/{name}", include_in_schema=False)

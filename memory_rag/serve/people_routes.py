@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse
 
@@ -47,8 +47,11 @@ def list_users(memory: Store) -> shapes.Users:
 
 
 @router.get("/groups", tags=["people"])
-def list_groups(memory: Store, caller: Who) -> shapes.Groups:
-    """For an admin, the groups that have anything stored; for a user, those of their token."""
+def list_groups(request: Request, memory: Store, caller: Who, user: User) -> shapes.Groups:
+    """A user's groups, as the tokens name them. For an admin who names no user, those that have anything stored."""
+    if caller == ADMIN and user is not None:
+        tokens = request.app.state.tokens
+        return shapes.Groups(groups=tokens.groups_of(user) if tokens else [])
     return shapes.Groups(groups=memory.groups() if caller == ADMIN else sorted(caller.groups))
 
 
@@ -64,7 +67,7 @@ def profile(
 def list_facts(
     memory: Store, owner: Owner, history: bool = False, as_of: str | None = None, topic: str | None = None
 ) -> shapes.Facts:
-    """The facts that are current, or were at `as_of`. `history` adds the superseded."""
+    """The facts that are current, or were at `as_of`. `history` adds past and future ones."""
     return shapes.Facts(facts=memory.facts(**owner, history=history, as_of=as_of, topic=topic))
 
 
@@ -76,7 +79,7 @@ def remember(body: shapes.NewFact, memory: Store, owner: Owner) -> Fact:
 
 @router.put("/facts/{id}", tags=["facts"])
 def update_fact(id: str, body: shapes.FactVersion, memory: Store, owner: Owner) -> Fact:
-    """Give a fact a new version. With the same text, only its topics, pin and expiry change."""
+    """Give a fact a new version. With the same text, only its topics, pin and expiry change. A replaced one: 409."""
     return memory.update_fact(id, **body.model_dump(exclude_unset=True), **owner)
 
 

@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (ForbiddenError, 403, "forbidden"),
     (errors.NotFoundError, 404, "not_found"),
+    (errors.OutOfDateError, 409, "out_of_date"),
     (errors.InputError, 400, "invalid_request"),
     (errors.ContextWindowError, 400, "context_length_exceeded"),
     (errors.ModelError, 502, "model_failed"),

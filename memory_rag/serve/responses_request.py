@@ -75,8 +75,11 @@ class ResponseRequest(OpenAIRequest):
         }
         if not self.tools:
             del body["tool_choice"], body["parallel_tool_calls"]
-        if (form := dict((self.text or {}).get("format") or {"type": "text"}))["type"] != "text":
-            kind = form.pop("type")
+        form = (self.text or {}).get("format") or {"type": "text"}
+        if not isinstance(form, dict) or not isinstance(kind := form.get("type"), str):
+            raise InputError('text.format must be an object with a type, such as {"type": "json_object"}.')
+        if kind != "text":
+            form = {key: value for key, value in form.items() if key != "type"}
             body["response_format"] = {"type": kind} | ({kind: form} if form else {})
         return {key: value for key, value in body.items() if value is not None}
 

@@ -120,6 +120,7 @@ class Found(BaseModel):
 
 class Checked(BaseModel):
     standing: Standing
+    owner: Scope | None = None
     start: int = Field(default=0, description="Where `before` starts in the source.")
     before: str = ""
     text: str = Field(default="", description="Empty unless it is intact.")

@@ -78,6 +78,10 @@ class Tokens:
         matches = [caller for known, caller in self._callers.items() if hmac.compare_digest(known, digest)]
         return matches[0] if matches else None
 
+    def groups_of(self, user: str) -> list[str]:
+        """Those that any of the user's tokens names."""
+        return sorted({group for one in self._callers.values() if one.bound_to == user for group in one.groups})
+
     def _add(self, line: str, where: str) -> None:
         entry = _LINE.fullmatch(line)
         if entry is None:

@@ -2,8 +2,11 @@
 
 const TOKEN = "memory-rag token";
 
-/** `me` is what /me answered. `user` is whom the page acts for, or null for nobody. */
-export const state = { me: null, user: null, groups: [] };
+/**
+ * `me` is what /me answered. `user` is whom the page acts for, or null for nobody.
+ * `groups` are all that the token reaches, and `readable` those that the person in view reads.
+ */
+export const state = { me: null, user: null, groups: [], readable: [] };
 
 export const token = {
   get: () => sessionStorage.getItem(TOKEN),
@@ -20,14 +23,17 @@ export class ApiError extends Error {
 /** A name as one part of a path. Encoded slashes keep a browser from resolving "a/../b". */
 export const part = encodeURIComponent;
 
-/** The query of a route that reads. An admin reads every group; a user's token names its own. */
-export const reader = () => ({ user: state.user, groups: state.me.user ? [] : state.groups.slice(0, 50) });
+/** The query of a route that reads. A user's token names its own groups. */
+export const reader = () => ({ user: state.user, groups: state.me.user ? [] : state.readable.slice(0, 50) });
 
 /** The query of a route that changes what a scope such as "group:ops" owns. */
 export function ownerOf(scope) {
   const [, kind, name] = scope.match(/^(user|group):(.*)$/s) ?? [];
   return kind ? { [kind]: name } : {};
 }
+
+/** The query of a route that reads one document of a scope, or with no scope the nearest of that name. */
+export const readerOf = (owner) => (owner ? { user: state.user, groups: ownerOf(owner).group, owner } : reader());
 
 export const mayChange = (scope) => !state.me.user || scope !== "shared";
 
@@ -76,7 +82,7 @@ export function download(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-export async function downloadText(source) {
+export async function downloadText(source, owner) {
   const name = source.split("/").pop();
-  download(new Blob([(await get(`documents/${part(source)}`, reader())).text]), /\.(txt|md|jsonl)$/.test(name) ? name : `${name}.txt`);
+  download(new Blob([(await get(`documents/${part(source)}`, readerOf(owner))).text]), /\.(txt|md|jsonl)$/.test(name) ? name : `${name}.txt`);
 }

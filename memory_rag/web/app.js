@@ -27,8 +27,10 @@ async function show() {
   try {
     const me = await get("me");
     const [{ groups }, { users }] = await Promise.all([get("groups"), me.user ? { users: [] } : get("users")]);
+    const user = me.user ?? (query.user || null);
+    const readable = user && !me.user ? (await get("groups", { user })).groups : groups;
     if (signal.aborted) return;
-    Object.assign(state, { me, groups, user: me.user ?? query.user ?? null });
+    Object.assign(state, { me, user, groups, readable });
     fill(top, header(view, users));
     content = await render({ name: decodeURIComponent(names.join("/")) || null, query, users, signal });
   } catch (error) {

@@ -1,6 +1,6 @@
 // Documents: the list, one document's text, and the files that were not read whole.
 
-import { downloadText, get, mayChange, ownerOf, part, post, reader } from "./api.js";
+import { downloadText, get, mayChange, ownerOf, part, post, reader, readerOf } from "./api.js";
 import { forget } from "./forget.js";
 import { address, button, count, empty, field, fill, form, go, h, paged, plainly, refresh, section, tag } from "./ui.js";
 import { chooser, replace, uploader } from "./upload.js";
@@ -23,7 +23,7 @@ function ownerName(scope) {
 }
 
 export async function documents({ name, query, signal }) {
-  if (name) return oneDocument(name, Number(query.start ?? 0));
+  if (name) return oneDocument(name, query.owner, Number(query.start ?? 0));
   const [list, skipped] = [h("div"), h("div")];
   const load = async () => {
     const [page, { files }] = await Promise.all([
@@ -46,7 +46,7 @@ function listing({ sources, owners, total, next_cursor }, { name, after }) {
     h("button.plain", "Filter"),
   );
   const row = (source, at) =>
-    h("li", h("div", h("a", { href: address(["documents", source]) }, source), " ", tag(ownerName(owners[at]))), actions(source, owners[at]));
+    h("li", h("div", h("a", { href: address(["documents", source], { owner: owners[at] }) }, source), " ", tag(ownerName(owners[at]))), actions(source, owners[at]));
   return section(
     count(total, "document"),
     filter,
@@ -60,7 +60,7 @@ const pager = (...links) => h("div.actions", links.filter(Boolean).map(([text, h
 function actions(source, scope, done = refresh) {
   if (!mayChange(scope)) return null;
   const remove = () => forget("Forget this document", ownerOf(scope), { source }, done);
-  const swap = chooser("Replace", ([file]) => replace(file, source, scope), { kind: "link", about: source });
+  const swap = scope !== "local" && chooser("Replace", ([file]) => replace(file, source, scope), { kind: "link", about: source });
   return h("div.actions", swap, button("Remove", remove, { kind: "link", about: source }));
 }
 
@@ -79,17 +79,17 @@ function skippedRow({ source, owner, reason, detail }) {
   );
 }
 
-async function oneDocument(source, start) {
-  const [{ text, next_start }, { sources, owners }] = await Promise.all([
-    get(`documents/${part(source)}`, { ...reader(), start, limit: CHARACTERS }),
-    get("documents", { ...reader(), containing: source, limit: 10_000 }),
-  ]);
-  const scope = owners[sources.indexOf(source)];
-  const from = (at) => address(["documents", source], { start: at || null });
+async function oneDocument(source, scope, start) {
+  const { text, next_start } = await get(`documents/${part(source)}`, { ...readerOf(scope), start, limit: CHARACTERS });
+  if (!scope) {
+    const { sources, owners } = await get("documents", { ...reader(), containing: source, limit: 10_000 });
+    scope = owners[sources.indexOf(source)];
+  }
+  const from = (at) => address(["documents", source], { owner: scope, start: at || null });
   return [
     h("p", h("a", { href: address(["documents"]) }, "All documents")),
     h("div.row", h("h1", source), actions(source, scope, () => go(address(["documents"])))),
-    h("p.quiet", tag(ownerName(scope)), " The text as it was read. ", button("Download the text", () => downloadText(source), { kind: "link" })),
+    h("p.quiet", tag(ownerName(scope)), " The text as it was read. ", button("Download the text", () => downloadText(source, scope), { kind: "link" })),
     h("div.text.card", text),
     pager(start > 0 && ["Back", from(Math.max(start - CHARACTERS, 0))], next_start && ["Read on", from(next_start)]),
   ];

@@ -33,8 +33,13 @@ export async function factsSection(owner) {
 function row(owner, fact, earlier) {
   const look = { kind: "link", about: fact.text };
   const change = async (fields) => {
-    await call("PUT", `facts/${part(fact.id)}`, owner, { text: fact.text, ...fields });
-    say("Saved.");
+    try {
+      await call("PUT", `facts/${part(fact.id)}`, owner, { text: fact.text, ...fields });
+      say("Saved.");
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      say("Not saved: that version is out of date. The fact was changed elsewhere, and is now shown as it stands.", true);
+    }
     refresh();
   };
   const isOver = Boolean(fact.superseded_at);
@@ -60,7 +65,10 @@ function row(owner, fact, earlier) {
   );
 }
 
-const period = ({ time, superseded_at }) => (superseded_at ? `${day(time)} to ${day(superseded_at)}` : `Since ${day(time)}`);
+function period({ time, superseded_at }) {
+  if (!superseded_at) return `${Date.parse(time) > Date.now() ? "Not in force until" : "Since"} ${day(time)}`;
+  return Date.parse(superseded_at) < Date.parse(time) ? `Until ${day(superseded_at)}` : `${day(time)} to ${day(superseded_at)}`;
+}
 
 function origin(owner, fact) {
   if (!fact.origin || owner.group) return null;
@@ -79,9 +87,7 @@ function edit(title, control, save, ...more) {
 function expire(fact, change) {
   const asDate = (time) => new Date(time).toLocaleDateString("sv");
   const date = h("input", { type: "date", name: "date", value: fact.expires ? asDate(fact.expires) : "" });
-  // The server takes no expiry before a fact's own time, so today stands for this moment.
-  const soonest = () => Math.max(Date.now(), Date.parse(fact.time) + 1);
-  const at = (time) => change({ expires: new Date(Math.max(time, soonest())).toISOString() });
+  const at = (time) => change({ expires: new Date(time).toISOString() });
   const save = (values) => (values.date ? at(Date.parse(`${values.date}T00:00`)) : change({ expires: null }));
-  edit("When does this stop being true?", field("From this day on (leave empty for never)", date), save, button("Expire now", () => at(0)));
+  edit("When does this stop being true?", field("From this day on (leave empty for never)", date), save, button("Expire now", () => at(Date.now())));
 }

@@ -1,6 +1,6 @@
 // What is remembered of a person or a group, and the ways to take it away or have it forgotten.
 
-import { download, get, request, state } from "./api.js";
+import { download, get, reader, request, state } from "./api.js";
 import { sessionLink } from "./ask.js";
 import { factsSection } from "./facts.js";
 import { forget } from "./forget.js";
@@ -35,7 +35,7 @@ function directory(users, group) {
 }
 
 async function personalSections() {
-  const [{ hits }, { sessions }] = await Promise.all([get("profile", { user: state.user }), get("sessions", { user: state.user })]);
+  const [{ hits }, { sessions }] = await Promise.all([get("profile", reader()), get("sessions", { user: state.user })]);
   const entry = (hit) => h("li", h("p", hit.text), sourceButton(hit, hit.kind === "fact" ? "A fact" : `Said ${day(hit.location.time)}`));
   const session = (name) => h("li", sessionLink(name));
   return [

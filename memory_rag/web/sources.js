@@ -19,11 +19,11 @@ export function placeOf({ location: { heading, sheet, page, slide, lines, time }
 export const sourceButton = (cited, text = nameOf(cited)) => button(text, () => openSource(cited), { kind: "link" });
 
 export async function openSource(cited) {
-  const { source, location, hash, kind, id, group } = cited;
-  const found = await post("check", reader(), { number: 1, source, location, hash, kind, id, group });
+  const { source, location, hash, kind, id, group, shared } = cited;
+  const found = await post("check", { ...reader(), owner: shared ? "shared" : null }, { number: 1, source, location, hash, kind, id, group });
   const mark = found.text && h("mark", found.text);
   const whole = {
-    document: ["Read the whole document", address(["documents", source])],
+    document: ["Read the whole document", address(["documents", source], { owner: found.owner })],
     message: ["Open the conversation", address(["ask", source])],
     fact: ["See all facts", address(["people"], { group })],
   }[kind];

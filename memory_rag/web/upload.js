@@ -1,6 +1,6 @@
 // Adding files and folders, by dropping or choosing them.
 
-import { get, ownerOf, post, reader, state } from "./api.js";
+import { get, ownerOf, post, state } from "./api.js";
 import { button, count, dialog, field, fill, h, options, plainly, refresh, say } from "./ui.js";
 
 // As `ingest` does, a folder's hidden files and installed packages are left out: they hold keys and noise.
@@ -35,12 +35,17 @@ export async function replace(file, source, scope) {
 
 /** `changed` is called when the files are in. The upload goes on if the view is left. */
 export function uploader(changed, left) {
+  // The choice outlasts the view, and even the group's last document: falling back to Everyone would publish files.
+  const key = `memory-rag readers ${state.user ?? ""}`;
+  const kept = sessionStorage.getItem(key) ?? "";
+  const groups = new Set([...state.readable, (!state.user && ownerOf(kept).group) || []].flat());
   const scopes = [
     ...(state.user ? [[`user:${state.user}`, `Only ${state.user}`]] : []),
     ...(state.me.user ? [] : [["shared", "Everyone"]]),
-    ...state.groups.map((group) => [`group:${group}`, `Group ${group}`]),
+    ...[...groups].map((group) => [`group:${group}`, `Group ${group}`]),
   ];
-  const owner = h("select", options(scopes));
+  const owner = h("select", { onchange: () => sessionStorage.setItem(key, owner.value) }, options(scopes));
+  if (scopes.some(([scope]) => scope === kept)) owner.value = kept;
   const report = h("div.report", { "aria-live": "polite" });
   let queue = Promise.resolve();
   const add = (named) => {
@@ -86,7 +91,7 @@ async function filesIn(entry, file) {
 async function agreed(named, scope) {
   const taken = new Set();
   for (let cursor = ""; cursor !== null; ) {
-    const page = await get("documents", { ...reader(), cursor, limit: 10_000 });
+    const page = await get("documents", { user: state.user, groups: ownerOf(scope).group, cursor, limit: 10_000 });
     page.sources.forEach((name, at) => page.owners[at] === scope && taken.add(name));
     cursor = page.next_cursor;
   }

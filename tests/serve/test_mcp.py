@@ -12,9 +12,9 @@ from memory_rag.serve.mcp_tools import create_server
 def call(memory):
     """Calls a tool with the official client. Gives its result, or the text of its error."""
 
-    def call_tool(tool, *, user="dana", read_only=False, **arguments):
+    def call_tool(tool, *, user="dana", groups=(), read_only=False, **arguments):
         async def once():
-            async with Client(create_server(memory, user, read_only=read_only)) as client:
+            async with Client(create_server(memory, user, read_only=read_only, groups=groups)) as client:
                 return await client.call_tool(tool, arguments)
 
         result = asyncio.run(once())
@@ -116,3 +116,14 @@ def test_over_http_each_token_has_its_own_memory(served):
     assert asyncio.run(call("dana", "forget", fact=fact["id"]))["facts"] == 1
     assert served.anonymous.post("/mcp", json={}).status_code == 401
     assert served.omar.post("/mcp?user=dana", json={}).status_code == 403
+
+
+def test_a_hit_leads_to_its_own_among_documents_with_one_name(call, memory):
+    for owner in ({}, {"user": "dana"}, {"group": "ops"}, {"group": "hr"}):
+        memory.add(f"The policy of {owner}.", source="policy.txt", **owner)
+    hits = call("search", query="policy", groups=["ops"])["hits"]
+    assert len(hits) == 3
+    for hit in hits:
+        whose = {key: hit[key] for key in ("source", "group", "shared")}
+        assert call("read_document", groups=["ops"], **whose)["text"] == hit["text"]
+    assert "no group 'hr'" in call("read_document", groups=["ops"], source="policy.txt", group="hr")

@@ -49,3 +49,37 @@ def test_a_document_is_read_in_pages(served, memory):
 def test_why_judges_by_the_budget_of_the_servers_answers(serve, shop, tokens, stage):
     asked = {"query": "When are refunds given?", "expected": "within 30 days"}
     assert serve(memory_tokens=tokens).dana.post("/why", json=asked).json()["stage"] == stage
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 5])
+def test_documents_with_one_name_are_all_listed_and_read_by_their_owner(serve, notes, limit):
+    owners = {"user:dana": {"user": "dana"}, "group:ops": {"group": "ops"}, "shared": {}}
+    for name in "ab":
+        for scope, owner in (owners | {"user:omar": {"user": "omar"}}).items():
+            notes.add(scope, source=name, **owner)
+    dana, listed, cursor = serve(store=notes).dana, [], ""
+    while cursor is not None:
+        page = dana.get("/documents", params={"limit": limit, "cursor": cursor}).json()
+        listed += zip(page["sources"], page["owners"], strict=True)
+        cursor = page["next_cursor"]
+    assert listed == [(name, scope) for name in "ab" for scope in owners]
+    assert [dana.get("/documents/a", params={"owner": scope}).json()["text"] for scope in owners] == list(owners)
+    assert dana.get("/documents/a?owner=user:omar").status_code == 404
+
+
+def test_a_users_groups_are_those_of_their_tokens(serve, served, memory):
+    memory.remember("Pay is secret.", group="board")
+    assert [served.admin.get(f"/groups{query}").json()["groups"] for query in ("", "?user=dana", "?user=omar")] == [
+        ["board"],
+        ["hr", "ops"],
+        [],
+    ]
+    assert served.omar.get("/groups?user=dana").status_code == 403
+    assert serve(access={"tokens": None}).anonymous.get("/groups?user=dana").json() == {"groups": []}
+
+
+def test_a_change_to_a_replaced_fact_is_a_conflict(served):
+    path = f"/facts/{served.dana.post('/facts', json={'text': 'Lyon'}).json()['id']}"
+    assert served.dana.put(path, json={"text": "Porto"}).status_code == 200
+    refusal = served.dana.put(path, json={"text": "Lyon", "pinned": True})
+    assert (refusal.status_code, refusal.json()["error"]["code"]) == (409, "out_of_date")

@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -234,3 +235,158 @@ def test_a_users_token_typed_by_keyboard_shows_that_user_alone(visit, served, me
     expect(page.locator("body")).not_to_contain_text("omar")
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+@pytest.fixture
+def server(serve, notes):
+    return serve(store=notes)
+
+
+def upload(page, name, text):
+    page.locator("input[multiple]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
+
+
+@pytest.mark.parametrize(
+    ("who", "view", "user"),
+    [("admin", "", None), (None, "", None), ("admin", "&user=omar", "omar"), ("dana", "", "dana")],
+)
+def test_a_saved_case_is_exported_and_imported(visit, serve, notes, tmp_path, who, view, user):
+    page = visit(serve(store=notes, access={} if who else {"tokens": None}), f"search?q=owls{view}", who=who)
+    page.get_by_label("I expected this").fill("barn owls")
+    page.keyboard.press("Enter")
+    press(page, "Save as a test case")
+    expect(page.get_by_text("Saved in")).to_be_visible()
+    notes.export(tmp_path / "export.jsonl")
+    with Memory(embedder=None) as copy:
+        copy.import_(tmp_path / "export.jsonl")
+        assert "barn owls" in copy.read("saved-questions.jsonl", user=user)
+        assert copy.sources(user="eli") == []
+
+
+@pytest.mark.parametrize(
+    ("who", "user", "readable"),
+    [("admin", "dana", ["ops"]), ("admin", "omar", []), ("admin", "new", []), (None, "dana", [])],
+)
+def test_an_admin_who_acts_as_a_user_reads_only_that_users_groups(visit, serve, notes, who, user, readable):
+    for group in ("ops", "board"):
+        notes.remember(f"The pinned zq{group}.", group=group, pinned=True)
+        notes.add(f"The budget is zq{group}.", source=f"zq{group}.txt", group=group)
+    model = ScriptedModel("Noted.")
+    page = visit(serve(model, store=notes, access={} if who else {"tokens": None}), f"ask?user={user}", who=who)
+    ask(page, "What is the budget?")
+    expect(page.locator(".answer")).to_contain_text("Noted.")
+    assert [group for group in ("ops", "board") if f"zq{group}" in str(model.requests)] == readable
+    page.get_by_role("link", name="Documents", exact=True).click()
+    expect(page.locator(".drop")).to_be_visible()
+    expect(page.locator(".rows a")).to_have_text([f"zq{group}.txt" for group in readable])
+
+
+@pytest.mark.parametrize("step", ["Filter", "Dismiss", "Remove", "reload"])
+def test_who_can_read_uploads_stays_as_chosen(visit, server, notes, step):
+    notes.add("Owls.", source="owls.txt", group="ops")
+    server.admin.post("/documents", files={"file": ("broken.pdf", b"%PDF-1.7 nothing")})
+    page = visit(server, "documents")
+    page.get_by_label("Who can read them").select_option("group:ops")
+    if step == "reload":
+        page.reload()
+    else:
+        before = page.locator(".drop").element_handle()
+        press(page, step)
+        if step == "Remove":  # The group's last document.
+            press(page, "Forget for good")
+        before.wait_for_element_state("hidden")
+    expect(page.get_by_label("Who can read them")).to_have_value("group:ops")
+    upload(page, "bats.txt", "Bats.")
+    expect(page.get_by_text("Added 1 of 1 file.")).to_be_visible()
+    assert (notes.sources(), notes.read("bats.txt", groups=["ops"])) == ([], "Bats.")
+
+
+@pytest.fixture
+def policies(notes):
+    """Four documents with one name and one first passage, by the label of each one's owner."""
+    owners = {"Only dana": {"user": "dana"}, "Group ops": {"group": "ops"}, "Group hr": {"group": "hr"}, "Shared": {}}
+    for label, owner in owners.items():
+        notes.add(f"# Leave\n\nLeave is 25 days.\n\n# Owner\n\nOwned by {label}.", source="policy.txt", **owner)
+    return list(owners)
+
+
+@pytest.mark.parametrize(
+    ("who", "label"), [("dana", "Group ops"), ("dana", "Group hr"), ("dana", "Only dana"), ("admin", "Everyone")]
+)
+def test_an_upload_asks_before_it_replaces_any_owners_document(visit, server, policies, who, label):
+    page = visit(server, "documents?user=dana", who=who)
+    page.get_by_label("Who can read them").select_option(label=label)
+    upload(page, "policy.txt", "New.")
+    press(page, "Keep what is stored")
+    expect(page.get_by_text("Added 0 of 1 file.")).to_be_visible()
+
+
+def test_documents_with_one_name_are_each_listed_opened_and_removed(visit, server, policies):
+    page = visit(server, "documents?user=dana")
+    for label in reversed(policies):
+        expect(page.locator(".rows li")).to_have_count(policies.index(label) + 1)
+        page.locator(".rows li", has_text=label).get_by_role("link").click()
+        expect(page.locator(".text")).to_contain_text(f"Owned by {label}.")
+        with page.expect_download() as saved:
+            press(page, "Download the text")
+        assert label in saved.value.path().read_text()
+        press(page, "Remove")
+        press(page, "Forget for good")
+    expect(page.get_by_text("No documents yet")).to_be_visible()
+
+
+def test_a_hit_opens_its_own_among_documents_with_one_name(visit, server, policies):
+    page = visit(server, "search?q=owned", who="dana")
+    for label in policies:
+        press(page.locator(".hits > li", has_text=f"Owned by {label}."), "policy.txt")
+        page.get_by_role("link", name="Read the whole document").click()
+        expect(page.locator(".text.card")).to_contain_text(f"Owned by {label}.")
+        page.go_back()
+
+
+def test_an_old_version_of_a_fact_is_refused_as_out_of_date(visit, server, notes):
+    fact = notes.remember("Lives in Lyon.", user="dana")
+    page = visit(server, "people", who="dana", refusals=[409])
+    for city, steps in {"Porto": ["Pin"], "Braga": ["Expire", "Expire now"], "Nice": ["Correct", "Save"]}.items():
+        fact = notes.update_fact(fact.id, f"Lives in {city}.", user="dana")
+        for step in steps:
+            press(page, step)
+        expect(page.get_by_role("button", name=f"Pin: Lives in {city}.")).to_be_visible()
+        expect(page.locator("#status")).to_contain_text("out of date")
+        assert notes.facts(user="dana") == [fact]
+
+
+@pytest.mark.parametrize(
+    ("since", "day"), [(None, "2023-06-01"), ("2020-01-01", "2023-06-01"), (None, "1969-07-20"), (None, "2999-01-01")]
+)
+def test_a_correction_and_an_expiry_are_stored_as_typed(visit, server, notes, since, day):
+    notes.remember("mr mcdonald", user="dana", time=since)
+    page = visit(server, "people", who="dana", timezone_id="UTC")
+    press(page, "Correct")
+    page.get_by_label("The fact", exact=True).fill("Mr McDonald")
+    press(page, "Save")
+    page.get_by_role("button", name="Expire: Mr McDonald", exact=True).click()
+    page.get_by_label("From this day on").fill(day)
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    fact = notes.facts(user="dana", history=True)[-1]
+    assert (fact.text, fact.expires.date().isoformat()) == ("Mr McDonald", day)
+
+
+def test_a_future_fact_is_listed_as_not_in_force(visit, server, notes):
+    notes.remember("Lives in Lyon.", user="dana", key="home", time="2020-01-01")
+    notes.remember("Lives in Porto.", user="dana", key="home", time=datetime.now(UTC) + timedelta(days=90))
+    facts = visit(server, "people", who="dana").locator("section", has_text="A new fact").locator("li")
+    expect(facts).to_contain_text(["Not in force until", "Since"])
+
+
+def test_the_reference_lists_every_route_with_no_token_and_no_other_host(visit, server, accessible):
+    page = visit(server, who=None, refusals=[401])
+    assert "default-src 'none'" in page.goto(f"{server.url}/docs").headers["content-security-policy"]
+    expect(page.locator(".card", has_text="POST /search")).to_contain_text("Body: SearchRequest")
+    expect(page.locator("#SearchRequest")).to_contain_text("k: integer (default 5, minimum 1, maximum 200)")
+    paths = server.anonymous.get("/openapi.json").json()["paths"]
+    assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} <= {
+        *page.locator("h3").all_inner_texts()
+    }
+    accessible(page)
