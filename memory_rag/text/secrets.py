@@ -79,7 +79,7 @@ _BY_NAME = (
     rf"""(?:secret|token){_SET}["'](?P<secret>[^\s"']{{6,}})["']""",
     rf"(?-i:(?:PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|SECRET|_TOKEN|(?:API|ACCESS|SECRET)_?KEY))=(?!=)(?:{_BARE})",
     rf"""{_STRONG}=(?P<secret>[^\s"'`=;&,()\[]{{4,}}+)(?![(\[,)])""",
-    rf"""{_STRONG}{_SET}(?P<secret>[^\s"'`=(\[]{{4,}}+)(?<![,;:.])(?=[ \t\r]*(?:$|[#|]))""",
+    rf"""(?<!self\.)(?<!this\.){_STRONG}{_SET}(?P<secret>[^\s"'`=(\[]{{4,}}+)(?<![,;:.])(?=[ \t\r]*(?:$|[#|]))""",
     rf"{_PASSWORD}(?:{_SET}| is:? )(?P<secret>\d{{4,}}+)(?![\w-])",
     rf"<(?P<tag>\w*{_STRONG})>(?P<secret>[^<\n]++)</(?P=tag)>",
     rf"""--(?:\w{{1,20}}-)?(?:{_STRONG}|secret|token)[ =]["']?"""
@@ -104,7 +104,7 @@ _STAND_IN = re.compile(
     r"\$(?:[{(].*|[A-Z_]+\d?|[a-z_]+)|\{.*\}|\{\{.*|<.*|%[(s].*|%\w+%|\[.*|[*x.…_-]+|(?:/|~/|\.\.?/)[a-z_./-]+"
     r"|(?i:(?:self|args|settings|config|os|process|env|var|request|this)\.[a-z_.]+|your[\w -]*"
     r"|(?:[a-z]+_|my|new|old)?(?:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|(?:api_?)?key)"
-    r"|none|null|nil|true|false|yes|no|y|n|on|off|str|string|bytes|text|required|optional|undefined)"
+    r"|none|null|nil|true|false|yes|no|y|n|on|off|str|secretstr|string|bytes|text|required|optional|undefined)"
 )
 _BEFORE, _AFTER = 300, 4_000  # How much of a long line is read around a cue. Some patterns take quadratic time.
 _LISTED_LINES = 10

@@ -86,7 +86,7 @@ def test_a_password_needs_no_digit(form, secret):
     [
         "mkdir -p build && ssh -p2222 host && mysql -p shop && mysql -P3306 -h db",
         'DB_PASSWORD=$DB_PASSWORD PGPASSWORD="${PASS}" API_KEY=<your key> PWD=/home/dana BYPASS=always',
-        "connect(user=user, password=password)\nself.password = password\npassword = getpass()\npassword: None",
+        "connect(user=user, password=password)\nself.password = given\npassword = getpass()\npassword: None",
         "Password: ask the front desk for it.",
         f"The file starts with -----BEGIN {'PRIVATE'} KEY----- and is kept in the safe.",
         "APB1PERIPHBASE and CONFIG_SND_SOC_INTEL_SKL_HDA_DSP_GENERIC_MACH",
