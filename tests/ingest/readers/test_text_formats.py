@@ -26,7 +26,7 @@ def test_documents_and_code_are_supported_by_name(name):
 
 @pytest.mark.parametrize("name", ["photo.JPG", "a.gz", "readme.png", "server.key", "prod.env", "a.pyc"])
 def test_pictures_keys_and_binaries_are_not(name):
-    assert refusal_of(name, ocr=False).reason == "unsupported"
+    assert refusal_of(name, ocr=False).reason == ("secret" if name.endswith(".env") else "unsupported")
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.md", "a.rst", "a.py", "a.yaml", "NOTES"])
