@@ -10,7 +10,7 @@ from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents, readers, sync
-from memory_rag.maintenance import compaction, doctor, exporting, reembedding
+from memory_rag.maintenance import compaction, doctor, exporting, reembedding, upgrading
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
 from memory_rag.people.facts import KEEP, Keep
@@ -74,6 +74,7 @@ class Memory:
         try:
             self._embedding = Embedding(self._store, model)
             self._writer = Writer(self._store, self._embedding, passage_size)
+            upgrading.finish_upgrade(self._writer)
             self._eraser = compaction.Eraser(self._writer)
         except BaseException:
             self._store.close()
@@ -126,7 +127,8 @@ class Memory:
             dry_run=dry_run,
             progress=progress,
         )
-        return sync.sync(self._writer, self._reader, scopes.for_documents(user, group), request)
+        scope = scopes.for_documents(user, group)
+        return sync.sync(self._writer, self._reader, scope, request, lambda: self._eraser.erase_removed(scope))
 
     def add(
         self,

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -54,14 +54,22 @@ class _Change:
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
-def sync(writer: Writer, reader: readers.Reader, scope: str, request: Request) -> IngestReport:
+def sync(
+    writer: Writer, reader: readers.Reader, scope: str, request: Request, erase: Callable[[], object]
+) -> IngestReport:
+    """`erase` is called if a stored file turns out to hold secrets, whose bytes must not wait for a compaction."""
     if not request.target.exists():
         raise missing_path(request.target)
     try:
         b"text".decode(request.encoding or "utf-8", "replace")
     except (LookupError, TypeError, ValueError):
         raise InputError(f"There is no encoding named {request.encoding!r}. Try one such as cp1250.") from None
-    return _Sync(writer, reader, scope, request).run()
+    job = _Sync(writer, reader, scope, request)
+    try:
+        return job.run()
+    finally:
+        if job.held_secrets and not request.dry_run:
+            erase()
 
 
 class _Sync:
@@ -89,6 +97,7 @@ class _Sync:
             for name, file in theirs.items()
         } | self._known
         self._added: list[FileState] = []
+        self.held_secrets = False
 
     def run(self) -> IngestReport:
         is_new_place = not self._saved
@@ -169,6 +178,8 @@ class _Sync:
             return None
         change = self._read(wanted, known, file, ocr)
         self._note(change.state, changed=change.text is not None)
+        if known and not known.reason and known.pipeline != change.state.pipeline:
+            self.held_secrets |= change.state.reason == "secret" or secrets.MASK in (change.text or "")
         return change if change.state != known else None
 
     def _wanted(self, name: str, file: File) -> tuple[FileState, bool]:
@@ -178,8 +189,6 @@ class _Sync:
         if self._is_lone_file:
             own = own | {key: value for key, value in self._given.items() if key not in ("include", "exclude")}
         chosen = options.of_file(self._root, name.removeprefix(self._name("")), own)
-        if earlier:  # Older stores hold a subfolder's options only in its files' states.
-            chosen |= {key: getattr(earlier, key) for key in ("metadata", "encoding") if key not in self._given}
         kind = earlier.pipeline.rpartition(":")[0] if earlier else ""
         state = FileState(
             name=name,

@@ -50,16 +50,19 @@ class Eraser:
             began, waiting = tx.seq, vectors.pending_count(tx, scope)
             forgotten, _ = forgetting.forget(tx, self._writer, selection, request)
             rewritten = vectors.pending_count(tx, scope) > waiting
-            # The indexes are given up in the same transaction, so that a kill cannot leave them in use.
-            if erase and (tags := {*epochs.with_removals(tx, began), epochs.tag(tx.store_id, scope)} - {SHARED}):
-                epochs.start(tx, tags, tx.seq)
-            if erase and scope == SHARED and passages.removed(tx, SHARED, 0, tx.seq):
-                tx.set(_DUE, tx.seq)
+            if erase:  # In the same transaction, so that a kill cannot leave the indexes in use.
+                _outdate_indexes(tx, scope, began)
         pending = self._erase(scope) if erase else None
         if rewritten:
             with suppress(EmbedderError):  # What is left of a message is found by keyword until a later write.
                 self._writer.embed_pending(scope)
         return replace(forgotten, pending=pending)
+
+    def erase_removed(self, scope: str) -> None:
+        """Erase all that a scope has lost so far."""
+        with self._store.ledger.write() as tx:
+            _outdate_indexes(tx, scope, tx.seq)
+        self._erase(scope)
 
     def _erase(self, scope: str) -> str | None:
         """Returns what is still to be erased, and will be with no further call."""
@@ -114,6 +117,14 @@ def compact(store: Store) -> None:
     with store.ledger.read() as tx:
         due = [index for index in store.indexes(SHARED) if index.is_due(tx)]
     store.follow(due)
+
+
+def _outdate_indexes(tx: Transaction, scope: str, since: int) -> None:
+    """Those of the scope, and of all others that have lost passages since a change number."""
+    if private := {*epochs.with_removals(tx, since), epochs.tag(tx.store_id, scope)} - {SHARED}:
+        epochs.start(tx, private, tx.seq)
+    if scope == SHARED and passages.removed(tx, SHARED, 0, tx.seq):
+        tx.set(_DUE, tx.number())
 
 
 def _lock(store: Store) -> Lock:

@@ -10,11 +10,12 @@ from memory_rag.errors import EmbedderError, InputError
 from memory_rag.maintenance.export_reading import Export, ForgottenLine, Header, Item, ReadRoot, ReadSource
 from memory_rag.maintenance.exporting import is_export
 from memory_rag.maintenance.history import FORGOTTEN, import_history
+from memory_rag.maintenance.upgrading import keep_file_options
 from memory_rag.messages import rests_on
 from memory_rag.models import embedder_specs, minilm
 from memory_rag.people import recognition
-from memory_rag.people.sessions import as_message
 from memory_rag.people.facts import restore_passages
+from memory_rag.people.sessions import as_message
 from memory_rag.records import Counts
 from memory_rag.store.ledger import derived, files, parts, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
@@ -80,6 +81,9 @@ class _Import:
         if self._forgotten:
             log.warning("Skipped %s: %s", FORGOTTEN, f"{self._forgotten:,}")
         restore_passages(self._writer)
+        if self._export.header.version == 1:
+            with self._ledger.write() as tx:
+                keep_file_options(tx)
         return self._tally.counts()
 
     def _settle(self, tx: Transaction, header: Header) -> int | None:

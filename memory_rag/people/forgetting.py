@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from memory_rag.checks import MAX_NAME_CHARS
@@ -51,6 +52,7 @@ def forget(
     recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
     job.redact(reached.repeating)
+    job.undo_coming_changes()
     counts = derived.remove(tx, [*deleted, *derived.summaries_of(tx, [*cut_out, *reached.repeating])])
     job.drop_dead_citations([part.id for part in reached.only_citing])
     renamed = (
@@ -88,6 +90,14 @@ class _Edits:
                     replies = parts.of_turn(tx, part.source, part.turn or "")
                     self._withhold([one for one in replies if one.role != "user" and one.position > part.position])
         return cut_out
+
+    def undo_coming_changes(self) -> None:
+        """A fact that a deleted version was going to replace holds on."""
+        now, facts = datetime.now(UTC), (part for part in self._deleted.values() if part.source.kind == "fact")
+        for fact in reach.displaced_by(self._tx, [fact for fact in facts if fact.time > now]):
+            if fact.id not in self._deleted:
+                self._update(fact)
+                (write := Write(self._tx, fact.source.scope)).index_fact(fact, write.passages_of(fact))
 
     def redact(self, answers: Sequence[Part]) -> None:
         for answer in answers:

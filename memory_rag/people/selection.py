@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from memory_rag.chat.wire import strings_in
 from memory_rag.checks import checked_name
@@ -49,7 +50,10 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
     """The parts to delete. The records of the folders and empty conversations that match are deleted here."""
     scope, session = selection.scope, selection.session
     if selection.source is not None:
-        return _documents(tx, scope, selection.source) if selection.has_only("source") else []
+        owners = scopes.writable(None) if scope == scopes.SHARED else [scope]  # Saved questions are never shared.
+        return [
+            part for one in owners if selection.has_only("source") for part in _documents(tx, one, selection.source)
+        ]
     if selection.fact is not None:
         found = [] if selection.message else _fact(tx, scope, selection.fact, session)
     elif selection.message is not None:
@@ -115,14 +119,14 @@ def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
 
 
 def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Part]:
-    """A current fact goes with its history, and an old version alone."""
+    """A key or a current version takes the whole history along. A past or future version goes alone."""
     doomed = parts.with_uids(tx, scope, "fact", [uid])
+    is_whole = not doomed or (not doomed[0].is_replaced() and doomed[0].time <= datetime.now(UTC))
     if not doomed and (keyed := parts.find_source(tx, scope, "fact", uid)):
-        versions = [fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata]
-        doomed = sorted(versions, key=lambda fact: fact.superseded_at is not None)
+        doomed = sorted((fact for fact in parts.of_source(tx, keyed) if "key" in fact.metadata), key=Part.is_replaced)
     if session is not None:
         doomed = [fact for fact in doomed if fact.payload.get("origin", {}).get("session") == session]
-    return parts.of_source(tx, doomed[0].source) if doomed and doomed[0].superseded_at is None else doomed
+    return parts.of_source(tx, doomed[0].source) if doomed and is_whole and not doomed[0].is_replaced() else doomed
 
 
 def _everything(tx: Transaction, scope: str) -> list[Part]:

@@ -11,7 +11,7 @@ from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents
 from memory_rag.memory import backend_of
-from memory_rag.records import Counts
+from memory_rag.records import Forgotten
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, Owner, Store, User, Whose, check_form
 from memory_rag.serve.tokens import remove_one
@@ -106,7 +106,7 @@ def read_document(
 
 
 @router.delete("/documents/{source:path}", tags=["documents"])
-def delete_document(source: str, memory: Store, owner: Owner) -> Counts:
+def delete_document(source: str, memory: Store, owner: Owner) -> Forgotten:
     """Remove one document."""
     return remove_one(memory, source=source, **owner)
 

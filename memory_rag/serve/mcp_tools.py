@@ -19,7 +19,7 @@ from memory_rag.errors import InputError, MemoryRagError, NotFoundError
 from memory_rag.ingest import documents
 from memory_rag.memory import Memory, backend_of
 from memory_rag.people.facts import KEEP
-from memory_rag.records import Counts, Fact, Hit, Kind
+from memory_rag.records import Fact, Forgotten, Hit, Kind
 from memory_rag.serve.tokens import remove_one
 
 _INSTRUCTIONS = (
@@ -189,7 +189,7 @@ class _Tools:
         containing: Annotated[str | None, Field(description="A phrase: every message and fact that holds it.")] = None,
         dry_run: Annotated[bool, Field(description="Only count what would go.")] = False,
         group: Group = None,
-    ) -> Counts:
+    ) -> Forgotten:
         """Remove one fact, document, conversation or message, or all that holds a phrase, for good, and count it.
 
         Use it only when the user asks. To correct a fact, use remember with the same key.

@@ -11,7 +11,8 @@ from starlette.responses import FileResponse
 from memory_rag.errors import InputError
 from memory_rag.memory import backend_of
 from memory_rag.people import forgetting
-from memory_rag.records import Context, Counts, Fact, Status
+from memory_rag.people.selection import Selection
+from memory_rag.records import Context, Fact, Forgotten, Status
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Owner, Store, User, Who, only_admin
 from memory_rag.serve.tokens import ADMIN, Caller, remove_one
@@ -84,7 +85,7 @@ def update_fact(id: str, body: shapes.FactVersion, memory: Store, owner: Owner) 
 
 
 @router.delete("/facts/{id}", tags=["facts"])
-def delete_fact(id: str, memory: Store, owner: Owner) -> Counts:
+def delete_fact(id: str, memory: Store, owner: Owner) -> Forgotten:
     """Remove a fact. A current one takes its history along."""
     return remove_one(memory, fact=id, **owner)
 
@@ -100,7 +101,7 @@ def export(memory: Store, owner: Owner) -> FileResponse:
 
 
 @router.post("/forget", tags=["forget"])
-def forget(body: shapes.ForgetRequest, memory: Store, owner: Owner, caller: Who) -> Counts:
+def forget(body: shapes.ForgetRequest, memory: Store, owner: Owner, caller: Who) -> Forgotten:
     """Remove what matches every selector, and all that was derived from it."""
     return memory.forget(**_selectors(body, owner, caller), compact=body.compact, dry_run=body.dry_run)
 
@@ -108,8 +109,8 @@ def forget(body: shapes.ForgetRequest, memory: Store, owner: Owner, caller: Who)
 @router.post("/forget/preview", tags=["forget"])
 def preview(body: shapes.Selectors, memory: Store, owner: Owner, caller: Who) -> shapes.Preview:
     """What would be forgotten: the counts, and the start of the first 50 things. It changes nothing."""
-    selection = forgetting.Selection(**_selectors(body, owner, caller))
-    counts, doomed = forgetting.preview(backend_of(memory).store.ledger, selection)
+    selection = Selection(**_selectors(body, owner, caller))
+    counts, doomed = forgetting.preview(backend_of(memory).writer, selection)
     first = list({part.id: part for part in doomed}.values())[:_PREVIEWED]
     things = [
         shapes.Thing(kind=one.source.kind, source=one.source.name, text=one.text[:_PREVIEW_CHARS]) for one in first

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memory_rag.agent.reply import StopReason, Usage
 from memory_rag.messages import Role, ToolCall
-from memory_rag.records import Citation, Counts, Fact, Hit, Kind, Mode, Omission, SkipReason
+from memory_rag.records import Citation, Fact, Forgotten, Hit, Kind, Mode, Omission, SkipReason
 from memory_rag.store.ledger.derived import Standing
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
@@ -86,7 +86,7 @@ class Selectors(Body):
 
 class ForgetRequest(Selectors):
     dry_run: bool = Field(False, description="Give the counts, and change nothing.")
-    compact: bool | None = Field(None, description="Erase it from the disk too. By default, for a whole user.")
+    compact: bool | None = Field(None, description="True compacts the whole store too. False puts the erasure off.")
 
 
 class NewMessage(Body):
@@ -139,7 +139,7 @@ class Thing(BaseModel):
 
 
 class Preview(BaseModel):
-    counts: Counts
+    counts: Forgotten
     first: list[Thing]
 
 

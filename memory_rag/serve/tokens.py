@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memory_rag.checks import MAX_USER_CHARS, checked_name
+from memory_rag.checks import MAX_USER_CHARS, checked_name, expanded
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.memory import Memory
-from memory_rag.records import Counts
+from memory_rag.records import Forgotten
 
 VARIABLE = "MEMORY_RAG_TOKENS"
 
@@ -67,7 +67,7 @@ class Tokens:
             text = os.environ.get(VARIABLE)
             return cls(text.replace(";", "\n"), VARIABLE) if text else None
         try:
-            return cls(path.expanduser().read_text("utf-8-sig"), "the token file")
+            return cls(expanded(path).read_text("utf-8-sig"), "the token file")
         except (OSError, UnicodeError) as error:  # The path is not shown: it may be a token, given by mistake.
             cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
             raise InputError(f"Cannot read the token file: {cause}. --tokens takes a file's path.") from None
@@ -101,7 +101,7 @@ def _digest(token: str) -> bytes:
 
 def remove_one(
     memory: Memory, *, user: str | None = None, group: str | None = None, dry_run: bool = False, **named: Any
-) -> Counts:
+) -> Forgotten:
     """`Memory.forget` of one thing of the caller's own: never a whole folder, and never nothing in silence."""
     if "source" in named:
         memory.read(named["source"], user=user, groups=[group] if group else None)  # Raises unless it is a document.

@@ -101,8 +101,6 @@ class Store:
         self._swept = 0
         self.on_timed: Callable[[str, float], object] = lambda stage, seconds: None
         if not self.read_only:
-            for label in ("keyword", "vector"):  # Before format 3, all users shared two indexes.
-                shutil.rmtree(self.index_folder / f"{label}-private", ignore_errors=True)
             self._drop_indexes_from_the_future()
 
     @interruptible

@@ -14,7 +14,8 @@ const REASONS = {
   unsupported: ["Not a readable kind", "If it holds text, save it as PDF, Word or plain text, and add that."],
   too_large: ["Too large", "Split it into smaller files."],
   unreadable: ["Could not be opened", "Check that it is not in use, and add it again."],
-  null: ["Read in part", "The rest of it can be found. For what is missing, add a copy that has it as text."],
+  secret: ["Holds secrets", "Keys and passwords are never stored. Add a copy without them."],
+  null: ["Not stored whole", "The rest of it can be found. For what is missing, add a copy that has it as text."],
 };
 
 function ownerName(scope) {

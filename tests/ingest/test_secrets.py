@@ -63,6 +63,7 @@ def test_an_older_store_loses_its_secrets_and_embeds_nothing_else_again(place, e
         assert sorted(report.removed) == sorted(f"docs/{name}" for name in SECRET_FILES)
         assert (report.unchanged, report.embedded) == (["docs/tokens.md"], 2)
         assert "swordfish" not in all_text(memory)
+        assert not any(b"swordfish" in path.read_bytes() for path in folder.parent.glob("store*/ledger*"))
 
 
 def test_lines_headings_tables_and_metadata_stay_right(notes):

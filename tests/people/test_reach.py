@@ -273,3 +273,17 @@ def test_after_each_forget_the_text_is_nowhere_and_the_rest_is_intact(tmp_path, 
                 with Memory(embedder=None) as other:
                     other.import_(export)
                     assert other.status().messages == memory.status().messages - 2
+
+
+@pytest.mark.parametrize("selector", ["fact", "containing"])
+def test_the_current_fact_holds_on_when_its_successor_is_forgotten(notes, selector):
+    notes.remember("Lives in Lyon.", key="home", time="2020-01-01")
+    porto = notes.remember("Lives in Porto.", key="home", time="2990-01-01")
+    assert notes.forget(**{selector: porto.id if selector == "fact" else "Porto"}).facts == 1
+    assert [fact.text for fact in notes.facts(as_of="2999-01-01")] == ["Lives in Lyon."]
+    assert notes.search("Lyon", now="2999-01-01")
+
+
+def test_questions_that_were_saved_with_no_user_can_be_forgotten(notes):
+    cases.save(backend_of(notes).writer, None, [], "Who is Ann?", "a friend")
+    assert (notes.forget(source=cases.NAME).documents, notes.sources()) == (1, [])

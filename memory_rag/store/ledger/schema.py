@@ -109,6 +109,7 @@ MIGRATIONS: list[str] = [
     CREATE TABLE tombstones (
         salt TEXT NOT NULL, owner TEXT NOT NULL, digest TEXT NOT NULL,
         PRIMARY KEY (salt, owner, digest)
-    )
+    );
+    INSERT INTO meta SELECT 'upgrading', '1' FROM meta WHERE key = 'store'
     """,
 ]
