@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from memory_rag import checks
+from memory_rag.backend import Backend
 from memory_rag.chat.conversation import Conversation, conversation_over
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
-from memory_rag.ingest import documents, readers, sync
-from memory_rag.maintenance import compaction, doctor, exporting, reembedding, upgrading
+from memory_rag.ingest import documents, sync
+from memory_rag.maintenance import compaction, doctor, exporting, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
 from memory_rag.people.facts import KEEP, Keep
 from memory_rag.people.profile import context_for
 from memory_rag.people.selection import Selection
 from memory_rag.people.sessions import DurableTranscript
-from memory_rag.people.statements import Scorer
 from memory_rag.records import (
     Citation,
     Context,
@@ -33,14 +33,12 @@ from memory_rag.records import (
     Origin,
     Status,
 )
-from memory_rag.retrieval import retrieve
-from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.query import OPTIONS, Query
+from memory_rag.retrieval.search import retrieve
 from memory_rag.retrieval.why import explain
 from memory_rag.store import scopes
-from memory_rag.store.embedding import Embedding, Unset
+from memory_rag.store.embedding import Unset
 from memory_rag.store.ledger import derived, parts, passages, vectors
-from memory_rag.store.store import Store
-from memory_rag.store.writer import Writer
 
 Where = Mapping[str, Any]
 
@@ -69,24 +67,12 @@ class Memory:
         model = embedder if isinstance(embedder, Unset) else embedder_specs.chosen(embedder)
         if passage_size is not None:
             checked_count(passage_size, "passage_size", checks.MIN_PASSAGE_SIZE)
-        self._store = Store(path, chroma)
-        self._ledger = self._store.ledger
-        try:
-            self._embedding = Embedding(self._store, model)
-            self._writer = Writer(self._store, self._embedding, passage_size)
-            upgrading.finish_upgrade(self._writer)
-            self._eraser = compaction.Eraser(self._writer)
-        except BaseException:
-            self._store.close()
-            raise
-        self._reader = readers.Reader()
-        self._scorer = Scorer(self._store, self._embedding)
+        self._backend = Backend(path, model, chroma, passage_size)
+        self._store, self._ledger, self._writer = self._backend.store, self._backend.store.ledger, self._backend.writer
 
     def close(self) -> None:
         """Let go of files and connections. Every write is on disk already. It waits for a pending erasure."""
-        self._eraser.wait()
-        self._reader.close()
-        self._store.close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -128,7 +114,9 @@ class Memory:
             progress=progress,
         )
         scope = scopes.for_documents(user, group)
-        return sync.sync(self._writer, self._reader, scope, request, lambda: self._eraser.erase_removed(scope))
+        return sync.sync(
+            self._writer, self._backend.reader, scope, request, lambda: self._backend.eraser.erase_removed(scope)
+        )
 
     def add(
         self,
@@ -141,7 +129,9 @@ class Memory:
         time: When | None = None,
     ) -> None:
         """Store a document, in place of any other of that name. Bytes are read as a file called `source`."""
-        documents.add(self._writer, self._reader, scopes.for_documents(user, group), content, source, metadata, time)
+        documents.add(
+            self._writer, self._backend.reader, scopes.for_documents(user, group), content, source, metadata, time
+        )
 
     def sources(self, *, user: str | None = None, groups: Iterable[str] | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
@@ -170,8 +160,8 @@ class Memory:
         now: When | None = None,
     ) -> Hits:
         """The `k` best passages. `now` is the time against which "last week" in the query is understood."""
-        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, sources=sources)
-        with retrieve(self._store, self._embedding, request, checked_count(k, "k")) as ranking:
+        request = Query.checked(query, user, groups, **_options(locals()))
+        with retrieve(self._store, self._backend.embedding, request, checked_count(k, "k")) as ranking:
             return ranking.top(k)
 
     def context(
@@ -198,14 +188,10 @@ class Memory:
         Neighbours are merged up to `memory_chunk_size` characters. `exclude` takes the ids of messages to leave out.
         Up to `profile_tokens` of the budget go to the user's profile, chosen with the query in view.
         """
-        request = Query.checked(
-            query, user, groups, kinds, where, since, until, mode, rerank, now, exclude, sources=sources
-        )
+        request = Query.checked(query, user, groups, exclude=exclude, **_options(locals()))
         budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
         room = checked_count(profile_tokens, "profile_tokens", 0)
-        found = context_for(
-            self._store, self._embedding, self._scorer, request, max_tokens=budget, block_size=size, profile_tokens=room
-        )
+        found = context_for(self._backend.scorer, request, max_tokens=budget, block_size=size, profile_tokens=room)
         return Context(text=found.text, hits=found.hits, degraded=found.degraded)
 
     def why(
@@ -228,14 +214,14 @@ class Memory:
         now: When | None = None,
     ) -> Explanation:
         """Name the stage that keeps `expected`, a phrase or a source's name, from the first `k` hits or the context."""
-        request = Query.checked(query, user, groups, kinds, where, since, until, mode, rerank, now, sources=sources)
+        request = Query.checked(query, user, groups, **_options(locals()))
         limits = (
             checked_count(k, "k"),
             checked_count(max_tokens, "max_tokens", 0),
             checked_count(memory_chunk_size, "memory_chunk_size"),
         )
         phrase = checks.checked_text(expected, "expected", checks.MAX_QUERY_CHARS)
-        return explain(self._store, self._embedding, request, phrase, *limits)
+        return explain(self._store, self._backend.embedding, request, phrase, *limits)
 
     def check(
         self, citation: Citation, *, user: str | None = None, groups: Iterable[str] | None = None
@@ -369,7 +355,7 @@ class Memory:
         )
         if dry_run:
             return forgetting.preview(self._writer, selection)[0]
-        forgotten = self._eraser.forget(selection, erase=compact is None)
+        forgotten = self._backend.eraser.forget(selection, erase=compact is None)
         if compact:
             self.compact()
         return forgotten
@@ -416,16 +402,10 @@ class Memory:
         return import_file(self._writer, checked_path(path), user, restore=restore, progress=progress)
 
 
-class Backend(NamedTuple):
-    """What the layers above `Memory` use of it beyond the public API."""
-
-    store: Store
-    embedding: Embedding
-    writer: Writer
-    scorer: Scorer
-    reader: readers.Reader
-    eraser: compaction.Eraser
+def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The search options among a method's arguments."""
+    return {name: arguments[name] for name in OPTIONS}
 
 
 def backend_of(memory: Memory) -> Backend:
-    return Backend(memory._store, memory._embedding, memory._writer, memory._scorer, memory._reader, memory._eraser)
+    return memory._backend

@@ -150,6 +150,30 @@ class Citation:
         )
 
 
+StopReason = Literal["done", "nothing_found", "length", "refused", "interrupted", "max_loops", "max_tool_rounds"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """An answer with its sources."""
+
+    text: str
+    citations: list[Citation]
+    """What the `[n]` marks in the text point to, in order of first use."""
+    passages: list[Citation] = field(repr=False)
+    """Every document passage, message and fact that the answer could draw on, cited or not."""
+    unmatched: list[int] = field(default_factory=list)
+    """Marks in the text that cite nothing: no passage had that number, or it was copied out of a passage."""
+    stop_reason: StopReason = "done"
+    quoted: bool = False
+    """The text is quotations, and no model wrote it."""
+    warnings: list[str] = field(default_factory=list)
+    """What went wrong without costing the answer, such as a failed summary."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     """The message that a fact was drawn from."""

@@ -25,8 +25,8 @@ from memory_rag.models.openai_client import in_process
 
 __all__ = ["ScriptedModel", "failure", "tool_call"]
 
-Answer: TypeAlias = str | dict[str, Any] | pydantic.BaseModel | ToolCall | Sequence[ToolCall] | httpx2.Response
-Line: TypeAlias = Answer | Callable[[dict[str, Any]], Answer]
+_Response: TypeAlias = str | dict[str, Any] | pydantic.BaseModel | ToolCall | Sequence[ToolCall] | httpx2.Response
+Line: TypeAlias = _Response | Callable[[dict[str, Any]], _Response]
 
 
 def tool_call(name: str, /, **arguments: Any) -> ToolCall:

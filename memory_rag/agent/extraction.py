@@ -20,6 +20,7 @@ from memory_rag.chat.window import FitContextWindow
 from memory_rag.chat.wire import as_line
 from memory_rag.checks import checked_name
 from memory_rag.errors import ContextWindowError, InputError, ModelError
+from memory_rag.language.sentences import QUESTION_MARKS, sentences
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message, rests_on
 from memory_rag.people.sessions import as_message
@@ -27,8 +28,6 @@ from memory_rag.progress import progress_bar
 from memory_rag.records import Fact
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts
-from memory_rag.text.questions import MARKS
-from memory_rag.text.sentences import sentences
 
 _RELATED_FACTS = 20
 _FENCE_TOKENS = 70
@@ -146,7 +145,7 @@ def _without_retrieved_text(message: Message) -> Message:
     if not rests_on(message):
         return message
     return replace(
-        message, content=" ".join(one for one in sentences(without_marks(message.text)) if one.endswith(MARKS))
+        message, content=" ".join(one for one in sentences(without_marks(message.text)) if one.endswith(QUESTION_MARKS))
     )
 
 

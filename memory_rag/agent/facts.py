@@ -1,6 +1,5 @@
 """Changes to a user's facts that a model proposes, by a tool or by extraction. Each must rest on the user's words."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,12 @@ import pydantic
 from memory_rag.agent.reply import FactChange, Tally
 from memory_rag.checks import MAX_FACT_CHARS, checked_name
 from memory_rag.errors import InputError, MemoryRagError
+from memory_rag.language import corrections
+from memory_rag.language.detection import seems_english
+from memory_rag.language.phrases import phrase_finder
+from memory_rag.language.question import is_one_question
+from memory_rag.language.sentences import QUESTION_MARKS, sentences
+from memory_rag.language.words import content_terms
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
 from memory_rag.people import facts as versions
@@ -19,24 +24,8 @@ from memory_rag.people.selection import Selection
 from memory_rag.records import Counts, Fact, Origin
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts
-from memory_rag.text.dates import MONTHS
-from memory_rag.text.questions import MARKS, asks_to_forget, is_question
-from memory_rag.text.sentences import sentences
-from memory_rag.text.words import content_terms, phrase_finder, seems_english
 
 _SHORTEST_EVIDENCE = 4
-_PARTICULAR = re.compile(r"(?<=[^.!?\s]\s)[A-Z]\w+|\w*\d\w*")  # Names and numbers: what a model invents.
-_ASKS_TO_REMOVE = re.compile(r"\b(?:forget|delete|erase|remove|(?:not|n.t|stop) remember)", re.IGNORECASE)
-_CHANGED = re.compile(
-    r"(?:n['’]t|\bnot)\b(?! forget)|\b(?:no|never|now|any ?more|instead|actually|wrong|moved|changed|switched|new"
-    r"|quit|left|sold|stopped"
-    r"|delete|erase|remove|gave up|used to|outgrew|outgrown)\b",
-    re.IGNORECASE,
-)
-# A model may turn these into a date that the user did not type.
-_WHEN = re.compile(r"\b(?:ago|since|yesterday|today|tomorrow|(?:last|next|this) \w+)\b", re.IGNORECASE)
-_ISO_DATE = re.compile(r"\d{4}-\d\d(?:-\d\d)?")
-_ADDED = re.compile(r"\b(?:also|too|as well|another|second|in addition|additionally|besides)\b", re.IGNORECASE)
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -111,26 +100,19 @@ class FactEditor:
             text = (proposal.text or "").strip()
             if not 0 < len(text) <= MAX_FACT_CHARS:
                 raise InputError(f"its text must have 1 to {MAX_FACT_CHARS:,} characters.")
-            asked = " ".join(one for one in sentences(answering) if one.endswith(MARKS))
-            year = source.time.year if source.time else 0
-            dates = (
-                " ".join([*MONTHS, *map(str, [*range(year - 80, year + 5), *range(1, 32)])])
-                if _WHEN.search(source.text)
-                else ""
-            )
-            known = " ".join(
-                [self._known_words, old.text if old else "", asked, dates, *(message.text for message in said)]
-            )
+            asked = " ".join(one for one in sentences(answering) if one.endswith(QUESTION_MARKS))
+            known = " ".join([self._known_words, old.text if old else "", asked, *(message.text for message in said)])
             shares_a_word = content_terms(text) & content_terms(f"{proposal.evidence} {asked}") - {"user"}
-            particulars = " ".join(_PARTICULAR.findall(_ISO_DATE.sub("", text) if dates else text))
-            if not shares_a_word or content_terms(particulars) - content_terms(known):
+            if not shares_a_word or corrections.invented(
+                text, source.text, known, source.time.year if source.time else 0
+            ):
                 raise InputError("its text says what the user did not. Keep to the user's own words.")
         self._accepted.append(_Accepted(proposal, source, old))
 
     def propose_forgetting(self, phrase: str, evidence: str, said: Sequence[Message]) -> Counts:
         """Accept a phrase that the user asked to have forgotten, and count what holds it; or raise an `InputError`."""
         asking = [_sentence_with(evidence, message.text) for message in said if _quotes(evidence, message.text)]
-        if not any(map(asks_to_forget, asking)):
+        if not any(map(corrections.asks_to_forget, asking)):
             raise InputError("its evidence is not a quotation in which the user asks to forget something.")
         if not content_terms(phrase) or not any(map(phrase_finder(phrase), (message.text for message in said))):
             raise InputError("the phrase is not among the user's words. Use the word by which they named the subject.")
@@ -163,22 +145,22 @@ class FactEditor:
 
     def _calls_for(self, proposal: Proposal, sentence: str, fact: Fact) -> bool:
         """Whether the user's sentence is a reason to update or delete the fact. The cues are English."""
-        if asks_to_forget(sentence):
+        if corrections.asks_to_forget(sentence):
             return True
-        changed = _CHANGED.search(sentence)
+        changed = corrections.tells_of_change(sentence)
         if proposal.action == "update":  # The old version stays as history, so less is asked.
-            return bool(changed) or not is_question(sentence)
+            return bool(changed) or not is_one_question(sentence)
         about = content_terms(" ".join([fact.text, fact.key or "", *fact.topics])) - content_terms(self._known_words)
         on_the_fact = about & content_terms(sentence) or any(
             hit.id == fact.id for hit in self._memory.context(sentence, user=self._user, kinds=["fact"]).hits
         )
-        return bool(on_the_fact and (changed or not (seems_english(sentence) or is_question(sentence))))
+        return bool(on_the_fact and (changed or not (seems_english(sentence) or is_one_question(sentence))))
 
     def _origin(self, source: Message) -> Origin | None:
         return Origin(session=self._session, message=source.id) if self._session and source.id else None
 
     def _delete(self, fact: Fact, accepted: _Accepted) -> list[FactChange]:
-        request = self._origin(accepted.source) if _ASKS_TO_REMOVE.search(accepted.source.text) else None
+        request = self._origin(accepted.source) if corrections.mentions_removal(accepted.source.text) else None
         forgotten = backend_of(self._memory).eraser.forget(Selection(user=self._user, fact=fact.id), request=request)
         return [FactChange(action="delete", fact=fact)] if forgotten else []
 
@@ -197,7 +179,10 @@ class FactEditor:
             key, sentence = (proposal.key or "").strip(), _sentence_with(proposal.evidence, source.text)
             holder = next((known for known in before if known.key == key), None)
             # A model that saw the fact under this key, and chose to add and not to update, means both to hold.
-            if holder and (_ADDED.search(sentence) or (holder.id in self._shown and not _CHANGED.search(sentence))):
+            if holder and (
+                corrections.adds_another(sentence)
+                or (holder.id in self._shown and not corrections.tells_of_change(sentence))
+            ):
                 key = ""
             fact = versions.remember(self._writer, scope, statement, checked_name(key, "key") if key else None)
         if any(known.id == fact.id for known in before):

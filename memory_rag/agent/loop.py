@@ -11,7 +11,7 @@ from memory_rag.agent.effects import Emit, Steps, blocking
 from memory_rag.agent.extraction import Extractor, extract
 from memory_rag.agent.facts import FactEditor
 from memory_rag.agent.model import ServerOverflowError
-from memory_rag.agent.reply import FactChange, Reply, StopReason, Tally, TokenReport
+from memory_rag.agent.reply import FactChange, Reply, Tally, TokenReport
 from memory_rag.agent.request import Composer, History, Request
 from memory_rag.agent.settings import DONE, Settings
 from memory_rag.agent.summarising import summarise
@@ -25,7 +25,7 @@ from memory_rag.checks import MAX_METADATA_BYTES
 from memory_rag.errors import ContextWindowError, InputError, MemoryRagError, ModelError
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.models.chat_assembly import Completion
-from memory_rag.records import Hit
+from memory_rag.records import Hit, StopReason
 
 AUTO_LOOPS = 10
 
@@ -253,19 +253,16 @@ class _Run:
             self._tally.warnings.add("The model's answer is empty.")
         traffic = [self._for_history(one) for one in self._tool_traffic]
         said = [*self._new, *traffic, message]
-        stored = yield from blocking(lambda: self._turn.store(said, cited))
+        stored = yield from blocking(lambda: self._turn.store(said, answered=True))
         changes = yield from self._change_facts()
         return Reply(
-            text=answer.text,
-            citations=cited.citations,
-            unmatched=cited.unmatched,
-            passages=cited.passages,
+            **vars(
+                replace(cited, text=answer.text, stop_reason=answer.stop_reason, warnings=list(self._tally.warnings))
+            ),
             changes=changes,
             output=answer.output,
-            stop_reason=answer.stop_reason,
             usage=self._tally.usage,
             tokens=self._request.tokens,
-            warnings=list(self._tally.warnings),
             message=stored[-1] if stored else message,
             request=list(self._request.messages),
         )

@@ -1,13 +1,11 @@
 """What a run returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from memory_rag.answer.turn import Warnings
 from memory_rag.messages import Message
-from memory_rag.records import Citation, Fact
-
-StopReason = Literal["done", "length", "refused", "interrupted", "max_loops", "max_tool_rounds", "nothing_found"]
+from memory_rag.records import Answer, Fact
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,30 +56,22 @@ class FactChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reply:
-    text: str
-    citations: list[Citation]
-    """What the `[n]` marks in the text point to, in order of first use."""
-    unmatched: list[int]
-    """Marks in the text that cite nothing: no passage had that number, or it was copied out of a passage."""
-    passages: list[Citation] = field(repr=False)
-    """Every document passage, message and fact that the model was given, cited or not."""
+class Reply(Answer):
     changes: list[FactChange]
     output: Any
     """The validated instance of the agent's `output_type`, if it has one."""
-    stop_reason: StopReason
     usage: Usage
     tokens: TokenReport = field(repr=False)
     """The last request for the answer."""
-    warnings: list[str]
-    """What went wrong without costing the answer, such as a failed summary or extraction."""
     message: Message = field(repr=False)
     """The answer as the conversation holds it. Another agent's `run` takes it as input."""
     request: list[Message] = field(default_factory=list, repr=False)
     """The messages that the model was last sent, passages and all. They are not stored."""
 
-    def __str__(self) -> str:
-        return self.text
+
+def answer_of(reply: Reply) -> Answer:
+    """Without what only an agent's caller needs."""
+    return Answer(**{one.name: getattr(reply, one.name) for one in fields(Answer)})
 
 
 @dataclass

@@ -18,7 +18,7 @@ from memory_rag.chat.meter import Meter
 from memory_rag.chat.window import Strategies, Strategy
 from memory_rag.checks import MAX_MESSAGE_CHARS, checked_count, checked_text
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory
+from memory_rag.memory import Memory, backend_of
 from memory_rag.models.openai_client import Client, connect, loaded
 
 DONE = "<DONE>"
@@ -136,7 +136,15 @@ def checked_recall(
     return (
         None
         if memory is None
-        else Recall(memory, user, options, groups=groups, max_tokens=max_tokens, chunk_size=chunk_size, meter=meter)
+        else Recall(
+            backend_of(memory) if isinstance(memory, Memory) else memory,
+            user,
+            options,
+            groups=groups,
+            max_tokens=max_tokens,
+            chunk_size=chunk_size,
+            meter=meter,
+        )
     )
 
 

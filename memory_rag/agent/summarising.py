@@ -17,8 +17,8 @@ from memory_rag.chat.turns import position_of, starts_turn
 from memory_rag.chat.window import FitContextWindow, RollingSummary
 from memory_rag.chat.wire import as_line
 from memory_rag.errors import ContextWindowError, ModelError
+from memory_rag.language.words import content_terms
 from memory_rag.messages import Message, Summary, rests_on
-from memory_rag.text.words import content_terms
 
 _PROMPT = (
     "You keep a running summary of a conversation. Merge the new messages into the summary so far. Keep names, "

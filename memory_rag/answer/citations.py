@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from memory_rag.language.repeats import Claims
+from memory_rag.language.sentences import sentences
+from memory_rag.language.words import content_terms, query_terms
 from memory_rag.records import Citation
-from memory_rag.text.repeats import Claims
-from memory_rag.text.sentences import sentences
-from memory_rag.text.words import content_terms, query_terms
 
 _NUMBERS = r"\d{1,3}(?: ?[,;–-] ?\d{1,3})*"  # Four digits are a year.
 _RUN = re.compile(rf"(?:\[\^?{_NUMBERS}\]|【{_NUMBERS}】)+")

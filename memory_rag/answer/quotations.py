@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from memory_rag.answer.citations import rewritten
 from memory_rag.errors import EmbedderError
-from memory_rag.memory import Memory, backend_of
+from memory_rag.language.question import Question
+from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
+from memory_rag.language.words import query_terms
 from memory_rag.records import Citation, Hit
+from memory_rag.store.embedding import Embedding
 from memory_rag.text import tables
 from memory_rag.text.chunking import spans
-from memory_rag.text.questions import MARKS, asks_for_overview, listing
-from memory_rag.text.sentences import sentence_spans
-from memory_rag.text.words import query_terms, seems_english
 
 # A sentence scores its share of the question's words, from 0 to 1, and these on top.
 _RANK_WEIGHT = 0.2
@@ -56,26 +56,26 @@ class _Sentence:
     terms_before: frozenset[str]
 
 
-def quote(question: str, hits: Sequence[Hit], memory: Memory, *, limit: int = 3) -> list[Quotation]:
+def quote(question: Question, hits: Sequence[Hit], embedding: Embedding | None, *, limit: int = 3) -> list[Quotation]:
     """Up to `limit` quotations from `hits`, best first, with their sources numbered from 1.
 
     A question for a list of documents, or for a summary, gets one from each hit.
     """
-    if listing(question) or (asks_for_overview(question) and len({hit.source for hit in hits[:3]}) == 1):
-        each = (_best(question, [hit], memory, 1) for hit in hits[:_ONE_EACH])
+    if question.lists_sources or (question.overview_of is not None and len({hit.source for hit in hits[:3]}) == 1):
+        each = (_best(question, [hit], embedding, 1) for hit in hits[:_ONE_EACH])
         found = [one for some in each for one in some]
         return [Quotation(one.text, replace(one.citation, number=number)) for number, one in enumerate(found, 1)]
-    return _best(question, hits, memory, limit)
+    return _best(question, hits, embedding, limit)
 
 
-def _best(question: str, hits: Sequence[Hit], memory: Memory, limit: int) -> list[Quotation]:
-    asked = frozenset(query_terms(question))
+def _best(question: Question, hits: Sequence[Hit], embedding: Embedding | None, limit: int) -> list[Quotation]:
+    asked = frozenset(question.terms)
     sentences = [sentence for rank, hit in enumerate(hits) for sentence in _sentences(hit, rank, asked)]
     seen_in = Counter(term for sentence in sentences for term in sentence.terms & asked)
     weights = {term: math.log(1 + len(sentences) / count) for term, count in seen_in.items()}
     scores = {sentence: _word_score(sentence, weights) for sentence in sentences}
     best = sorted(scores, key=lambda sentence: -scores[sentence])[:_COMPARED]
-    for sentence, cosine in zip(best, _cosines(question, best, memory), strict=True):
+    for sentence, cosine in zip(best, _cosines(question, best, embedding), strict=True):
         scores[sentence] += _COSINE_WEIGHT * max(cosine, 0)
     best.sort(key=lambda sentence: -scores[sentence])
     numbers: dict[int, int] = {}
@@ -110,13 +110,13 @@ def _word_score(sentence: _Sentence, weights: dict[str, float]) -> float:
     return covered + _RANK_WEIGHT / (1 + sentence.rank)
 
 
-def _cosines(question: str, sentences: Sequence[_Sentence], memory: Memory) -> list[float]:
+def _cosines(question: Question, sentences: Sequence[_Sentence], embedding: Embedding | None) -> list[float]:
     """How close each is to the question in meaning; all zero where the store has no embedder that can tell."""
     try:
-        active = backend_of(memory).embedding.active() if len(sentences) > 1 else None
-        if active and (seems_english(question) or not active.model.english_only):
+        active = embedding.active() if embedding and len(sentences) > 1 else None
+        if active and (question.is_english or not active.model.english_only):
             vectors = active.model.documents([f"{one.title}\n{one.text}".strip() for one in sentences], None)
-            return [float(cosine) for cosine in vectors @ active.model.query(question, vectors.shape[1])]
+            return [float(cosine) for cosine in vectors @ active.model.query(question.text, vectors.shape[1])]
     except EmbedderError:
         pass  # The search has already warned that it did without vectors.
     return [0.0] * len(sentences)
@@ -139,7 +139,7 @@ def paragraphs(hit: Hit) -> Iterator[Paragraph]:
             title = block.lstrip("# ")
             continue
         pieces = [block[a:b] for span in sentence_spans(block) for a, b in spans(block, span, _LONGEST_SENTENCE)]
-        while pieces and pieces[0].endswith(MARKS):
+        while pieces and pieces[0].endswith(QUESTION_MARKS):
             title = pieces.pop(0)
         if pieces:
             yield Paragraph(title, tuple(pieces))

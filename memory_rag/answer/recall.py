@@ -6,18 +6,18 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from memory_rag.answer.section import packed
+from memory_rag.backend import Backend
 from memory_rag.chat.meter import Meter
 from memory_rag.checks import When, as_texts, checked_count, checked_time
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory, backend_of
+from memory_rag.language.question import Question
 from memory_rag.people.profile import context_for
 from memory_rag.records import Hit, Kind, Mode
-from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.query import OPTIONS, Query, parsed
 from memory_rag.store import scopes
-from memory_rag.text.questions import leans
+from memory_rag.store.embedding import Embedding
 from memory_rag.text.render import numbered
 
-_FILTERS = ("kinds", "sources", "where", "since", "until", "mode", "rerank", "now")
 _CANDIDATES = 20
 _LONGEST_QUERY = 4000
 
@@ -70,7 +70,7 @@ class Recall:
 
     def __init__(
         self,
-        memory: Memory | Retriever,
+        memory: Backend | Retriever,
         user: str | None,
         options: Retrieval | None = None,
         *,
@@ -81,22 +81,31 @@ class Recall:
     ) -> None:
         self.options, self.max_tokens, self._meter = options or Retrieval(), max_tokens, meter or Meter()
         self._memory, self._user, self._chunk_size = memory, user, chunk_size
-        self._filters = {name: value for name in _FILTERS if (value := getattr(self.options, name)) is not None}
-        if not callable(getattr(memory, "search", None)):
+        self._filters = {name: value for name in OPTIONS if (value := getattr(self.options, name)) is not None}
+        if not (isinstance(memory, Backend) or callable(getattr(memory, "search", None))):
             raise InputError(f"memory must be a Memory or have a search method, and {type(memory).__name__} has none.")
         self._groups = as_texts(groups or (), "groups")
         scopes.readable(user, self._groups)
         needing = [f"Retrieval({name}=)" for name in self._filters] + ["groups="] * bool(self._groups)
         needing += ["Retrieval(profile_tokens=)"] * bool(self.options.profile_tokens)
-        if needing and not isinstance(memory, Memory):
+        if needing and not isinstance(memory, Backend):
             raise InputError(f"{needing[0]} needs a Memory. Filter in your own search method.")
+
+    @property
+    def embedding(self) -> Embedding | None:
+        return self._memory.embedding if isinstance(self._memory, Backend) else None
 
     def today(self) -> datetime:
         return datetime.now().astimezone() if self.options.now is None else checked_time(self.options.now)
 
+    def parse(self, text: str) -> Question:
+        if len(text) > _LONGEST_QUERY:
+            text = f"{text[: _LONGEST_QUERY // 2]}\n{text[-_LONGEST_QUERY // 2 :]}"
+        return parsed(text, self.today())
+
     def find(
         self,
-        query: str,
+        question: Question,
         *,
         room: int,
         exclude: Collection[str],
@@ -105,24 +114,19 @@ class Recall:
         profile: bool = False,
     ) -> Recalled:
         """The relevant passages that fit in `room` tokens and in the agent's own budget, and perhaps the profile."""
-        room = min(room, self.max_tokens)
-        if len(query) > _LONGEST_QUERY:
-            query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
-        if room < 1 or not (query.strip() or (profile and isinstance(self._memory, Memory))):
+        room, query = min(room, self.max_tokens), question.text
+        if room < 1 or not (query.strip() or (profile and isinstance(self._memory, Backend))):
             return Recalled([], [])
-        if not isinstance(self._memory, Memory):
-            asked = "\n".join([*earlier, query]) if leans(query) else query
+        if not isinstance(self._memory, Backend):
+            asked = "\n".join([*earlier, query]) if question.is_follow_up else query
             found = self._memory.search(asked, k=_CANDIDATES, user=self._user)
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
-        store, embedding, _, scorer, *_ = backend_of(self._memory)
-        request = Query.checked(query, self._user, self._groups, exclude=exclude, **self._filters)
-        request = replace(request, earlier=tuple(earlier), now=self.today(), upcoming=profile)
+        request = Query.checked(question, self._user, self._groups, exclude=exclude, **self._filters)
+        request = replace(request, earlier=tuple(earlier), upcoming=profile)
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
         share = min(wanted, self.max_tokens) * room // self.max_tokens * profile
         context = context_for(
-            store,
-            embedding,
-            scorer,
+            self._memory.scorer,
             request,
             max_tokens=room,
             block_size=self._chunk_size,

@@ -2,23 +2,24 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from memory_rag.answer.citations import resolve, uncited_sources, without_marks
 from memory_rag.answer.quotations import quote
 from memory_rag.answer.recall import Recall, Recalled, Retrieval
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
+from memory_rag.backend import Backend
 from memory_rag.chat.conversation import Conversation, for_model, log_of
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.wire import checked_messages, words_of
-from memory_rag.memory import Memory
+from memory_rag.language.question import parse
+from memory_rag.language.repeats import Claims
+from memory_rag.language.sentences import QUESTION_MARKS
+from memory_rag.language.words import content_terms
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.people.reach import REDACTED
-from memory_rag.records import Citation, Hit
-from memory_rag.text.questions import MARKS, has_name, is_personal, leans, without_names
-from memory_rag.text.repeats import Claims
-from memory_rag.text.words import content_terms
+from memory_rag.records import Answer, Hit
 
 ROUGH = Meter(lambda text: len(text.encode()) // 4)
 """For quoting: no model reads the passages, so no tokenizer is needed to measure them."""
@@ -41,22 +42,6 @@ class Warnings(list[str]):
         if text not in self:
             self.append(text)
             log.warning("%s", text)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    """An answer's text with its ties to the passages."""
-
-    text: str
-    citations: list[Citation]
-    passages: list[Citation]
-    """All that the answer could draw on, cited or not."""
-    unmatched: list[int] = field(default_factory=list)
-    """Marks in the text that cite nothing."""
-    draws_on: list[Citation] = field(default_factory=list)
-    """The passages that it repeats without citing them."""
-    stop_reason: Literal["done", "nothing_found"] = "done"
-    warnings: list[str] = field(default_factory=list)
 
 
 class Turn:
@@ -82,6 +67,7 @@ class Turn:
         self._began = self._log.transcript.mark() if began is None else began
         self.question, self._earlier, self._source, self._names = question, lead_in(earlier), source, names
         self._history = earlier
+        self._asked = source.parse(question) if source else parse("", datetime.now(UTC))
         self.numbering = Numbering()
         self.warnings = Warnings() if warnings is None else warnings
 
@@ -98,59 +84,55 @@ class Turn:
 
     def found_nothing(self, recalled: Recalled) -> bool:
         """Of the profile only facts count as something found, and only where the user asks about themself."""
-        return not (
-            recalled.found or (is_personal(self.question) and any(hit.kind == "fact" for hit in recalled.profile))
-        )
+        return not (recalled.found or (self._asked.is_personal and any(hit.kind == "fact" for hit in recalled.profile)))
 
     def search(self, query: str, room: int, held: Collection[str]) -> list[Hit]:
         """The passages for one query, as it stands."""
-        return self._source.find(query, room=room, exclude=held, warn=self.warnings.add).found if self._source else []
+        if self._source is None:
+            return []
+        return self._source.find(self._source.parse(query), room=room, exclude=held, warn=self.warnings.add).found
 
     def cite(self, answer: Message) -> Answer:
-        """Tie a model's answer to the passages that it was shown."""
-        words, shown = words_of(answer), self.numbering.shown
-        citations, unmatched = resolve(words, shown)
-        known = " ".join(filter(None, [self.question, *self._names]))
+        """Resolve a model's `[n]` marks to the passages that it was shown."""
+        citations, unmatched = resolve(words_of(answer), shown := self.numbering.shown)
         return Answer(
-            text=answer.text,
-            citations=citations,
-            passages=shown,
-            unmatched=unmatched,
-            draws_on=uncited_sources(words, shown, citations, known=known),
-            warnings=self.warnings,
+            text=answer.text, citations=citations, passages=shown, unmatched=unmatched, warnings=self.warnings
         )
 
-    def quote(self, memory: Memory, room: int, *, held: Collection[str] = ()) -> Answer:
+    def tied(self, answer: Message) -> Message:
+        """The answer with the passages that it cites, and those that it repeats without a mark."""
+        cited, known = self.cite(answer), " ".join(filter(None, [self.question, *self._names]))
+        uncited = uncited_sources(words_of(answer), cited.passages, cited.citations, known=known)
+        return replace(answer, citations=tuple(cited.citations), draws_on=tuple(uncited))
+
+    def quote(self, room: int, *, held: Collection[str] = ()) -> Answer:
         """The answer with no model. It is retrieved text, so it is never stored."""
         # Asked a second time, a question would find itself.
         hits = [
             hit
             for hit in self._relevant(room, held).found
-            if not (hit.role == "user" and hit.text.rstrip().endswith(MARKS))
+            if not (hit.role == "user" and hit.text.rstrip().endswith(QUESTION_MARKS))
         ]
         # "And in 2023?" has too few words to choose a sentence by.
-        bare = leans(self.question) and not any(map(str.isalpha, content_terms(self.question)))
-        quotations = quote(" ".join([*self._earlier[-1:] * bare, self.question]), hits, memory)
+        bare = self._asked.is_follow_up and not any(map(str.isalpha, self._asked.content))
+        quotations = quote(
+            self._asked.after(self._earlier[-1:]) if bare else self._asked,
+            hits,
+            self._source.embedding if self._source else None,
+        )
         citations = list({one.citation.number: one.citation for one in quotations}.values())
         return Answer(
             text="\n".join(f'"{one.text}" [{one.citation.number}]' for one in quotations) or NOTHING_FOUND,
             citations=citations,
             passages=citations,
+            quoted=True,
             stop_reason="done" if quotations else "nothing_found",
             warnings=self.warnings,
         )
 
-    def store(
-        self,
-        messages: Sequence[Message],
-        answer: Answer | None = None,
-        *,
-        once: bool = False,
-    ) -> list[Message]:
-        """Store the turn's messages, of which the last is the `answer`. With `once`, known ids are left out."""
-        if answer:
-            last = replace(messages[-1], citations=tuple(answer.citations), draws_on=tuple(answer.draws_on))
-            messages = [*messages[:-1], last]
+    def store(self, messages: Sequence[Message], *, answered: bool = False, once: bool = False) -> list[Message]:
+        """Store the turn's messages. If `answered`, the last is the answer. With `once`, known ids are left out."""
+        messages = [*messages[:-1], self.tied(messages[-1])] if answered else messages
         # Reasoning may put any passage in other words, so it rests on all of them.
         shown = tuple(self.numbering.shown)
         messages = [replace(one, draws_on=shown) if MODEL_STATE in one.metadata else one for one in messages]
@@ -174,23 +156,25 @@ class Turn:
     def _relevant(self, room: int, held: Collection[str], draft: str = "", *, profile: bool = False) -> Recalled:
         if self._source is None:
             return Recalled([], [])
-        text, warn = f"{self.question}\n{draft}".strip(), self.warnings.add
-        return self._source.find(text, earlier=self._earlier, room=room, exclude=held, warn=warn, profile=profile)
+        asked, warn = self._source.parse(f"{self.question}\n{draft}") if draft else self._asked, self.warnings.add
+        return self._source.find(asked, earlier=self._earlier, room=room, exclude=held, warn=warn, profile=profile)
 
 
 def lead_in(earlier: Sequence[Message]) -> tuple[str, ...]:
-    """The last exchange, after the questions that it leant on in its turn. A newer name replaces an older one."""
+    """The last exchange, after the earlier questions that it followed up on. A newer name replaces an older one."""
     said = [(one.role, without_marks(words_of(one))) for one in earlier if one.role in ("user", "assistant")]
-    asked: list[str] = []
+    asked, has_name = list[str](), False
     for text in [text for role, text in said if role == "user"][: -REMEMBERED_QUESTIONS - 1 : -1]:
-        asked.insert(0, (without_names(text) if any(map(has_name, asked)) else text)[-_ASKED_CHARS:])
-        if not leans(text) and len(content_terms(text)) > 1:
+        question = parse(text[-_ASKED_CHARS:], datetime.now(UTC))
+        asked.insert(0, question.without_names() if has_name else question.text)
+        has_name |= question.has_name
+        if not question.is_follow_up and len(question.content) > 1:
             break
     return (*asked, *(text[:_ANSWERED_CHARS] for role, text in said[-1:] if role == "assistant" and asked))
 
 
 def quoted_turn(
-    memory: Memory,
+    backend: Backend,
     conversation: Conversation,
     question: str,
     *,
@@ -205,10 +189,10 @@ def quoted_turn(
     Quotations are not stored. With the position of a stored question as `before`, they are found for it again.
     """
     earlier = for_model(conversation).page(before=before, limit=2 * REMEMBERED_QUESTIONS, newest=True)
-    recall = Recall(memory, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH)
+    recall = Recall(backend, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH)
     turn = Turn(conversation, question, earlier, recall)
     later = [] if before is None else conversation.page(after=before - 1, limit=_LATER)
-    answer = turn.quote(memory, max_tokens, held=[message.id or "" for message in later])
+    answer = turn.quote(max_tokens, held=[message.id or "" for message in later])
     if before is None:
         narrowed = {ASKED_IN: list(options.sources)} if options and options.sources else {}
         turn.store([Message("user", question, metadata=narrowed)])

@@ -3,7 +3,6 @@
 import argparse
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from typing import Protocol
 
 from memory_rag.answer.recall import Retrieval
@@ -11,8 +10,8 @@ from memory_rag.answer.turn import quoted_turn
 from memory_rag.chat.conversation import Conversation
 from memory_rag.cli.options import narrowing
 from memory_rag.cli.output import note, show
-from memory_rag.memory import Memory
-from memory_rag.records import Citation
+from memory_rag.memory import Memory, backend_of
+from memory_rag.records import Answer
 from memory_rag.text.render import label
 
 Write = Callable[[str], None]
@@ -22,24 +21,6 @@ _UNFINISHED = {
     "length": "The answer was cut off at the model's limit.",
     "interrupted": "The server broke off; the answer may be incomplete.",
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    """What `ask --json` prints."""
-
-    text: str
-    quoted: bool
-    stop_reason: str
-    citations: list[Citation]
-    unmatched: list[int]
-    passages: list[Citation]
-
-    @classmethod
-    def of(cls, answer: object, *, quoted: bool) -> "Answer":
-        return cls(
-            quoted=quoted, **{one.name: getattr(answer, one.name) for one in fields(cls) if one.name != "quoted"}
-        )
 
 
 class Answerer(Protocol):
@@ -73,6 +54,8 @@ class Writer:
         self.conversation = self._agent.conversation
 
     def answer(self, question: str, *, write: Write | None) -> Answer:
+        from memory_rag.agent.reply import answer_of
+
         if write is None:
             reply = self._agent.run(question)
         else:
@@ -81,7 +64,7 @@ class Writer:
                     write(text)
             reply = stream.reply
         self._last = reply
-        return Answer.of(reply, quoted=False)
+        return answer_of(reply)
 
     def tokens(self) -> str:
         if self._last is not None and self._last.message == self.conversation.last:
@@ -98,7 +81,7 @@ class Quoter:
 
     def answer(self, question: str, *, write: Write | None) -> Answer:
         answer = quoted_turn(
-            self._memory,
+            backend_of(self._memory),
             self.conversation,
             question,
             user=self._user,
@@ -108,7 +91,7 @@ class Quoter:
         )
         if write is not None:
             write(answer.text)
-        return Answer.of(answer, quoted=True)
+        return answer
 
     def tokens(self) -> str:
         return f"No model is named, so nothing is sent. Quotations come from up to {self._max_tokens:,} tokens of text."

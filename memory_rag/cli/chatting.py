@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 from memory_rag.checks import storable
-from memory_rag.cli.answerers import Answer, Answerer, Write, show_passages, show_sources
+from memory_rag.cli.answerers import Answerer, Write, show_passages, show_sources
 from memory_rag.cli.output import note, show
 from memory_rag.errors import InputError, ModelError
+from memory_rag.records import Answer
 
 _COMMAND = re.compile(r"/[a-z]+")
 _HELP = """/undo     remove the last turn

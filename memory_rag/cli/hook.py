@@ -154,7 +154,7 @@ def _was_made_here(store: Path) -> bool:
 
 
 def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> str:
-    from memory_rag.answer.hosted import HostedTurn, Reader
+    from memory_rag.agent.hosted import HostedTurn, Reader
     from memory_rag.answer.recall import Retrieval
     from memory_rag.maintenance.history.transcripts import session_name
     from memory_rag.memory import backend_of

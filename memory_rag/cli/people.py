@@ -200,7 +200,8 @@ def _print_explanation(explanation: Explanation) -> None:
     if explanation.signals:
         show(f"\n{'signal':<12}{'this':>8}{'first':>8}")
         for name, share in explanation.signals.items():
-            show(f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}")
+            if share or explanation.best_signals[name]:
+                show(f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}")
 
 
 def _fact_line(fact: Fact) -> str:

@@ -23,8 +23,8 @@ from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
 from memory_rag.people.profile import context_for
 from memory_rag.records import Hit
-from memory_rag.retrieval import retrieve
 from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.search import retrieve
 from memory_rag.text.tokens import count_tokens
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ _FIRST_DEPTH = 50
 _SHOWN = 3
 
 
-class Answer(NamedTuple):
+class _Recorded(NamedTuple):
+    """What is kept of a model's answer, so that a run can be resumed."""
+
     text: str
     cited: list[tuple[str, Span]]
     """The source, turn or session of each citation, and its span."""
@@ -59,13 +61,13 @@ class Answerer:
             [self.dataset.path, self.model, server, _PROMPT, code_version(("agent", "answer", "chat", "models"))]
         )
         self._journal = self.cache / f"answers-{run}.jsonl"
-        self._kept: dict[str, Answer] = {}
+        self._kept: dict[str, _Recorded] = {}
         for line in self._journal.read_text().splitlines() if self._journal.exists() else ():
             with suppress(ValueError):  # A kill can cut a line short.
                 key, text, cited = json.loads(line)
-                self._kept[key] = Answer(text, [(unit, Span(*span)) for unit, span in cited])
+                self._kept[key] = _Recorded(text, [(unit, Span(*span)) for unit, span in cited])
 
-    def answer(self, memory: Memory, config: Config, question: Question, context: str) -> Answer:
+    def answer(self, memory: Memory, config: Config, question: Question, context: str) -> _Recorded:
         """An answer is reused only for the same question over the very same retrieved text."""
         key = digest([question.id, question.text, question.now, context])
         if key not in self._kept:
@@ -78,7 +80,7 @@ class Answerer:
         """The next run asks afresh: the model behind a name can change."""
         self._journal.unlink(missing_ok=True)
 
-    def _ask(self, memory: Memory, config: Config, question: Question) -> Answer:
+    def _ask(self, memory: Memory, config: Config, question: Question) -> _Recorded:
         from memory_rag.agent.agent import Agent
         from memory_rag.answer.recall import Retrieval
 
@@ -92,7 +94,7 @@ class Answerer:
         )
         agent.conversation.extend(earlier_turns(question))
         reply = agent.run(question.text)
-        return Answer(reply.text, [(self.dataset.unit_of(one, question), Span.of(one)) for one in reply.citations])
+        return _Recorded(reply.text, [(self.dataset.unit_of(one, question), Span.of(one)) for one in reply.citations])
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,8 @@ class Scorer:
                 scores[str(metric)] = metrics.span_recall([Span.of(hit) for hit in taken], question.spans)
         answer = None
         if self.answerer or any(metric.kind in metrics.CONTEXT for metric in self.wanted):
-            store, embedding, _, scorer, *_ = backend_of(self.memory)
-            context = context_for(store, embedding, scorer, self._query(question), max_tokens=2000, block_size=2000)
+            scorer = backend_of(self.memory).scorer
+            context = context_for(scorer, self._query(question), max_tokens=2000, block_size=2000)
             _refuse(context.degraded)
             scores |= {"context_tokens": count_tokens(context.text), "context_nonempty": float(bool(context))}
             if self.answerer:
@@ -147,7 +149,7 @@ class Scorer:
         return replace(query, earlier=lead_in(earlier_turns(question)))
 
     def _search(self, question: Question, k: int) -> list[Hit]:
-        store, embedding, *_ = backend_of(self.memory)
+        store, embedding = backend_of(self.memory).store, backend_of(self.memory).embedding
         with retrieve(store, embedding, self._query(question), k) as ranking:
             _refuse(ranking.degraded)
             return ranking.hits(ranking.order[:k])
@@ -191,7 +193,7 @@ def _within(hits: list[Hit], budget: int) -> list[Hit]:
     return hits[: sum(1 for _ in itertools.takewhile(lambda total: total <= budget, totals))]
 
 
-def _answer_scores(answer: Answer, question: Question) -> dict[str, float]:
+def _answer_scores(answer: _Recorded, question: Question) -> dict[str, float]:
     def is_evidence(unit: str, span: Span) -> bool:
         if question.spans:
             return metrics.span_recall([span], question.spans) > 0

@@ -27,7 +27,7 @@ from memory_rag.models.embedder_specs import spec_of
 from memory_rag.progress import progress_bar
 
 _PACKAGE = Path(__file__).parent.parent
-_WRITING_CODE = ("people/facts.py", "people/sessions.py", "text", "ingest", "store", "evaluate/stores.py")
+_WRITING_CODE = ("people/facts.py", "people/sessions.py", "text", "language", "ingest", "store", "evaluate/stores.py")
 
 FILE = "embeddings.sqlite"
 

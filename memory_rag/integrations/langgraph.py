@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from memory_rag.answer.hosted import Reader
+from memory_rag.agent.hosted import Reader
 from memory_rag.chat.wire import strings_in
 from memory_rag.checks import MAX_DOCUMENT_CHARS, MAX_NAME_CHARS, checked_metadata, checked_name, checked_text
 from memory_rag.errors import InputError
 from memory_rag.integrations import _needing
 from memory_rag.memory import Memory, backend_of
 from memory_rag.records import content_hash
-from memory_rag.retrieval import retrieve
 from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.search import retrieve
 from memory_rag.store import scopes
 from memory_rag.store.ledger import parts
 from memory_rag.store.ledger.transactions import Transaction

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from memory_rag.answer.hosted import HostedTurn, Reader
+from memory_rag.agent.hosted import HostedTurn, Reader
 from memory_rag.answer.recall import Retrieval
 from memory_rag.chat.conversation import log_of
 from memory_rag.integrations import _described, _needing

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any, cast
 
-from memory_rag.answer.hosted import HostedTurn, Reader
+from memory_rag.agent.hosted import HostedTurn, Reader
 from memory_rag.answer.recall import Retrieval
 from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.items import as_items, as_message

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from memory_rag.answer.hosted import HostedTurn, Reader
+from memory_rag.agent.hosted import HostedTurn, Reader
 from memory_rag.answer.recall import Retrieval
 from memory_rag.errors import InputError
 from memory_rag.integrations import _needing

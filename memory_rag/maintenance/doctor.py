@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from memory_rag.errors import StoreError
+from memory_rag.language import words
 from memory_rag.records import Diagnosis
 from memory_rag.retrieval.candidates import DEPTH
 from memory_rag.retrieval.nearest import nearest
@@ -15,7 +16,6 @@ from memory_rag.store.indexes.keyword_index import KeywordIndex
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.scopes import SHARED
 from memory_rag.store.store import Index, Store
-from memory_rag.text import words
 
 Item = TypeVar("Item")
 
@@ -82,7 +82,7 @@ def _probe_keywords(store: Store, index: KeywordIndex) -> str | None:
     missed = 0
     for stored in sample:
         if term := max(words.terms(stored.passage.indexed_text), key=len, default=None):
-            missed += stored.id not in snapshot.postings(stored.scope, term, stored.id - 1)[0]
+            missed += stored.id not in snapshot.postings(term, stored.id - 1)[0]
     index.close()
     return f"does not find {missed} of {len(sample)} sampled passages by their words" if missed else None
 

@@ -8,6 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from memory_rag.checks import MAX_NAME_CHARS
+from memory_rag.language.phrases import phrase_finder
+from memory_rag.language.sentences import sentence_spans
+from memory_rag.language.words import content_terms, split
 from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.people import reach, recognition
 from memory_rag.people.facts import origins_of, origins_to_json
@@ -20,8 +23,6 @@ from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.layout import Document
-from memory_rag.text.sentences import sentence_spans
-from memory_rag.text.words import content_terms, phrase_finder, split
 
 REMOVED = "[removed]"
 """Stands where forgotten words were cut out of a user's message or a conversation's title."""

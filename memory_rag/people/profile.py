@@ -10,18 +10,17 @@ import numpy as np
 from memory_rag.people import scoring
 from memory_rag.people.statements import Scorer, Statements
 from memory_rag.records import Context, Hit, Location, content_hash
-from memory_rag.retrieval import retrieve
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.packing import Packer, in_force
 from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.search import retrieve
 from memory_rag.store import scopes
-from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog
+from memory_rag.store.indexes.catalog import Catalog
+from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
-from memory_rag.store.store import Store, View
-from memory_rag.text.dates import in_zone
-from memory_rag.text.render import Remark, fact_hit, listed, numbered
+from memory_rag.store.store import View
+from memory_rag.text.render import Remark, fact_hit, in_zone, listed, numbered
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
 _INSTRUCTION = 0.4
@@ -47,8 +46,6 @@ class Profiled(Context):
 
 
 def context_for(
-    store: Store,
-    embedding: Embedding,
     scorer: Scorer,
     query: Query,
     *,
@@ -60,7 +57,7 @@ def context_for(
     """The relevant passages and then the profile, in `max_tokens`. The profile is given its room first."""
     room = min(profile_tokens, max_tokens) if {"message", "fact"} & {*query.kinds} else 0
     known = scorer.statements(query.scopes[0], plain=query.mode == "keyword") if room else None
-    with retrieve(store, embedding, query, max_tokens // 60) as ranking:
+    with retrieve(scorer.store, scorer.embedding, query, max_tokens // 60) as ranking:
         if known is None:
             found = Packer(ranking, max_tokens, block_size, count).pack()
             return Profiled(**vars(found), found=len(found.hits))
@@ -128,7 +125,7 @@ class Profile:
         self._unrelated, self._related = (meaning and meaning.similarity) or (0.0, 0.4)
         self._worth = np.minimum(known.score("lasting"), 1)
         if len(self._rows) and (meaning or not known.embedder_id):
-            asked = meaning.vectors["private"] if meaning else scoring.plain_vectors([intent.query.text])[0]
+            asked = meaning.vectors["private"] if meaning else scoring.plain_vectors([intent.query.question.text])[0]
             self._worth = self._worth + _CLOSENESS * self._closeness(known.vectors, asked)
 
     def needs(self, room: int) -> int:

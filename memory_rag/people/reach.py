@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from memory_rag.language.repeats import Claims, shows
+from memory_rag.language.words import content_terms, is_distinctive, split
 from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.store.ledger import derived, erasures, parts
 from memory_rag.store.ledger.parts import Link, Part
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text.repeats import Claims, shows
-from memory_rag.text.words import content_terms, is_distinctive, split
 
 REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
 

@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from memory_rag.language import own_words, words
 from memory_rag.records import content_hash
 from memory_rag.store.indexes.arrays import Floats
-from memory_rag.text import statements, words
 
 KINDS = ("lasting", "instruction", "change")
 MATTERS = ("home", "work", "food", "health", "family", "pets", "transport", "money", "tools", "pastimes")
@@ -50,7 +50,7 @@ def examples() -> tuple[list[str], Floats]:
 def version() -> str:
     sentences, targets = examples()
     return content_hash(
-        repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON, statements.VERSION))
+        repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON, own_words.VERSION))
     )[:8]
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from memory_rag.chat.wire import strings_in
 from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
+from memory_rag.language.phrases import phrase_finder
 from memory_rag.models.chat_assembly import is_json
 from memory_rag.people import reach
 from memory_rag.people.facts import origins_of
@@ -14,7 +15,6 @@ from memory_rag.store import scopes
 from memory_rag.store.ledger import files, parts
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text.words import phrase_finder
 
 ITEMS = "langgraph/"
 """The folder of the documents that hold a key-value store's items. Unlike files, they are forgotten by a phrase."""

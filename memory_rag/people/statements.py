@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from memory_rag.errors import EmbedderError
+from memory_rag.language.own_words import in_role_play, own_sentences, tells_secret
 from memory_rag.people import scoring
 from memory_rag.records import Hit, content_hash
 from memory_rag.store.embedding import Active, Embedding
 from memory_rag.store.indexes.arrays import Floats, Ints
-from memory_rag.store.ledger import epochs, parts, statements, vectors
-from memory_rag.store.ledger.statements import Scored
+from memory_rag.store.ledger import epochs, parts, vectors
+from memory_rag.store.ledger import scores as stored_scores
+from memory_rag.store.ledger.scores import Scored
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
-from memory_rag.text.statements import in_role_play, own_sentences, tells_secret
 
 _BATCH = 256
 _UNSAVED = 32  # In a running chat, so many sentences wait to be saved together: a commit costs more than scoring.
@@ -78,7 +79,7 @@ class Scorer:
     """Keeps the statements of the scopes in use up to date. Safe between threads."""
 
     def __init__(self, store: Store, embedding: Embedding) -> None:
-        self._store, self._embedding = store, embedding
+        self.store, self.embedding = store, embedding
         self._weights: dict[str, Floats] = {}
         self._cache: OrderedDict[tuple[str, str, int], Statements] = OrderedDict()
         self._lock = threading.Lock()
@@ -86,12 +87,12 @@ class Scorer:
     def statements(self, scope: str, *, plain: bool = False) -> Statements:
         """With no embedder, or one that fails, words stand in for vectors."""
         with suppress(EmbedderError):
-            if not plain and (active := self._embedding.active()) and active.recorded.size:
+            if not plain and (active := self.embedding.active()) and active.recorded.size:
                 return self._updated(scope, active.recorded.id, lambda texts: self._embedded(active, scope, texts))
         return self._updated(scope, 0, scoring.plain_vectors)
 
     def _updated(self, scope: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Statements:
-        name, ledger = f"{embedder_id}/{scoring.version()}", self._store.ledger
+        name, ledger = f"{embedder_id}/{scoring.version()}", self.store.ledger
         with ledger.read() as tx, self._lock:
             key = (name, scope, epochs.of(tx, scope))
             none = np.zeros((0, 2), dtype=np.int64)
@@ -101,15 +102,15 @@ class Scorer:
             )
         while True:
             with ledger.read() as tx:
-                known = known.extended(statements.after(tx, name, scope, known.through))
-                waiting = _sentences(tx, statements.unscored(tx, scope, known.through, _BATCH))
+                known = known.extended(stored_scores.after(tx, name, scope, known.through))
+                waiting = _sentences(tx, stored_scores.unscored(tx, scope, known.through, _BATCH))
             if not waiting:
                 break
             scored = self._scored(waiting, name, embedder_id, embed)
-            unsaved = () if self._store.read_only else (*known.unsaved, *scored)
+            unsaved = () if self.store.read_only else (*known.unsaved, *scored)
             if len(unsaved) >= least:
                 with ledger.write() as tx:
-                    statements.insert(tx, name, scope, unsaved)
+                    stored_scores.insert(tx, name, scope, unsaved)
                 unsaved = ()
             known = replace(known.extended(scored), unsaved=unsaved)
         with self._lock:
@@ -136,19 +137,19 @@ class Scorer:
 
     def _fitted(self, name: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Floats:
         if name not in self._weights:
-            with self._store.ledger.read() as tx:
-                data = statements.weights(tx, name)
+            with self.store.ledger.read() as tx:
+                data = stored_scores.weights(tx, name)
             if data is None:
                 data = vectors.to_bytes(scoring.fit(embed(scoring.examples()[0])))
-                if not self._store.read_only:
-                    with self._store.ledger.write() as tx:
-                        statements.save_weights(tx, name, embedder_id, data)
+                if not self.store.read_only:
+                    with self.store.ledger.write() as tx:
+                        stored_scores.save_weights(tx, name, embedder_id, data)
             self._weights[name] = vectors.to_matrix([data]).reshape(-1, len(scoring.COLUMNS))
         return self._weights[name]
 
     def _embedded(self, active: Active, scope: str, texts: list[str]) -> Floats:
         """A sentence that is a whole passage has its vector already."""
-        with self._store.ledger.read() as tx:
+        with self.store.ledger.read() as tx:
             ready = vectors.known(tx, active.recorded.id, scope, [content_hash(text) for text in texts])
         if missing := [text for text in texts if content_hash(text) not in ready]:
             fresh = active.model.documents(missing, active.recorded.size)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from memory_rag.language.words import is_distinctive
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, look_up, summed
-from memory_rag.store.indexes.catalog import KINDS, Catalog
+from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.postings import Postings
-from memory_rag.text.words import is_distinctive
+from memory_rag.store.indexes.rows import KINDS
 
 K1, B = 0.9, 0.4
 SOURCE_K1, SOURCE_B = 1.2, 0.75
@@ -92,14 +93,14 @@ class Matches:
         for word in sorted(self.words.values(), key=lambda word: len(word.postings)):
             if count >= _ENOUGH and count + len(word.postings) > _LEADING:
                 break
-            holders, counts = word.postings.rows, word.postings.counts
+            matching, counts = word.postings.rows, word.postings.counts
             if allowed is not self.catalog.alive:
-                passing = allowed[holders]
-                holders, counts = holders[passing], counts[passing]
+                passing = allowed[matching]
+                matching, counts = matching[passing], counts[passing]
             weight = word.weight if self.catalog.partition == "private" else word.rarity
-            rows.append(holders)
-            scores.append(weight * _saturated(counts, self.catalog.length[holders], self.passage_length, K1, B))
-            count += len(holders)
+            rows.append(matching)
+            scores.append(weight * _saturated(counts, self.catalog.length[matching], self.passage_length, K1, B))
+            count += len(matching)
         return summed(np.concatenate(rows), np.concatenate(scores))
 
 

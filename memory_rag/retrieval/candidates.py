@@ -1,4 +1,4 @@
-"""The second stage: the passages worth ranking, with the keyword and vector evidence for each."""
+"""The passages worth ranking, with the keyword and vector evidence for each."""
 
 import functools
 import os
@@ -10,18 +10,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from memory_rag.retrieval import bm25, naming, nearest, wording
+from memory_rag.retrieval import bm25, expansion, named_sources, nearest
 from memory_rag.retrieval.intent import Intent
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct, locate
-from memory_rag.store.indexes.catalog import KINDS, Catalog
+from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.index_folder import IndexFailedError
+from memory_rag.store.indexes.rows import KINDS
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store, View
 
 DEPTH = 50
 """Candidates taken from each kind of evidence."""
 
-_SHORTLIST = 6  # So many times as many are scored in full.
+_SHORTLIST = 6  # This many times the depth get a full BM25 score.
 _FACTS = 500
 _NAMED = 0.9
 _WITH_NEIGHBOURS = 5  # Of a document's candidates, only the best fifth match well enough to bring their neighbours in.
@@ -36,8 +37,9 @@ class Pool:
     catalog: Catalog
     allowed: Mask
     matches: bm25.Matches
-    named: naming.Named
-    degraded: str | None
+    named: named_sources.Named
+    outage: str | None
+    """Why the vector index could not be used."""
     rows: Ints
     words: bm25.Evidence
     cosine: Floats
@@ -47,10 +49,10 @@ class Pool:
         """With these rows too, as far as the filters let them through."""
         rows = distinct(np.concatenate([self.rows, rows[self.allowed[rows]]]))
         cosine = np.full(len(rows), np.nan, dtype=np.float32)
-        if intent.meaning and not self.degraded:
+        if intent.meaning and not self.outage:
             places, known = locate(self.rows, rows)
             cosine[known] = self.cosine[places[known]]
-            missing = np.isnan(cosine)  # The pool may have been gathered by words alone.
+            missing = np.isnan(cosine)
             cosine[missing] = self.catalog.cosines(tx, rows[missing], intent.meaning.vectors[self.catalog.partition])
         words = self.words if len(rows) == len(self.rows) else self.matches.of(rows)
         return replace(self, rows=rows, words=words, cosine=cosine)
@@ -63,11 +65,11 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
 
     def by_words() -> list[tuple[Pool, Ints]]:
         found = []
-        every = bm25.match(view.catalogs, wording.families(view.catalogs, intent), intent.subject)
+        every = bm25.match(view.catalogs, expansion.families(view.catalogs, intent), intent.subject)
         for (catalog, mask), matches in zip(searched, every, strict=True):
-            named, none = naming.named(matches, intent), np.zeros(0, dtype=np.float32)
+            named, none = named_sources.named(matches, intent), np.zeros(0, dtype=np.float32)
             pool = Pool(catalog, mask, matches, named, None, NO_ROWS, bm25.Evidence.empty(0), none)
-            found.append((pool, _best_worded(pool, depth, intent.lists_sources)))
+            found.append((pool, _best_worded(pool, depth, intent.query.question.lists_sources)))
         return found
 
     def by_meaning(catalog: Catalog, mask: Mask) -> tuple[Ints, str | None]:
@@ -75,7 +77,7 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
             vector = vectors.get(catalog.partition)
             return NO_ROWS if vector is None else nearest.nearest(store, view.tx, catalog, mask, vector, depth), None
         except IndexFailedError as error:
-            return NO_ROWS, f"{error}, so passages were found by keyword only."
+            return NO_ROWS, str(error)
 
     # Chroma answers without Python's lock, so the words are matched meanwhile.
     is_large = max(map(len, view.catalogs), default=0) > nearest.NARROW
@@ -83,8 +85,8 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
         meant = [by_meaning(catalog, mask) for catalog, mask in searched]
         found = worded()
     return [
-        _filled(view.tx, replace(pool, degraded=degraded), intent, by_word, closest, depth)
-        for (pool, by_word), (closest, degraded) in zip(found, meant, strict=True)
+        _filled(view.tx, replace(pool, outage=outage), intent, by_word, closest, depth)
+        for (pool, by_word), (closest, outage) in zip(found, meant, strict=True)
     ]
 
 
@@ -128,6 +130,7 @@ def _in_named(tx: Transaction, pool: Pool, intent: Intent, depth: int) -> Ints:
 
 
 def _pointed_at(pool: Pool, intent: Intent, depth: int) -> Ints:
+    """The best messages of the period or the speaker that the question names."""
     if not (intent.period or intent.no_subject):
         return NO_ROWS
     rows = np.flatnonzero(pool.allowed)

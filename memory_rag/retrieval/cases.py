@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from memory_rag.checks import MAX_QUERY_CHARS, checked_text
 from memory_rag.errors import InputError
-from memory_rag.retrieval.holders import is_name_of
+from memory_rag.retrieval.lookup import is_name_of
 from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, parts
 from memory_rag.store.ledger.transactions import Transaction

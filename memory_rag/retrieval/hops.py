@@ -1,99 +1,84 @@
 """The second hop: "Where was the director of X born?" is answered where the director's name is, and X may not be."""
 
-import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import regex
 
+from memory_rag.language import titles
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.arrays import Floats, Ints
-from memory_rag.store.indexes.catalog import KINDS
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints
+from memory_rag.store.indexes.rows import KINDS
 from memory_rag.store.ledger import passages
-from memory_rag.text import titles, words
 
-_SEEDS, _NAMES = 3, 16  # So many names are followed from each of so many hits.
-_NEAR_BEST = 0.45  # A hit that scores less than this share of the first is not followed,
-_ANSWERED = 0.99  # nor is one that holds all of the query by itself.
 _RARE = 8  # A name that more passages hold leads nowhere in particular.
-_NEIGHBOURS = 4
-
-# How much of the way up to its seed a passage is lifted: if the name is its title, and for the words of the query that
-# it holds and the seed lacks. It never passes the seed.
-_TITLED, _TITLED_ANSWERS, _ANSWERS, _LEAST, _MOST = 0.75, 0.3, 0.5, 0.1, 0.97
-
-_WORD = r"\p{Lu}[\p{L}\p{N}'’-]*"
-_LINK = r"(?:(?<=\b\p{L}{1,2})\.)? (?:(?:of|the|de|la|da|di|du|van|von|der|al) ){0,2}"
-_NAME = regex.compile(f"{_WORD}(?:{_LINK}{_WORD})*")
 
 
-@dataclass(frozen=True)
-class _Hop:
+class _Hop(NamedTuple):
     seed: int
+    """The entry that holds the name."""
     pool: int
     rows: Ints
     worth: Floats
+    """How much of the gap to the seed's score each row makes up."""
 
 
-def follow(ranking: Ranking) -> Ranking:
-    """The ranking with the signal "hop", for passages that are about a name in one of the first hits."""
-    if not ranking.intent.terms or ranking.intent.no_subject:
+def hop(ranking: Ranking) -> Ranking:
+    """Raise the passages that are about a name in one of the first three hits, but never past that hit."""
+    intent, first = ranking.intent, ranking.without_repeats[:3]
+    # A follow-up has no first hits of its own that are worth following.
+    if (
+        not intent.terms
+        or intent.no_subject
+        or ranking.accepted.any()
+        or (intent.query.earlier and ranking.question.is_follow_up)
+    ):
         return ranking
-    first = ranking.order[~ranking.echo[ranking.order]][:_SEEDS]
-    coverage = np.concatenate([pool.words.coverage for pool in ranking.pools] or [ranking.score])
-    seeds = {
-        int(ranking.ids[entry]): int(entry)
-        for entry in first
-        if ranking.score[entry] >= _NEAR_BEST * ranking.score[first[0]] and coverage[entry] < _ANSWERED
-    }
+    is_strong = ranking.score[first] >= 0.45 * ranking.score[first[:1]]
+    is_incomplete = ranking.each(lambda pool: pool.words.coverage)[first] < 0.99
+    seeds = {int(ranking.ids[entry]): int(entry) for entry in first[is_strong & is_incomplete]}
     texts = passages.with_ids(ranking.tx, list(seeds))
-    if not (hops := [hop for one in texts for hop in _from(ranking, seeds[one.id], one.passage.text)]):
+    if not (hops := [found for one in texts for found in _from(ranking, seeds[one.id], one.passage.text)]):
         return ranking
-    reached = [[ranking.row[:0], *(hop.rows for hop in hops if hop.pool == at)] for at in range(len(ranking.pools))]
+    reached = [[NO_ROWS, *(one.rows for one in hops if one.pool == at)] for at in range(len(ranking.pools))]
     wider = ranking.with_rows([np.concatenate(rows) for rows in reached])
-    shares, wider.via = np.zeros_like(wider.score), np.full(len(wider.ids), -1)
-    for hop in hops:
-        entries = wider.entries(hop.pool, hop.rows)
-        (seed,) = wider.entries(int(ranking.pool[hop.seed]), ranking.row[[hop.seed]])
+    shares, via = np.zeros_like(wider.score), wider.via.copy()
+    for one in hops:
+        entries = wider.entries(one.pool, one.rows)
+        (seed,) = wider.entries(int(ranking.pool[one.seed]), ranking.row[[one.seed]])
         own = np.maximum(wider.score[entries], 0)
-        lift = np.minimum(hop.worth * (wider.score[seed] - own), _MOST * wider.score[seed] - own)
+        lift = np.minimum(one.worth * (wider.score[seed] - own), 0.97 * wider.score[seed] - own)
         better = lift > shares[entries]
-        shares[entries[better]], wider.via[entries[better]] = lift[better], seed
-    wider.add_signal("hop", shares)
-    return wider
+        shares[entries[better]], via[entries[better]] = lift[better], seed
+    return replace(wider.adjusted("hop", shares), via=via)
 
 
 def _from(ranking: Ranking, seed: int, text: str) -> Iterator[_Hop]:
     home, row, asked = ranking.pools[ranking.pool[seed]], int(ranking.row[seed]), ranking.intent.terms.keys()
-    names = [name for name in _names(text) if not {*name} <= asked][:_NAMES]
+    names = [name for name in titles.names_in(text) if not {*name} <= asked][:16]
     for at, pool in enumerate(ranking.pools):
         catalog, (rows, titled) = pool.catalog, _about(pool, names)
         if not len(rows):
             continue
         answered = {term for term, word in home.matches.words.items() if word.postings.at(ranking.row[[seed]])[0]}
         answers = _share_held(pool, rows, asked - answered)
-        worth = np.where(titled, np.minimum(_TITLED + _TITLED_ANSWERS * answers, 1), _ANSWERS * answers)
-        keep = pool.allowed[rows] & (worth > _LEAST)
+        # A row gains if the name is its title, and for the question's words that it holds and the seed lacks.
+        worth = np.where(titled, np.minimum(0.75 + 0.3 * answers, 1), 0.5 * answers)
+        keep = pool.allowed[rows] & (worth > 0.1)
         if pool is home:  # A document's own passages have the signals "source" and "neighbours" already.
-            said_apart = abs(catalog.place[rows] - catalog.place[row]) > _NEIGHBOURS
+            said_apart = abs(catalog.place[rows] - catalog.place[row]) > 4
             said_apart &= catalog.kind[rows] == KINDS.index("message")
             keep &= (catalog.source[rows] != catalog.source[row]) | said_apart
         if keep.any():
             yield _Hop(seed, at, rows[keep], worth[keep])
 
 
-def _names(text: str) -> list[tuple[str, ...]]:
-    """Each run of capitalised words, as its terms."""
-    found = (tuple(sorted(words.content_terms(name))) for name in dict.fromkeys(_NAME.findall(text)))
-    return list(filter(None, dict.fromkeys(found)))
-
-
 def _about(pool: Pool, names: list[tuple[str, ...]]) -> tuple[Ints, Ints]:
     """The rows that mention a rare name or open a document with that title, and for each whether it is the latter."""
     catalog, found = pool.catalog, dict[int, bool]()
-    frequency = functools.partial(catalog.terms.frequency, catalog)
+    frequency = catalog.frequency
     for name in names:
         if 0 < frequency(title := titles.whole(name)) <= _RARE:
             found |= dict.fromkeys(catalog.postings(title).rows.tolist(), True)

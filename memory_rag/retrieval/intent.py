@@ -1,28 +1,27 @@
-"""The first stage: what a query asks for, in words and in meaning, and of whom and when."""
+"""A query resolved against the store: its vector, the speakers that it names, and the session that it means."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from memory_rag.errors import EmbedderError, InputError
+from memory_rag.language import words
+from memory_rag.language.question import is_only_talk
 from memory_rag.models.embedder import WrongEmbedderError
 from memory_rag.retrieval.query import Query
 from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
-from memory_rag.store.indexes.catalog import KINDS, ROLES, Catalog
+from memory_rag.store.indexes.catalog import Catalog
+from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import Partition
 from memory_rag.store.store import Store
-from memory_rag.text import dates, questions, words
 
-_MAX_TERMS = 256
 _EMBEDDED_CHARS = 8_000
-_SITTING = 6 * 3_600_000_000  # Messages this many microseconds apart can still be one sitting.
-_ENDING = 6
-_DATE_WORDS = 0.25  # The weight of "last week" as words to match: in an old message they meant another week.
+_SITTING = 6 * 3_600_000_000  # Microseconds. Messages this far apart can still belong to one talk.
+_DATE_WEIGHT = 0.25  # For words such as "last week": in an old message they meant another week.
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,6 @@ class Intent:
     period: tuple[int, int] | None
     ending: Ints | None
     """For "Where were we?": the ids of the passages that the last session ended with."""
-    personal: bool
-    asks_when: bool
-    lists_sources: bool
     no_subject: bool
     """It names only a speaker or a period: "What did Priya say?", "What did I say last week?"."""
 
@@ -71,27 +67,16 @@ class Intent:
 
 
 def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
-    listing = questions.listing(query.text)
-    in_listing = {*words.terms(listing)}
-    found = [term for term in words.query_terms(query.text) if term not in in_listing] or words.query_terms(listing)
-    found = found if len(found) <= _MAX_TERMS else found[: _MAX_TERMS // 2] + found[-_MAX_TERMS // 2 :]
-    by_words = query.mode != "vector"
+    question, by_words = query.question, query.mode != "vector"
     # The view is closed before the query is embedded: an embedder may be slow, and an erasure waits for readers.
     with store.view(query.scopes[:1], keywords=False) as view:
-        first_terms = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
+        first_names = {name: words.query_terms(name)[:1] for own in view.catalogs for name in own.speakers if name}
         own = view.catalogs[0] if view.catalogs and by_words else None
         period = _period(view.tx, query, own) if by_words else None
-        ending = (
-            own.ids[_last_session(view.tx, query, own)[-_ENDING:]] if own and questions.resumes(query.text) else None
-        )
-    speakers = tuple(name for term in found for name, first in first_terms.items() if first == [term])
-    dated = (
-        {*found} & {*words.terms(dates.phrase(query.text, query.now) or questions.last_talk(query.text))}
-        if period and own
-        else set()
-    )
-    subject = {*found} - dated - words.function_terms(query.text)
-    only_talk = subject <= {*words.terms(" ".join([questions.TALK_WORDS, *speakers]))}
+        ending = own.ids[_last_session(view.tx, query, own)[-6:]] if own and question.resumes else None
+    speakers = tuple(name for term in question.terms for name, first in first_names.items() if first == [term])
+    date_terms = question.date_terms if period and own else frozenset()
+    subject = {*question.terms} - date_terms - question.function_terms
     meaning, degraded = None, None
     try:
         meaning = _meaning(embedding, query, speakers)
@@ -101,38 +86,31 @@ def read_intent(store: Store, embedding: Embedding, query: Query) -> Intent:
         degraded = f"Passages were found by keyword only. {error}"
     return Intent(
         query=query,
-        terms={term: _DATE_WORDS if term in dated else 1.0 for term in found if by_words},
+        terms={term: _DATE_WEIGHT if term in date_terms else 1.0 for term in question.terms if by_words},
         subject=subject,
         meaning=meaning,
         degraded=degraded,
         speakers=speakers,
         period=period,
         ending=ending,
-        personal=bool(view.catalogs) and questions.is_personal(query.text),
-        asks_when=by_words and questions.asks_when(query.text),
-        lists_sources=bool(listing),
-        no_subject=ending is not None or (by_words and bool(own and (speakers or period)) and only_talk),
+        no_subject=ending is not None or bool(own and (speakers or period) and is_only_talk(subject, speakers)),
     )
 
 
 def _period(tx: Transaction, query: Query, catalog: Catalog | None) -> tuple[int, int] | None:
-    """The time that the query names. "Last time" is the last sitting of the last session."""
-    if named := dates.period(query.text, query.now):
+    """In microseconds. "Last time" is the last six hours of the last session."""
+    if named := query.question.period:
         return parts.micros(named[0]), parts.micros(named[1])
-    if (
-        not catalog
-        or not questions.last_talk(query.text)
-        or not len(times := catalog.time[_last_session(tx, query, catalog)])
-    ):
-        return None
-    return max(int(times.min()), int(times.max()) + 1 - _SITTING), int(times.max()) + 1
+    if catalog and query.question.asks_last_session and len(times := catalog.time[_last_session(tx, query, catalog)]):
+        return max(int(times.min()), int(times.max()) + 1 - _SITTING), int(times.max()) + 1
+    return None
 
 
 def _last_session(tx: Transaction, query: Query, catalog: Catalog) -> Ints:
-    """The rows of the latest session but the one in hand."""
-    in_hand = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
+    """The rows of the latest session other than the current one."""
+    current = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
     spoken = (catalog.kind == KINDS.index("message")) & (catalog.role != ROLES.index("summary")) & catalog.alive
-    rows = np.flatnonzero(spoken & ~np.isin(catalog.source, in_hand))
+    rows = np.flatnonzero(spoken & ~np.isin(catalog.source, current))
     return (
         rows[catalog.source[rows] == catalog.source[rows[::-1][catalog.time[rows[::-1]].argmax()]]]
         if len(rows)
@@ -141,26 +119,21 @@ def _last_session(tx: Transaction, query: Query, catalog: Catalog) -> Ints:
 
 
 def _meaning(embedding: Embedding, query: Query, speakers: tuple[str, ...]) -> Meaning | None:
-    if query.mode == "keyword" or not query.text.strip():
+    if query.mode == "keyword" or not query.question.text.strip():
         return None
     active = embedding.active()
     if active is None and query.mode == "vector":
         raise InputError("This memory has no embedder, so mode='vector' cannot be used.")
     if active is None or active.recorded.size is None:  # There is no vector to compare with.
         return None
-    text = query.text[:_EMBEDDED_CHARS]
-    vector = private = active.model.query(text, active.recorded.size)
+    question = query.question
+    vector = private = active.model.query(question.text[:_EMBEDDED_CHARS], active.recorded.size)
     if speakers:
         with suppress(EmbedderError):
-            both = vector + active.model.query(_in_first_person(text, speakers), active.recorded.size)
+            both = vector + active.model.query(
+                question.in_first_person(speakers)[:_EMBEDDED_CHARS], active.recorded.size
+            )
             private = both / np.linalg.norm(both)
-    foreign = query.mode == "hybrid" and active.model.english_only and not words.seems_english(query.text)
+    foreign = query.mode == "hybrid" and active.model.english_only and not question.is_english
     similarity = active.model.similarity_range
     return Meaning(active.recorded.id, {"shared": vector, "private": private}, None if foreign else similarity)
-
-
-def _in_first_person(text: str, speakers: tuple[str, ...]) -> str:
-    """Ben never says "Ben's dog"; only those who talk to him do."""
-    names = sorted({form for name in speakers for form in (name, name.split()[0])}, key=len, reverse=True)
-    pattern = rf"(?i)\b(?:{'|'.join(map(re.escape, names))})\b(['’]s)?"
-    return re.sub(pattern, lambda found: "my" if found[1] else "I", text)

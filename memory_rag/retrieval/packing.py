@@ -1,4 +1,4 @@
-"""The last stage: fitting the relevant passages into a token budget, joined with their neighbours."""
+"""Fitting the relevant passages into a token budget, joined with their neighbours."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -7,20 +7,22 @@ from itertools import groupby
 
 import numpy as np
 
+from memory_rag.language import words
+from memory_rag.language.question import Question
 from memory_rag.records import Context, Hit, content_hash
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
+from memory_rag.retrieval.relevance import relevant
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text import words
 from memory_rag.text.chunking import spans
 from memory_rag.text.render import Upcoming, fact_hit, listed, numbered
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
-_NEAR_BEST = 0.8
-_WORTH_SHOWING = 0.25
+_NEAR_BEST = 0.8  # A passage with this share of the best relevant one's score is shown, even if it is not relevant.
+_WORTH_SHOWING = 0.25  # A relevant one needs this share.
 _FACT_SHARE = 1 / 3
 _SAME_SITTING = timedelta(hours=6)
 _SMALLEST = 24
@@ -43,11 +45,11 @@ class _Block:
 
 def worth_showing(ranking: Ranking) -> Ints:
     """The entries that a context may hold, best first. Empty when none is relevant."""
-    order, last = ranking.order[~ranking.echo[ranking.order]], ranking.order[ranking.reworded_echo[ranking.order]]
-    if not ranking.relevant[order].any():
+    order, last = ranking.without_repeats, ranking.order[ranking.repeats.reworded[ranking.order]]
+    if not (is_relevant := relevant(ranking)[order]).any():
         return last
-    score, best = ranking.score[order], ranking.score[order[ranking.relevant[order]][0]]
-    kept = ranking.relevant[order] & (ranking.is_fact[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
+    score, best = ranking.score[order], ranking.score[order[is_relevant][0]]
+    kept = is_relevant & (ranking.is_kind("fact")[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
     return np.concatenate([order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))], last])
 
 
@@ -73,12 +75,10 @@ class Packer:
     def pack(self) -> Context:
         ranking = self._ranking
         entries = worth_showing(ranking)
-        for entry in entries[ranking.is_fact[entries]].tolist():
+        for entry in entries[ranking.is_kind("fact")[entries]].tolist():
             self._take(entry, int(self._budget * _FACT_SHARE))
         misses = 0
-        self._hits = passages.hits(
-            ranking.tx, ranking.ids[entries[:_PREFETCHED]].tolist(), ranking.intent.query.now.tzinfo
-        )
+        self._hits = passages.hits(ranking.tx, ranking.ids[entries[:_PREFETCHED]].tolist(), ranking.question.now.tzinfo)
         for entry in entries.tolist():
             misses += not self._take(entry, self._budget)
             if misses == _MISSES or self._is_full():
@@ -116,17 +116,17 @@ class Packer:
         return {
             uid
             for scope in scopes
-            for uid in parts.superseded_origins(self._ranking.tx, scope, self._ranking.intent.query.now)
+            for uid in parts.superseded_origins(self._ranking.tx, scope, self._ranking.question.now)
         }
 
     def _is_full(self) -> bool:
         return bool(self._blocks) and self._budget - sum(block.tokens for block in self._blocks) < _SMALLEST // 2
 
     def _place(self, block: _Block) -> tuple[bool, float]:
-        """By score, but what is outdated or only an echo of the query comes last."""
+        """By score, but what is outdated or only an earlier asking of the question comes last."""
         ranking, anchor = self._ranking, block.anchor
-        echoes = ranking.row[ranking.echo & (ranking.pool == block.pool)].tolist()
-        weak = anchor.kind == "message" and (anchor.id in self._outdated or {*block.rows} <= {*echoes})
+        repeats = ranking.row[ranking.repeats.every & (ranking.pool == block.pool)].tolist()
+        weak = anchor.kind == "message" and (anchor.id in self._outdated or {*block.rows} <= {*repeats})
         return weak, -anchor.score
 
     def _dialogue(self, hits: list[Hit]) -> str:
@@ -146,7 +146,7 @@ class Packer:
             return True  # A copy of the same words would only use up the budget.
         if hit.kind == "fact":
             part = int(self._ranking.pools[pool].catalog.part[row])
-            hit, *until_then = in_force(self._ranking.tx, hit, part, self._ranking.intent.query.now)
+            hit, *until_then = in_force(self._ranking.tx, hit, part, self._ranking.question.now)
             until_then = [one for one in until_then if all(block.anchor.id != one.id for block in self._blocks)]
             if until_then and not self._swap(
                 [], _Block(pool, (_NO_ROW,), until_then[0], until_then[0], self._cost(until_then[0])), budget
@@ -161,7 +161,7 @@ class Packer:
         """Start a block. A passage is cut if it is longer than a block may be, or if not even the first one fits."""
         size = self._size - (len(_speaker(hit) + self._remark(hit)) if hit.kind == "message" else 0)
         while True:
-            piece = _best_piece(hit, max(size, 1), self._ranking.intent.query.text)
+            piece = _best_piece(hit, max(size, 1), self._ranking.question)
             shown = replace(piece, text=self._dialogue([piece])) if hit.kind == "message" and size > 0 else piece
             block = _Block(pool, (row,), piece, shown, self._cost(shown))
             if self._swap([], block, budget):
@@ -226,7 +226,7 @@ class Packer:
     def _hit(self, pool: Pool, row: int) -> Hit:
         number = int(pool.catalog.ids[row])
         if number not in self._hits:
-            self._hits |= passages.hits(self._ranking.tx, [number], self._ranking.intent.query.now.tzinfo)
+            self._hits |= passages.hits(self._ranking.tx, [number], self._ranking.question.now.tzinfo)
         return self._hits[number]
 
 
@@ -246,11 +246,11 @@ def _speaker(hit: Hit) -> str:
     return f"{name} (assistant): " if name and hit.role == "assistant" else f"{name or role}: "
 
 
-def _best_piece(hit: Hit, size: int, query: str) -> Hit:
+def _best_piece(hit: Hit, size: int, question: Question) -> Hit:
     """The stretch of at most `size` characters that has the most of the query's terms."""
     if len(hit.text) <= size:
         return hit
-    wanted = set(words.query_terms(query))
+    wanted = set(question.terms)
     pieces = spans(hit.text, (0, len(hit.text)), size)
     start, end = max(pieces, key=lambda piece: len(wanted.intersection(words.terms(hit.text[piece[0] : piece[1]]))))
     place, text = hit.location, hit.text[start:end]

@@ -1,4 +1,4 @@
-"""A checked search request, and the rows that its filters let through."""
+"""A question with the options of its search, as one checked object, and the rows that its filters let through."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -10,18 +10,29 @@ import numpy as np
 
 from memory_rag.checks import MAX_QUERY_CHARS, as_texts, checked_text, checked_time
 from memory_rag.errors import InputError
+from memory_rag.language.question import Question, parse
 from memory_rag.records import Mode
 from memory_rag.retrieval.filters import Condition, conditions, name_test
 from memory_rag.store import scopes
 from memory_rag.store.indexes.arrays import Mask
-from memory_rag.store.indexes.catalog import KINDS, Catalog
+from memory_rag.store.indexes.catalog import Catalog
+from memory_rag.store.indexes.rows import KINDS
 from memory_rag.store.ledger import derived, parts
 from memory_rag.store.ledger.transactions import Transaction
+
+OPTIONS = ("kinds", "sources", "where", "since", "until", "mode", "rerank", "now")
+"""Those that every way to search takes."""
+
+
+def parsed(text: object, now: object) -> Question:
+    return parse(
+        checked_text(text, "The query", MAX_QUERY_CHARS), datetime.now(UTC) if now is None else checked_time(now, "now")
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    text: str
+    question: Question
     scopes: tuple[str, ...]
     kinds: tuple[str, ...]
     where: tuple[Condition, ...]
@@ -30,10 +41,9 @@ class Query:
     until: datetime | None
     mode: Mode
     rerank: bool
-    now: datetime
     exclude: tuple[str, ...]
     earlier: tuple[str, ...] = ()
-    """What a follow-up may lean on: the end of the conversation, oldest first."""
+    """For a follow-up: the end of the conversation, oldest first."""
     upcoming: bool = False
     """Also find the facts whose time is still to come. Only a model is shown those, marked so."""
 
@@ -43,6 +53,7 @@ class Query:
         text: object,
         user: str | None,
         groups: Iterable[str] | None = None,
+        *,
         kinds: Iterable[str] | None = None,
         where: Mapping[str, Any] | None = None,
         since: object = None,
@@ -59,7 +70,7 @@ class Query:
         if unknown := set(wanted) - set(KINDS):
             raise InputError(f"kinds may hold document, message and fact, not {min(unknown)!r}.")
         return cls(
-            text=checked_text(text, "The query", MAX_QUERY_CHARS),
+            question=text if isinstance(text, Question) else parsed(text, now),
             scopes=scopes.readable(user, groups),
             kinds=tuple(wanted),
             where=conditions(where),
@@ -68,9 +79,12 @@ class Query:
             until=None if until is None else checked_time(until, "until"),
             mode=mode,
             rerank=bool(rerank),
-            now=datetime.now(UTC) if now is None else checked_time(now, "now"),
             exclude=tuple(as_texts(exclude, "exclude")),
         )
+
+    @property
+    def now(self) -> datetime:
+        return self.question.now
 
     def filters(self, tx: Transaction, catalog: Catalog) -> dict[str, Mask]:
         """For each filter that is set, the rows that pass it."""

@@ -1,86 +1,62 @@
-"""The fourth stage: whether a passage has to do with the query at all.
+"""Whether a passage has to do with the question at all. Its score cannot say, since the best of a bad lot scores high.
 
-A score cannot say, since the best of a bad lot scores high.
+Two measures decide. *Coverage* is the share of the question's terms that a passage holds, weighted by rarity.
+*Similarity* is its cosine, scaled so that 0 is typical of unrelated texts and 1 of related ones.
 """
 
 import math
 
 import numpy as np
 
-from memory_rag.retrieval import shapes
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.store.indexes.arrays import Mask
-from memory_rag.store.indexes.catalog import KINDS, ROLES
+from memory_rag.store.indexes.rows import KINDS, ROLES
 
-COVERAGE_WEIGHT = 1.0
-THRESHOLD = 1.3
-KEYWORDS_ALONE = 0.3
-MEANING_ALONE = 1.1
+THRESHOLDS = {"sum": 1.3, "similarity": 1.1, "coverage": 0.3}
+"""A passage must reach the first or the second. The third is for a search without vectors."""
 
-# What a person said bears on a question more loosely than a document does: "I'm vegetarian", "What shall I cook?"
-_LEEWAY = {"document": 1.0, "message": 0.75, "fact": 0.55}
-_LEEWAY_BY_KIND = np.array([_LEEWAY[kind] for kind in KINDS], dtype=np.float32)
-_ABOUT_ONESELF = 0.75
-"""A further leeway for the user's words and facts, when the user asks about themself."""
-_IN_PERIOD = 0.7  # And for what was said in the period that the query names.
-_LARGE, _LEAST_BY_SIZE = 5_000, 0.75  # Below this many passages the bar for meaning falls, down to this share of it.
-# A fact that shares one word with the query counts as covering this much of it, however common the word.
-_ONE_WORD_OF_A_FACT = 0.4
-_FROM_A_PERIOD = 3
-_FACT_RANK, _FACTS_LIFTED = 2, 2
+THRESHOLD_SCALES = {"document": 1.0, "message": 0.75, "fact": 0.55, "personal": 0.75, "in period": 0.7}
+"""Those that apply multiply the thresholds. "I'm vegetarian" bears on "What shall I cook?" with no word in common."""
 
 
-def judge(ranking: Ranking, leeway: float = 1.0) -> Ranking:
-    """The ranking with its verdicts. An earlier asking of the query is never relevant. `leeway` scales the bar."""
+def relevant(ranking: Ranking, threshold_scale: float = 1.0) -> Mask:
+    """For each entry. An earlier asking of the question is never relevant."""
     if not len(ranking.ids):
-        return ranking
-    intent, pools, order = ranking.intent, ranking.pools, ranking.order[~ranking.echo[ranking.order]]
-    ranking.relevant = np.concatenate([_relevant(pool, intent, leeway) for pool in pools]) & ~ranking.echo
-    if intent.meaning is None:  # With no vector to judge by, the best match on any of the subject is all there is.
-        ranking.relevant[order[:1]] |= np.concatenate([pool.words.on_subject for pool in pools])[order[:1]]
-    if intent.personal or intent.speakers:  # "What was I worried about on Monday?" shares no word with its answer.
-        pointed_at = np.concatenate([intent.points_at(pool.catalog, pool.rows) for pool in pools])
-        ranking.relevant[order[pointed_at[order]][:_FROM_A_PERIOD]] = True
-    for asked_for in ranking.signals.keys() & shapes.SIGNALS:
-        ranking.relevant |= ranking.signals[asked_for] > 0
-    if ranking.via is not None:  # The far end of a hop shares little with the query.
-        ranking.relevant |= (ranking.via >= 0) & ranking.relevant[ranking.via] & ~ranking.echo
-    _lift_facts(ranking)
-    return ranking
+        return ranking.accepted
+    intent, order = ranking.intent, ranking.without_repeats
+    found = ranking.each(lambda pool: _reaches_threshold(pool, intent, threshold_scale)) & ~ranking.repeats.every
+    if intent.meaning is None:  # With no vectors, the first hit counts if it has any word of the subject.
+        found[order[:1]] |= ranking.each(lambda pool: pool.words.on_subject)[order[:1]]
+    if ranking.question.is_personal or intent.speakers:  # "What worried me on Monday?" shares no word with its answer.
+        found[order[ranking.each(lambda pool: intent.points_at(pool.catalog, pool.rows))[order]][:3]] = True
+    found |= ranking.accepted
+    found |= (ranking.via >= 0) & found[ranking.via] & ~ranking.repeats.every  # A hop's far end shares few words.
+    kept: Mask = found & (ranking.signals["repeat"] == 0) if "repeat" in ranking.signals else found
+    return kept
 
 
-def _relevant(pool: Pool, intent: Intent, bar: float) -> Mask:
-    rows = pool.rows
-    leeway, coverage = bar * _LEEWAY_BY_KIND[pool.catalog.kind[rows]], pool.words.coverage
-    is_fact = pool.catalog.kind[rows] == KINDS.index("fact")
-    coverage = coverage * (pool.words.on_subject | (not intent.subject))
-    coverage = np.maximum(coverage, (is_fact & (coverage > 0)) * np.float32(_ONE_WORD_OF_A_FACT))
-    if intent.personal:
-        leeway = np.where(is_fact | (pool.catalog.role[rows] == ROLES.index("user")), leeway * _ABOUT_ONESELF, leeway)
-    pointed_at = intent.points_at(pool.catalog, rows)
-    leeway = np.where(pointed_at, leeway * _IN_PERIOD, leeway)
-    verdict: Mask = coverage >= KEYWORDS_ALONE * leeway
+def _reaches_threshold(pool: Pool, intent: Intent, threshold_scale: float) -> Mask:
+    catalog, rows = pool.catalog, pool.rows
+    is_fact, in_period = catalog.kind[rows] == KINDS.index("fact"), intent.points_at(catalog, rows)
+    is_personal = (is_fact | (catalog.role[rows] == ROLES.index("user"))) & intent.query.question.is_personal
+    scale = threshold_scale * np.array([THRESHOLD_SCALES[kind] for kind in KINDS])[catalog.kind[rows]]
+    scale *= np.where(is_personal, THRESHOLD_SCALES["personal"], 1) * np.where(
+        in_period, THRESHOLD_SCALES["in period"], 1
+    )
+    coverage = pool.words.coverage * (pool.words.on_subject | (not intent.subject))
+    coverage = np.maximum(coverage, 0.4 * (is_fact & (coverage > 0)))  # A fact is short, so any shared word says much.
+    found: Mask = coverage >= THRESHOLDS["coverage"] * scale
     if intent.meaning and intent.meaning.similarity:
         unrelated, related = intent.meaning.similarity
-        closeness = (pool.cosine - unrelated) / (related - unrelated)
-        # The closest of many unrelated passages is closer than the closest of a few.
-        by_size = min(max(math.sqrt(math.log(len(pool.catalog) + 1, _LARGE)), _LEAST_BY_SIZE), 1)
-        together = (
-            (closeness >= MEANING_ALONE * np.minimum(leeway, by_size))
-            | (closeness + COVERAGE_WEIGHT * coverage >= THRESHOLD * leeway)
+        similarity = (pool.cosine - unrelated) / (related - unrelated)
+        # Chance matches are weaker among few passages. Under 5,000, lower the similarity threshold by up to 25%.
+        by_size = min(max(math.sqrt(math.log(len(catalog) + 1, 5_000)), 0.75), 1)
+        with_vector = (
+            (similarity >= THRESHOLDS["similarity"] * np.minimum(scale, by_size))
+            | (similarity + coverage >= THRESHOLDS["sum"] * scale)
             | (coverage > 0.99)
         )
-        verdict = np.where(np.isnan(closeness), verdict, together)
-    return verdict | pool.words.exact | (pointed_at & intent.no_subject)
-
-
-def _lift_facts(ranking: Ranking) -> None:
-    """Bring the best relevant facts up to third place: many documents can match a little better than one fact."""
-    facts = ranking.order[(ranking.is_fact & ranking.relevant)[ranking.order]][:_FACTS_LIFTED]
-    if len(facts) and len(ranking.order) > _FACT_RANK:
-        shares = np.zeros_like(ranking.score)
-        floor = ranking.score[ranking.order[_FACT_RANK]] + 1e-4 * np.arange(len(facts), 0, -1)
-        shares[facts] = np.maximum(floor - ranking.score[facts], 0)
-        ranking.add_signal("fact", shares)
+        found = np.where(np.isnan(similarity), found, with_vector)
+    return found | pool.words.exact | (in_period & intent.no_subject)

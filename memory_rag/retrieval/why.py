@@ -7,10 +7,11 @@ import numpy as np
 
 from memory_rag.errors import InputError
 from memory_rag.records import Explanation, Hits
-from memory_rag.retrieval import holders, retrieve
+from memory_rag.retrieval import lookup, search, signals
 from memory_rag.retrieval.packing import Packer, worth_showing
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
+from memory_rag.retrieval.search import retrieve
 from memory_rag.store.embedding import Embedding
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
@@ -29,10 +30,10 @@ def explain(
     if not expected.strip():
         raise InputError("Give the words that you expected to find, or the name of their source.")
     with store.view(query.scopes) as view:
-        holding = [(catalog, holders.rows(view.tx, catalog, expected)) for catalog in view.catalogs]
+        holding = [(catalog, lookup.rows(view.tx, catalog, expected)) for catalog in view.catalogs]
         ids = [number for catalog, rows in holding for number in catalog.ids[rows].tolist()]
         if not ids:
-            unindexed = holders.unindexed(view.tx, query.scopes, expected)
+            unindexed = lookup.unindexed(view.tx, query.scopes, expected)
             return _unindexed(unindexed) if unindexed else _unstored(view.tx, query, expected)
         if filtered := _filtered_out(view.tx, query, [(catalog, rows) for catalog, rows in holding if len(rows)]):
             return filtered
@@ -55,7 +56,11 @@ def with_signals(store: Store, embedding: Embedding, query: Query, k: int) -> tu
 
 
 def _signals(ranking: Ranking, entry: int) -> dict[str, float]:
-    return {name: round(float(shares[entry]), 4) for name, shares in ranking.signals.items()}
+    """What each signal and each step gave the entry, even if that is nothing."""
+    names = [*signals.WEIGHTS, *(step.__name__ for step in search.STEPS)]
+    return dict.fromkeys(names, 0.0) | {
+        name: round(float(shares[entry]), 4) for name, shares in ranking.signals.items()
+    }
 
 
 def _filtered_out(tx: Transaction, query: Query, holding: list[tuple[Catalog, Ints]]) -> Explanation | None:
@@ -87,8 +92,8 @@ def _unindexed(part: Part) -> Explanation:
 def _unstored(tx: Transaction, query: Query, expected: str) -> Explanation:
     """A skipped file's text is unknown, so any file that could hold text is a suspect, the best-named first."""
     skipped = [file for scope in query.scopes for file in files.not_read_whole(tx, scope)]
-    named = [file for file in skipped if holders.is_name_of(expected, file.name)]
-    asked = f"{query.text[:200]} {expected[:200]}".casefold()
+    named = [file for file in skipped if lookup.is_name_of(expected, file.name)]
+    asked = f"{query.question.text[:200]} {expected[:200]}".casefold()
     skipped.sort(
         key=lambda file: (
             -SequenceMatcher(None, file.name.rpartition("/")[2].casefold(), asked).find_longest_match().size
@@ -138,7 +143,7 @@ def _judged(
         also = " The context holds it all the same." if shown else ""
         return replace(standing, detail=f"It ranks {rank}, and search returns the first {k}.{also}")
     if shown:
-        led = ranking.hits(ranking.via[[entry]])[0] if ranking.via is not None and ranking.via[entry] >= 0 else None
+        led = ranking.hits(ranking.via[[entry]])[0] if ranking.via[entry] >= 0 else None
         hop = f" A second hop reached it, by a name in another passage: {label(led)}." if led else ""
         return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.{hop}")
     if entry not in worth_showing(ranking):

@@ -16,13 +16,13 @@ from memory_rag.agent.model import Budget
 from memory_rag.answer.citations import without_marks
 from memory_rag.answer.recall import Recall, Retrieval
 from memory_rag.answer.section import FRAME, Numbering, section
-from memory_rag.answer.turn import ROUGH, Answer, Turn
+from memory_rag.answer.turn import ROUGH, Turn
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Media, Message
 from memory_rag.models.chat_assembly import Completion
-from memory_rag.records import content_hash
+from memory_rag.records import Answer, content_hash
 from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
 from memory_rag.store import scopes
@@ -68,7 +68,7 @@ class Exchange:
         self._held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
         self._is_chore = text.lstrip().startswith(_CHORE)
         recall = Recall(
-            memory,
+            backend_of(memory),
             user,
             Retrieval(profile_tokens=how.profile_tokens),
             groups=groups,
@@ -110,7 +110,7 @@ class Exchange:
 
     def quote(self) -> tuple[str, dict[str, Any]]:
         """With no model: the whole answer, and the fields to add to the response."""
-        answer = self._turn.quote(self._memory, self._how.memory_tokens, held=self._held)
+        answer = self._turn.quote(self._how.memory_tokens, held=self._held)
         self._store(None)
         sources, fields = self._additions(answer)
         return answer.text + sources, fields
@@ -135,7 +135,7 @@ class Exchange:
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
             new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
-        self._turn.store(new, answer, once=True)
+        self._turn.store(new, answered=bool(answer), once=True)
 
     def _renote(self, question_id: str) -> None:
         with backend_of(self._memory).store.ledger.write() as tx:

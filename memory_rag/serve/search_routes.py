@@ -25,7 +25,7 @@ def search(body: shapes.SearchRequest, memory: Store, user: User, groups: Groups
     if not body.signals:
         hits = memory.search(body.query, k=body.k, user=user, groups=groups, **options)
         return shapes.Found(hits=hits, degraded=hits.degraded)
-    store, embedding, *_ = backend_of(memory)
+    store, embedding = backend_of(memory).store, backend_of(memory).embedding
     hits, signals = reasons.with_signals(store, embedding, Search.checked(body.query, user, groups, **options), body.k)
     return shapes.Found(hits=hits, degraded=hits.degraded, signals=signals)
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from memory_rag.agent.agent import Agent
-from memory_rag.agent.reply import Reply
+from memory_rag.agent.reply import Reply, answer_of
 from memory_rag.agent.streams import AsyncReplyStream
 from memory_rag.answer.recall import Retrieval
 from memory_rag.answer.turn import ASKED_IN, quoted_turn
@@ -58,10 +58,10 @@ def add_messages(session: str, body: shapes.NewMessages, memory: Store, user: Us
     return shapes.Messages(messages=_shaped(memory.conversation(session, user=user).extend(said)))
 
 
-@router.post("/sessions/{session:path}/chat", response_model=shapes.Answer, responses=DOCUMENTED)
+@router.post("/sessions/{session:path}/chat", response_model=shapes.ChatReply, responses=DOCUMENTED)
 async def chat(
     session: str, body: shapes.ChatRequest, request: Request, memory: Store, user: User, groups: Groups, how: How
-) -> shapes.Answer | EventStream:
+) -> shapes.ChatReply | EventStream:
     """Answer a message from the newest history and the memory. A stream has `text` events, then `answer` or `error`."""
     if not body.message.strip():
         raise InputError("message must not be empty.")
@@ -70,7 +70,7 @@ async def chat(
         history = await run_in_threadpool(memory.conversation, session, user=user)
         quoted = await run_in_threadpool(
             quoted_turn,
-            memory,
+            backend_of(memory),
             history,
             body.message,
             user=user,
@@ -78,7 +78,7 @@ async def chat(
             max_tokens=how.memory_tokens,
             options=options,
         )
-        answer = shapes.Answer.model_validate(quoted)
+        answer = shapes.ChatReply(**vars(quoted))
         return await EventStream.of(_at_once(answer)) if body.stream else answer
     budget = await how.upstream.budget()
     agent = Agent(
@@ -100,7 +100,7 @@ async def chat(
 @router.get("/sessions/{session:path}/quotations")
 def quotations(
     session: str, position: Annotated[int, Query(ge=1, lt=2**53)], memory: Store, user: User, groups: Groups, how: How
-) -> shapes.Answer:
+) -> shapes.ChatReply:
     """Quotations are never stored. This finds today's for the question at a position of the transcript."""
     chat = memory.conversation(session, user=user)
     asked = next((one for one in chat.page(after=position - 1, limit=1) if one.position == position), None)
@@ -108,7 +108,7 @@ def quotations(
         raise NotFoundError(f"The session has no message at position {position}.")
     options = Retrieval(sources=asked.metadata.get(ASKED_IN))
     found = quoted_turn(
-        memory,
+        backend_of(memory),
         chat,
         asked.text,
         user=user,
@@ -117,7 +117,7 @@ def quotations(
         options=options,
         before=position,
     )
-    return shapes.Answer.model_validate(found)
+    return shapes.ChatReply(**vars(found))
 
 
 @router.get("/messages/{id:path}")
@@ -130,14 +130,12 @@ def read_message(id: str, memory: Store, user: User) -> shapes.StoredMessage:
     raise NotFoundError(f"There is no message with the id {id!r}.")
 
 
-def _answer(reply: Reply, body: shapes.ChatRequest) -> shapes.Answer:
-    answer = shapes.Answer.model_validate(reply)
-    if body.show_request:
-        answer.sent = [shapes.Sent(role=message.role, content=readable(message)) for message in reply.request]
-    return answer
+def _answer(reply: Reply, body: shapes.ChatRequest) -> shapes.ChatReply:
+    sent = [shapes.Sent(role=message.role, content=readable(message)) for message in reply.request]
+    return shapes.ChatReply(**vars(answer_of(reply)), usage=reply.usage, sent=sent if body.show_request else None)
 
 
-async def _at_once(answer: shapes.Answer) -> AsyncGenerator[str, None]:
+async def _at_once(answer: shapes.ChatReply) -> AsyncGenerator[str, None]:
     yield event({"text": answer.text}, "text")
     yield event(answer, "answer")
 

@@ -1,13 +1,14 @@
 """The bodies of requests and responses. The library checks their meaning; these give their form and their limits."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from memory_rag.agent.reply import StopReason, Usage
+from memory_rag.agent.reply import Usage
 from memory_rag.messages import Role, ToolCall
-from memory_rag.records import Citation, Fact, Forgotten, Hit, Kind, Mode, Omission, SkipReason
+from memory_rag.records import Answer, Citation, Fact, Forgotten, Hit, Kind, Mode, Omission, SkipReason
 from memory_rag.store.ledger.derived import Standing
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
@@ -222,14 +223,8 @@ class Sent(BaseModel):
     content: str
 
 
-class Answer(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    text: str
-    citations: list[Citation]
-    unmatched: list[int] = Field(description="Marks in the text that cite nothing.")
-    passages: list[Citation] = Field(description="All that the model was given, cited or not.")
-    stop_reason: StopReason
-    usage: Usage = Usage()
-    warnings: list[str]
-    sent: list[Sent] | None = Field(None, description="With `show_request`, where there is a model.")
+@dataclass(frozen=True, kw_only=True)
+class ChatReply(Answer):
+    usage: Usage = field(default_factory=Usage)
+    sent: list[Sent] | None = None
+    """With `show_request`, where there is a model."""

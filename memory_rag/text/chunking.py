@@ -14,13 +14,17 @@ from itertools import pairwise
 
 from memory_rag.records import Location
 from memory_rag.text.layout import Document, Section
-from memory_rag.text.sentences import SENTENCE_END
 
 Span = tuple[int, int]
 Fits = Callable[[str], bool]
 
 VERSION = 1
 DEFAULT_PASSAGE_SIZE = 600
+
+SENTENCE_END = re.compile(
+    r"[.!?؟।][\"'”’)\]]{0,3}(?=\s+[^\sa-z])|[。！？][”」』）]?|\n(?=[^\S\n]{0,16}(?:[-*+|•]|\d{1,3}[.)]) )"
+)
+"""A closing mark before anything but a small letter, or the line break before a list item or a table row."""
 
 _PARAGRAPH = re.compile(r"\n[^\S\n]*\n")
 _FINER = (re.compile(r"\n"), re.compile(r"[,;:](?=\s)|[，；、،]"), re.compile(r"\s+"))

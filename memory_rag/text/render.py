@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 from memory_rag.records import Citation, Hit, Location
 
@@ -54,3 +54,10 @@ def printable(text: str) -> str:
 
 def listed(passages: Iterable[tuple[int, Hit]]) -> str:
     return "\n\n".join(numbered(number, hit) for number, hit in passages)
+
+
+def in_zone(moment: datetime | None, zone: tzinfo | None) -> datetime | None:
+    """The time on a reader's clock. Midnight in UTC stands for a whole day, which is the same day everywhere."""
+    if moment is None or zone == UTC or (moment.timestamp() % 86_400 == 0) or not 1 < moment.year < 9999:
+        return moment
+    return moment.astimezone(zone)

@@ -5,7 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory_rag import Hit, Memory
-from memory_rag.answer.quotations import quote
+from memory_rag.answer import quotations as quoting
+from memory_rag.memory import backend_of
+from memory_rag.retrieval.query import parsed
+
+
+def quote(question, hits, memory):
+    return quoting.quote(parsed(question, None), hits, backend_of(memory).embedding)
 
 
 @pytest.fixture(scope="module")

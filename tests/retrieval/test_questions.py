@@ -1,16 +1,12 @@
 """Questions as people ask and type them."""
 
-from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from memory_rag import InputError, Message
-from memory_rag.memory import backend_of
-from memory_rag.retrieval.candidates import gather
-from memory_rag.retrieval.intent import read_intent
-from memory_rag.retrieval.query import Query
+from memory_rag.retrieval import search, signals
 
 FILLER = ["Bees make honey in June.", "The tram stops at the harbour.", "Granite is an igneous rock."]
 
@@ -172,11 +168,18 @@ def test_a_wrong_condition_is_refused(notes, condition):
         notes.search("owl", where={"year": condition})
 
 
-def test_a_pool_gathered_by_words_alone_is_scored_by_meaning_when_it_is_widened(memory):
-    """The second search for a follow-up is gathered so."""
-    memory.add("The Birch has a warranty of two years.", source="warranty")
-    store, embedding, *_ = backend_of(memory)
-    intent = read_intent(store, embedding, Query.checked("Birch warranty", None))
-    with store.view(intent.query.scopes) as view:
-        (pool,) = gather(store, view, replace(intent, meaning=None), 5)
-        assert pool.widened(view.tx, pool.rows, intent).cosine[0] > 0.5
+def test_a_definition_in_prose_is_not_looked_for_in_code(memory):
+    stock(memory, {"code.py": "a = 3", "returns.md": "A refund is the money that we pay back."})
+    assert memory.search("definition of a refund")[0].source == "returns.md"
+
+
+def test_short_english_is_judged_by_its_meaning(memory):
+    stock(memory, {"rules": "Staff may use AI tools for drafts, but must check what they write."})
+    assert sources(memory.context("AI policy").hits) == ["rules"]
+
+
+def test_every_step_and_signal_is_in_why_and_adds_up_to_the_score(memory):
+    stock(memory, FILMS)
+    explanation = memory.why(BORN, "Szeged")
+    assert explanation.signals.keys() == {*signals.WEIGHTS, *(step.__name__ for step in search.STEPS)}
+    assert sum(explanation.signals.values()) == pytest.approx(explanation.hit.score, abs=1e-3)

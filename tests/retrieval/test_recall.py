@@ -136,13 +136,6 @@ def test_a_filtered_turn_lends_no_words_to_its_neighbours(memory):
     assert scores("ana", "About the kayak.") == pytest.approx(scores("ben", "About the piano."))
 
 
-def test_a_question_of_when_prefers_a_turn_that_tells_when(memory):
-    memory.conversation("a").add("user", "We moved the hives to the orchard last Tuesday.")
-    memory.conversation("b").add("user", "We moved the hives with a borrowed trailer.")
-    assert memory.search("When did we move the hives?", mode="keyword")[0].source == "a"
-    assert memory.search("How did we move the hives?", mode="keyword")[0].source == "b"
-
-
 @pytest.mark.parametrize(("asked", "said"), [("buy", "bought"), ("took", "taking"), ("children", "child")])
 def test_irregular_forms_of_a_word_match_each_other(memory, asked, said):
     memory.conversation("s").add("user", f"Something {said}.")

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from memory_rag.memory import backend_of
-from memory_rag.retrieval import hops
+from memory_rag.retrieval import search
 
 
 def samples(http):
@@ -44,7 +44,7 @@ def test_slow_searches_run_side_by_side(notes, serve, monkeypatch, busy):
 
     notes.add("Owls hoot.", source="owls")
     http, inside, all_inside, deadline = serve(store=notes).admin, [], threading.Event(), time.monotonic() + 60
-    monkeypatch.setattr(hops, "follow", slowly)
+    monkeypatch.setattr(search, "STEPS", [slowly])
     with ThreadPoolExecutor(6) as pool:
         replies = pool.map(lambda _: http.post("/search", json={"query": "owls"}), range(6))
         assert [reply.json()["hits"][0]["text"] for reply in replies] == ["Owls hoot."] * 6

@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from benchmarks.faults.entries import PASSAGE_SIZE, HashEmbedder, new_words, text_of
-from memory_rag import Memory, retrieval
+from memory_rag import Memory
 from memory_rag.memory import backend_of
-from memory_rag.retrieval import hops, nearest
+from memory_rag.retrieval import nearest, search
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.scopes import SHARED
 from memory_rag.store.store import Store
@@ -20,21 +20,21 @@ WORD, *OTHERS = new_words(random.Random(0), 200)
 MOMENTS = {
     "before its catalog": (Store, "_sweep_if_due"),
     "before its keyword index": (Store, "_snapshot"),
-    "before its candidates": (retrieval, "gather"),
+    "before its candidates": (search, "gather"),
 }
 
 
 def test_a_slow_search_holds_neither_searches_nor_writes(notes, monkeypatch):
     notes.add("Owls hoot.", source="owls")
-    follow, inside, released = hops.follow, threading.Event(), threading.Event()
+    inside, released = threading.Event(), threading.Event()
 
     def slowly(ranking):
         if not inside.is_set():
             inside.set()
             assert released.wait(30)
-        return follow(ranking)
+        return ranking
 
-    monkeypatch.setattr(hops, "follow", slowly)
+    monkeypatch.setattr(search, "STEPS", [slowly])
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(notes.context, "owls")
         assert inside.wait(30)

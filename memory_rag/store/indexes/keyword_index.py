@@ -1,11 +1,10 @@
 """The keyword index: tantivy holds each term's postings.
 
 Each scope has its own, so that erasing a user is deleting a folder. A search spans several scopes, so each token is
-`scope:term:count`, and BM25 is computed here from the postings of all of them.
+`term:count`, and BM25 is computed here from the postings of all of them.
 """
 
 import functools
-import hashlib
 import logging
 import tempfile
 from collections import Counter
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from memory_rag.errors import StoreError
+from memory_rag.language import titles, words
 from memory_rag.store.disk import Stamp, stamp
 from memory_rag.store.indexes import common_terms
 from memory_rag.store.indexes.arrays import NO_ROWS, Ints
@@ -27,12 +27,11 @@ from memory_rag.store.indexes.index_folder import Changes, IndexFailedError, Ind
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.passages import Stored
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text import titles, words
 
 if TYPE_CHECKING:
     import tantivy
 
-_VERSION = 1
+_VERSION = 2
 _HIGHEST_COUNT = 12  # BM25 has all but levelled off by then.
 _OPEN_SECONDS = 2.0
 _MAPPED = (".term", ".idx", ".fast", ".fieldnorm", ".postings")
@@ -45,7 +44,6 @@ log = logging.getLogger(__name__)
 
 class Analysed(NamedTuple):
     id: int
-    scope: str
     counts: dict[str, int]
 
 
@@ -55,7 +53,7 @@ def analysed(tx: Transaction, some: Sequence[Stored]) -> list[Analysed]:
     for one in some:
         counts = {**Counter(words.indexed_terms(one.passage.indexed_text)), **titles.definitions(one.passage.text)}
         counts |= titles.terms(names[one.id], one.passage) if one.id in names else {}
-        found.append(Analysed(one.id, one.scope, {term: min(count, _HIGHEST_COUNT) for term, count in counts.items()}))
+        found.append(Analysed(one.id, {term: min(count, _HIGHEST_COUNT) for term, count in counts.items()}))
     return found
 
 
@@ -73,12 +71,12 @@ class Snapshot:
         """Whether no file in use was written over. Reading a mapped file that was cut short kills the process."""
         return all(stamp(path) in (before, None) for path, before in self.mapped.items())
 
-    def postings(self, scope: str, term: str, after: int = 0) -> tuple[Ints, Ints]:
+    def postings(self, term: str, after: int = 0) -> tuple[Ints, Ints]:
         """The ids past `after` of the passages that hold the term, in no order, and how often each does."""
         found = [(NO_ROWS, NO_ROWS)]
         if not after and term in self.common.places:
             found, after = [self.common.postings(term)], self.common.through
-        for token, total in self._tokens(scope, term) if after < self.applied else ():
+        for token, total in self._tokens(term) if after < self.applied else ():
             # Those past `after` are mostly few, so that many are asked for first.
             limit = min(total, 16 + 4 * total * (self.applied - after) // self.applied)
             if len(ids := self._newest(token, limit)) == limit < total and ids[-1] > after:
@@ -88,16 +86,16 @@ class Snapshot:
         ids, counts = map(np.concatenate, zip(*found, strict=True))
         return ids, counts
 
-    def common_postings(self, scope: str) -> Iterator[tuple[str, Ints, Ints]]:
+    def common_postings(self) -> Iterator[tuple[str, Ints, Ints]]:
         assert self.searcher is not None
         frequencies = Counter[str]()
         for token, total in self.searcher.terms_with_prefix("terms", ""):
-            frequencies[token.partition(":")[2].rpartition(":")[0]] += total
-        return ((term, *self.postings(scope, term)) for term, total in frequencies.items() if total >= _COMMON)
+            frequencies[token.rpartition(":")[0]] += total
+        return ((term, *self.postings(term)) for term, total in frequencies.items() if total >= _COMMON)
 
-    def frequency(self, scope: str, term: str) -> int:
+    def frequency(self, term: str) -> int:
         """How many passages hold the term, some of which may have been removed."""
-        return sum(total for _, total in self._tokens(scope, term))
+        return sum(total for _, total in self._tokens(term))
 
     def _newest(self, token: str, limit: int) -> Ints:
         import tantivy
@@ -108,11 +106,11 @@ class Snapshot:
             hits = self.searcher.search(query, max(limit, 1), count=False, order_by_field="id").hits
         return np.fromiter(map(itemgetter(0), hits), np.int64, len(hits))
 
-    def _tokens(self, scope: str, term: str) -> list[tuple[str, int]]:
+    def _tokens(self, term: str) -> list[tuple[str, int]]:
         if self.searcher is None:
             return []
         with _as_damage():
-            return self.searcher.terms_with_prefix("terms", f"{_tag(scope)}:{term}:")
+            return self.searcher.terms_with_prefix("terms", f"{term}:")
 
 
 EMPTY = Snapshot()
@@ -133,7 +131,7 @@ class KeywordIndex(IndexFolder[Analysed]):
     _open: tuple[State | None, Snapshot] = (None, EMPTY)
 
     def identity(self, tx: Transaction) -> str:
-        return f"{tx.lineage}/{_VERSION}.{words.VERSION}"
+        return f"{tx.store_id}/{_VERSION}.{words.VERSION}"
 
     def is_of_another_version(self) -> bool:
         return (state := self.state()) is not None and not state.identity.endswith(f"/{_VERSION}.{words.VERSION}")
@@ -166,7 +164,7 @@ class KeywordIndex(IndexFolder[Analysed]):
         if not (listed and snapshot.searcher):
             return
         with tempfile.TemporaryFile(dir=self._folder.parent) as draft:
-            places = common_terms.pack(draft, snapshot.common_postings(self.scope))
+            places = common_terms.pack(draft, snapshot.common_postings())
             with self._lock.held(wait):
                 with self._ledger.read() as tx:
                     state = self.sound_state(tx)
@@ -225,18 +223,12 @@ class KeywordIndex(IndexFolder[Analysed]):
         if changes.removed:
             writer.delete_documents_by_query(tantivy.Query.term_set_query(_schema(), "id", changes.removed))
         for stored in changes.added:
-            tag = _tag(stored.scope)
             document = tantivy.Document()
             document.add_integer("id", stored.id)
-            document.add_text("terms", " ".join(f"{tag}:{term}:{count}" for term, count in stored.counts.items()))
+            document.add_text("terms", " ".join(f"{term}:{count}" for term, count in stored.counts.items()))
             writer.add_document(document)
         writer.commit()
         writer.wait_merging_threads()
-
-
-@functools.lru_cache(maxsize=4096)
-def _tag(scope: str) -> str:
-    return hashlib.blake2b(scope.encode(), digest_size=4).hexdigest()
 
 
 @functools.cache

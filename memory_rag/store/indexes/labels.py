@@ -5,17 +5,15 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from memory_rag.store.indexes.arrays import NO_ROWS, Mask, locate
+from memory_rag.store.indexes.rows import Rows
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED
-
-if TYPE_CHECKING:
-    from memory_rag.store.indexes.catalog import Catalog
 
 _CACHED_TESTS = 64
 
@@ -31,7 +29,7 @@ class Labels:
         """The rows that were gone for the view that read them. An older view still has those."""
         self._verdicts: dict[Callable[[str], bool], Mask] = {}
 
-    def named(self, tx: Transaction, catalog: "Catalog", wanted: Callable[[str], bool]) -> Mask:
+    def named(self, tx: Transaction, catalog: Rows, wanted: Callable[[str], bool]) -> Mask:
         """Which rows are of a source whose name is wanted."""
         verdicts = self._verdicts.get(wanted, np.zeros(0, dtype=np.bool_))
         if new := catalog.source_id[len(verdicts) : int(catalog.source.max()) + 1].tolist():
@@ -41,9 +39,7 @@ class Labels:
                 self._verdicts = (self._verdicts if len(self._verdicts) < _CACHED_TESTS else {}) | {wanted: verdicts}
         return verdicts[catalog.source]
 
-    def having(
-        self, tx: Transaction, catalog: "Catalog", key: str, wanted: Sequence[Any] | Callable[[Any], bool]
-    ) -> Mask:
+    def having(self, tx: Transaction, catalog: Rows, key: str, wanted: Sequence[Any] | Callable[[Any], bool]) -> Mask:
         """Which rows have, under the key, alone or in a list, one of these values or one that passes this test."""
         with self._lock:
             self._follow(tx, catalog)
@@ -56,7 +52,7 @@ class Labels:
         mask[rows[rows < catalog.size]] = True
         return mask
 
-    def _follow(self, tx: Transaction, catalog: "Catalog") -> None:
+    def _follow(self, tx: Transaction, catalog: Rows) -> None:
         if self._through < catalog.ids[-1]:
             parsed: dict[str, list[tuple[str, str]]] = {}
             found = passages.metadata_rows(tx, self._scope, self._through)

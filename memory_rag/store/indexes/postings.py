@@ -6,17 +6,14 @@ Reading a common term from the index is slow, so what has been read is kept, and
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from memory_rag.store.indexes import keyword_index
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, distinct, look_up, summed
+from memory_rag.store.indexes.rows import Rows
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
-
-if TYPE_CHECKING:
-    from memory_rag.store.indexes.catalog import Catalog
 
 _CACHED_TERMS = 50_000
 _CACHED_FOR_EACH_ROW, _CACHED_POSTINGS = 100, 30_000_000
@@ -67,13 +64,13 @@ class Tail:
 class Terms:
     """Shared by all views of a catalog. Only `follow` needs its lock, and gives each view the tail to read from."""
 
-    def __init__(self, scope: str) -> None:
-        self._scope, self._tail = scope, Tail(keyword_index.EMPTY, 0)
+    def __init__(self) -> None:
+        self._tail = Tail(keyword_index.EMPTY, 0)
         self._known: dict[tuple[str, ...], tuple[int, int, Postings]] = {}
         """With how many rows the catalog had then, and how many of them were dead."""
         self._cached = 0
 
-    def follow(self, tx: Transaction, catalog: "Catalog", snapshot: keyword_index.Snapshot) -> Tail:
+    def follow(self, tx: Transaction, catalog: Rows, snapshot: keyword_index.Snapshot) -> Tail:
         """Take postings from `snapshot`, and analyse here the passages that it does not have yet."""
         tail = self._tail
         if snapshot is not tail.snapshot and snapshot.applied >= min(tail.snapshot.applied, tx.seq):
@@ -86,14 +83,16 @@ class Terms:
         self._tail = tail
         return tail
 
-    def postings(self, catalog: "Catalog", terms: tuple[str, ...]) -> Postings:
+    def postings(self, catalog: Rows, tail: Tail, terms: tuple[str, ...]) -> Postings:
         size, dead, known = self._known.get(terms, (0, 0, NONE))
         if (size, dead) == (catalog.size, catalog.dead):
             return known
         if dead > catalog.dead:  # A newer view has left out rows that this one still has.
-            return self._read(catalog, terms, 0)
+            return self._read(catalog, tail, terms, 0)
         found = _still_in(catalog, known) if size > catalog.size or dead < catalog.dead else known
-        if size < catalog.size and len(new := self._read(catalog, terms, int(catalog.ids[size - 1]) if size else 0)):
+        if size < catalog.size and len(
+            new := self._read(catalog, tail, terms, int(catalog.ids[size - 1]) if size else 0)
+        ):
             rows, counts = np.concatenate([found.rows, new.rows]), np.concatenate([found.counts, new.counts])
             found = Postings(rows, counts, catalog.source, catalog.place)
         if size <= catalog.size:
@@ -105,23 +104,21 @@ class Terms:
             self._known[terms] = (catalog.size, catalog.dead, found)
         return found
 
-    def frequency(self, catalog: "Catalog", term: str) -> int:
-        """How many rows hold the term: exactly if they are few, and otherwise roughly."""
-        tail = catalog.tail
+    def frequency(self, catalog: Rows, tail: Tail, term: str) -> int:
         if (term,) not in self._known:
             if len(tail.frequencies) > _CACHED_TERMS:
                 tail.frequencies = {}
             if (indexed := tail.frequencies.get(term)) is None:
-                indexed = tail.frequencies[term] = tail.snapshot.frequency(self._scope, term)
+                indexed = tail.frequencies[term] = tail.snapshot.frequency(term)
             if indexed > _SLOW_TO_READ or not (indexed or term in tail.terms):
                 return indexed
-        return len(self.postings(catalog, (term,)))
+        return len(self.postings(catalog, tail, (term,)))
 
-    def _read(self, catalog: "Catalog", terms: tuple[str, ...], after: int) -> Postings:
-        tail, found = catalog.tail, []
+    def _read(self, catalog: Rows, tail: Tail, terms: tuple[str, ...], after: int) -> Postings:
+        found = []
         for term in terms:
             if after < tail.snapshot.applied:
-                found.append(tail.snapshot.postings(self._scope, term, after))
+                found.append(tail.snapshot.postings(term, after))
             if waiting := [pair for pair in tail.terms.get(term, ()) if pair[0] > after]:
                 found.append(tuple(np.array(waiting, dtype=np.int64).T))
         if not any(len(ids) for ids, _ in found):
@@ -131,7 +128,7 @@ class Terms:
         return Postings(rows[live], counts[live], catalog.source, catalog.place)
 
 
-def _still_in(catalog: "Catalog", known: Postings) -> Postings:
+def _still_in(catalog: Rows, known: Postings) -> Postings:
     rows = known.rows[: known.rows.searchsorted(catalog.size)]
     live = catalog.alive[rows]
     if len(rows) == len(known) and live.all():

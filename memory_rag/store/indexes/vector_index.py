@@ -55,7 +55,7 @@ class VectorIndex(IndexFolder[vectors.Entry]):
     _last_goal = 0
 
     def identity(self, tx: Transaction) -> str:
-        return f"{tx.lineage}/{tx.embedder_id}"
+        return f"{tx.store_id}/{tx.embedder_id}"
 
     def is_due(self, tx: Transaction) -> bool:
         return bool(tx.embedder_id) and super().is_due(tx)

@@ -83,7 +83,7 @@ class ServerIndex:
 
         def is_outdated(tx: Transaction, name: str) -> bool:
             epoch = name.split("-")[-2]
-            is_coming = epoch.isdigit() and epoch != tx.lineage and epochs.of(tx, SHARED) < int(epoch) <= tx.seq
+            is_coming = epoch.isdigit() and epoch != tx.store_id and epochs.of(tx, SHARED) < int(epoch) <= tx.seq
             return name != self._name(tx) and not (is_coming and "-shared-" in name)
 
         with self._ledger.read() as tx:
@@ -173,4 +173,4 @@ class ServerIndex:
 
     def _name(self, tx: Transaction) -> str:
         epoch = self._epoch or epochs.of(tx, SHARED)
-        return f"{self._prefix(tx)}shared-{epoch or tx.lineage}-{tx.embedder_id}"
+        return f"{self._prefix(tx)}shared-{epoch or tx.store_id}-{tx.embedder_id}"

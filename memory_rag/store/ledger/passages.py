@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger import epochs, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
-from memory_rag.store.scopes import SHARED, group_of, partition_of
+from memory_rag.store.scopes import SHARED, group_of
 from memory_rag.text.chunking import Passage
-from memory_rag.text.dates import in_zone
+from memory_rag.text.render import in_zone
 
 IS_FIRST = "NOT EXISTS (SELECT 1 FROM passages WHERE part_id = g.part_id AND id < g.id)"
 """True of the passage `g` if it is the first of its part."""
@@ -46,7 +46,7 @@ def passage_from_json(text: str, start: int, stop: int, place: dict[str, Any]) -
 def insert(tx: Transaction, scope: str, passages: Iterable[tuple[int, Passage]], piece_id: int | None) -> list[Stored]:
     """Add passages, each given with its part's id. They wait for vectors."""
     stored = [Stored(tx.number(), scope, part_id, passage) for part_id, passage in passages]
-    tx.many("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ((*_values(one), piece_id) for one in stored))
+    tx.many("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", ((*_values(one), piece_id) for one in stored))
     if tx.embedder_id:
         tx.many("INSERT INTO pending VALUES (?, ?)", ((one.id, scope) for one in stored))
     return stored
@@ -163,7 +163,7 @@ def metadata_rows(tx: Transaction, scope: str, after: int) -> list[Row]:
 
 def _values(one: Stored) -> Row:
     passage, place = one.passage, one.passage.location
-    where = (partition_of(one.scope), one.scope, one.part_id, place.start, place.end)
+    where = (one.scope, one.part_id, place.start, place.end)
     return one.id, *where, embed_hash(passage), json.dumps(place_to_json(passage)), passage.text
 
 

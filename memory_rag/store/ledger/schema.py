@@ -2,8 +2,8 @@
 
 One counter numbers every row, vector and removal, inside the transaction that makes it. So numbers are never
 reused, their order is the order of commits, and an index catches up by reading what lies past its own number.
-Times are microseconds since 1970, UTC. The column `shelf` holds a partition, or in `removals` a scope's tag, and
-`recipe` an embedder's spec.
+Times are microseconds since 1970, UTC. The column `shelf` is "shared" or "private" in `vectors`, and a scope's salted
+hash in `removals`. `recipe` holds an embedder's settings.
 """
 
 MIGRATIONS: list[str] = [
@@ -110,6 +110,9 @@ MIGRATIONS: list[str] = [
         salt TEXT NOT NULL, owner TEXT NOT NULL, digest TEXT NOT NULL,
         PRIMARY KEY (salt, owner, digest)
     );
+    DROP INDEX passages_by_shelf;
+    ALTER TABLE passages DROP COLUMN shelf;
+    DELETE FROM meta WHERE key IN ('epoch:shared', 'epoch:private');
     INSERT INTO meta SELECT 'upgrading', '1' FROM meta WHERE key = 'store'
     """,
 ]

@@ -114,11 +114,6 @@ class Transaction:
     def store_id(self) -> str:
         return self.meta["store"]
 
-    @property
-    def lineage(self) -> str:
-        """Names the indexes of this store. Before format 3 it changed with each compaction."""
-        return self.meta.get("epoch:shared", self.store_id)
-
 
 class Ledger:
     def __init__(self, dialect: Dialect) -> None:

@@ -10,8 +10,8 @@ from memory_rag.answer.section import section
 from memory_rag.answer.turn import ROUGH, Turn
 from memory_rag.checks import checked_count
 from memory_rag.errors import InputError
-from memory_rag.memory import Memory
-from memory_rag.messages import Message
+from memory_rag.memory import Memory, backend_of
+from memory_rag.messages import Message, rests_on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,9 @@ class Reader:
 
     def recall(self) -> Recall:
         tokens = checked_count(self.memory_tokens, "memory_tokens")
-        return Recall(self.memory, self.user, self.retrieval, groups=self.groups, max_tokens=tokens, meter=ROUGH)
+        return Recall(
+            backend_of(self.memory), self.user, self.retrieval, groups=self.groups, max_tokens=tokens, meter=ROUGH
+        )
 
 
 class HostedTurn:
@@ -69,7 +71,7 @@ class HostedTurn:
         """An answer is tied to the passages that it repeats, so that forgetting one of those reaches it."""
         tied = []
         for message in messages:
-            answer = self._turn.cite(message) if message.role == "assistant" and message.text and self.section else None
-            tied.append(replace(message, draws_on=(*answer.citations, *answer.draws_on)) if answer else message)
+            is_answer = message.role == "assistant" and message.text and self.section
+            tied.append(replace(message, draws_on=rests_on(self._turn.tied(message))) if is_answer else message)
         if tied:
             self._turn.store(tied, once=any(message.id for message in tied))

@@ -1,13 +1,12 @@
-"""Which sentences of a user's message may be their own statements. Most cues are English."""
+"""Which sentences of a user's message are their own words: not pasted, quoted, make-believe, or a secret."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
 from memory_rag.text import secrets
-from memory_rag.text.questions import MARKS
-from memory_rag.text.sentences import sentence_spans
 
-VERSION = 2
+VERSION = 3
 """Raise it when other sentences are chosen: stores then score theirs again."""
 
 _SHORTEST, _LONGEST = 8, 500
@@ -48,8 +47,11 @@ _TEXT_KINDS = (
 _SAYING = "said|says|wrote|writes|sent|texted|asked|asks|replied|posted|told me|tells me|goes|reads|messaged|emailed"
 # From here to the end of the message, the words are someone else's, or not meant.
 _HANDED_OVER = re.compile(
-    rf"\b(?:{_TEXT_KINDS}|{_SAYING}|translate|proofread|rewrite|rephrase|summari[sz]e"
-    r"|edit|correct|fix|check|improve|shorten|the following|below)\b"
+    rf"(?:\b(?:this|these|here['’]?s|here is|attached)\b(?: [\w'’-]+){{0,4}} (?:{_TEXT_KINDS})s?"
+    rf"|\b(?:{_TEXT_KINDS}) (?:from|by|i (?:got|received))|\b(?:his|her|their|\w+['’]s) (?:{_TEXT_KINDS})"
+    rf"|(?<!\bi )(?<!\bi just )(?<!\bi already )\b(?:{_SAYING})|\bthe following|\bbelow"
+    rf"|\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|shorten)"
+    rf"|\b(?:edit|correct|fix|check|improve|review) (?:this|these|my|the))\b"
     r"[^.!?:\n]{0,80}(?::(?=\s|[\"“])|[.?]?[ \t]*\n\s*\n)"
     r"|^(?:from|subject|sent): |^dear \w|^-{2,} ?(?:forwarded|original)|^on .{6,80} wrote:"
     r"|\b(?:pretend(?:ing)?|imagine|suppose|assume|say|what if|as if) (?:that )?"
@@ -67,7 +69,8 @@ _QUOTED = re.compile(
 _GAME_BEGINS = re.compile(
     r"\b(?:let['’]?s|can we|we['’]?ll|time to|want to|like to) (?:do (?:a|some) )?(?:role-? ?play|pretend)"
     r"|^\W*role-? ?play\b"
-    r"|\bi['’]?(?:ll| will) (?:play|be) (?:the (?:role|part)|an?\b[^.]*\byou)"
+    r"|\bi['’]?(?:ll| will) (?:play|be) (?:the (?:role|part)|"
+    r"(?:an?|the)\b[^.?]*\byou(?:['’]ll| will| can)?(?:['’]re| be| play| are) (?:an?|the|my)\b)"
     r"|\bstay in character\b|\bmy character is\b",
     re.IGNORECASE,
 )
@@ -109,6 +112,8 @@ def own_sentences(message: str) -> Iterator[tuple[int, int]]:
         secret = tells_secret(sentence) or (secret and bool(_GOES_ON.fullmatch(sentence)))
         if secret or any(start < last and first < stop for first, last in quoted):
             continue
-        asks_only = sentence.endswith(MARKS) and (_ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence))
+        asks_only = sentence.endswith(QUESTION_MARKS) and (
+            _ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence)
+        )
         if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only:
             yield start, stop

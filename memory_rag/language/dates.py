@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, tzinfo
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 Period = tuple[datetime, datetime]
 
@@ -19,27 +20,35 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _COUNT = r"(?P<count>\d{1,3}|" + "|".join([*_NUMBERS, *sorted(_ROUGHLY, key=len, reverse=True)]) + ")"
 _UNIT = "(?P<unit>day|week|month|year)"
 
-
-def period(question: str, now: datetime) -> Period | None:
-    """The half-open period named in `question`, in the time zone of `now`."""
-    return _named(question, now)[0]
-
-
-def phrase(question: str, now: datetime) -> str:
-    """The words that name that period, or none."""
-    return _named(question, now)[1]
+_AHEAD = 10  # A number further past this year is not taken for a year.
+_ALSO_WORDS = ("may", "march", "mar", "dec", "oct", "sep")
+_BEFORE_A_DATE = re.compile(r"\b(?:on|since|by|from|until|till|before|after|for|of|the|dated|\w+day,?) $")
+_UNIT_OF_MEASURE = re.compile(
+    r"[.,x×]\d|[ -]?(?:%|(?:bit|byte|word|char|character|token|line|row|page|step|pixel|px|item|unit|piece|calorie"
+    r"|dollar|euro|pound|mile|met(?:re|er)|km|kg|[kmg]b|[km]?hz|ms|second|minute|hour|day|year|iteration|people)s?\b)"
+)
 
 
-def _named(question: str, now: datetime) -> tuple[Period | None, str]:
-    text = question[:2_000].lower()
-    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+def find_period(text: str, now: datetime) -> tuple[Period | None, str]:
+    """The half-open period that a text names, in the time zone of `now`, and the words that name it."""
+    text, today = text.lower(), now.replace(hour=0, minute=0, second=0, microsecond=0)
     for pattern, meaning in _FORMS:
-        if found := pattern.search(text):
-            try:
-                return meaning(found.groupdict(), today), found[0]
-            except (ValueError, OverflowError):  # Such as 31 February.
-                continue
+        for found in pattern.finditer(text):
+            with suppress(ValueError, OverflowError):  # Such as 31 February.
+                if _is_date(found, today):
+                    return meaning(found.groupdict(), today), found[0]
     return None, ""
+
+
+def _is_date(found: re.Match[str], today: datetime) -> bool:
+    """False where the words are more likely a quantity or a verb: "in 2048 bits", "Windows 10 may crash"."""
+    said, before, after = found.groupdict(), found.string[: found.start()], found.string[found.end() :]
+    if not said.get("month"):
+        return not said.get("year") or not (_UNIT_OF_MEASURE.match(after) or int(said["year"]) > today.year + _AHEAD)
+    if said["month"] not in _ALSO_WORDS or said.get("year") or not said.get("day"):
+        return True
+    is_ordinal = not found[0].replace(said["month"], "").strip(" .").isdigit()
+    return is_ordinal or bool(_BEFORE_A_DATE.search(before)) or not after.lstrip()[:1].isalnum()
 
 
 def _calendar(said: dict[str, str], today: datetime) -> Period:
@@ -104,19 +113,12 @@ _FORMS = [
         (rf"(?:in|of|during|last|early|late|mid)[ -]{_MONTH}", _calendar),
         (rf"{_COUNT} {_UNIT}s? ago\b", _ago),
         (rf"(?:past|last) {_COUNT} {_UNIT}s\b", _past),
-        (rf"(?:past|the last) {_UNIT}\b", _past),
+        (rf"(?:past|the last) {_UNIT}\b(?! (?:of|to|for)\b)", _past),
         (rf"(?:last|on|past) (?P<weekday>weekend|{'|'.join(_WEEKDAYS)})\b", _weekday),
-        (r"(?P<which>this|last) (?P<unit>week|month|year)\b", _this_or_last),
+        (r"(?P<which>this|last) (?P<unit>week|month|year)\b(?! of\b)", _this_or_last),
         (r"day before yesterday\b", _days_back(2)),
         (r"(?:yesterday|last night)\b", _days_back(1)),
         (r"(?:today|this morning)\b", _days_back(0)),
         (rf"(?:in|of|during|summer|winter|spring|autumn|fall) {_YEAR}", _calendar),
     )
 ]
-
-
-def in_zone(moment: datetime | None, zone: tzinfo | None) -> datetime | None:
-    """The time on a reader's clock. Midnight in UTC stands for a whole day, which is the same day everywhere."""
-    if moment is None or zone == UTC or (moment.timestamp() % 86_400 == 0) or not 1 < moment.year < 9999:
-        return moment
-    return moment.astimezone(zone)

@@ -3,31 +3,32 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import pairwise
+from string import ascii_lowercase
 
 import regex
 
-from memory_rag.text import languages
+from memory_rag.language import snowball
 
-VERSION = 2  # Raising it rebuilds the keyword index.
+VERSION = 3  # Raising it rebuilds the keyword index.
 
 _LONGEST = 64
+_LATEST_SHORT_YEAR = 60  # "FY61" is 1961.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
+LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _SIGNED = r"[A-Za-z](?:#|\+\+)(?![A-Za-z])"  # C# and C++ are not C.
 _WORD = regex.compile(
-    rf"{_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{_LETTER}+(?:[_.\-]+{_LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1
+    rf"{_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{LETTER}+(?:[_.\-]+{LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1
 )
 _ASCII_WORD = re.compile(rf"{_SIGNED}|[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
 _PERIOD = re.compile(r"(?:([qh][1-4])(?=fy|\d{4}))?(?:(fy|cy)(\d\d)|(fy|cy)?((?:19|20)\d\d))([qh][1-4])?")
 _BY_A_DIGIT = re.compile(r"(?<=[a-z])_(?=\d)|(?<=\d)_(?=[a-z])")
-_IS_UNSPACED = regex.compile(_UNSPACED)
+IS_UNSPACED = regex.compile(_UNSPACED)
 _IS_HAN = regex.compile(r"\p{Han}")
 _JOINER = re.compile(r"[_.\-]+")
-_GAP = r"[\s_*\-\u2010-\u2015]+"  # What may stand between the words of a phrase.
 _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
-_INVISIBLE = re.compile("[\xad\u200c\u200d\u2060\ufeff\u0640]")
+INVISIBLE = re.compile("[\xad\u200c\u200d\u2060\ufeff\u0640]")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]")
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 _STEMMERS = (("z", "english"), ("\u03ff", "greek"), ("\u04ff", "russian"), ("\u05ff", None), ("\u06ff", "arabic"))
@@ -41,17 +42,12 @@ STOP_WORDS = frozenset(
     yours""".split()  # noqa: SIM905
 )
 _STOP = "~"
-_PARTICLES = re.compile("[的了是在和吗呢有不这那什么]|में|यह|और|على|إلى|και|της|του|στο")
 _ALSO_FOREIGN = frozenset(
     {"a", "also", "am", "an", "as", "d", "do", "in", "me", "no", "on", "s", "so", "t", "was", "will"}
 )
-_ENGLISH = STOP_WORDS - _ALSO_FOREIGN
-_ALSO_ENGLISH = frozenset(
-    "bin come con dog door era hat men met mine sea son van war man plus ton pour sin den dove".split()  # noqa: SIM905
-)
-
+ONLY_ENGLISH = STOP_WORDS - _ALSO_FOREIGN
 # Left out are forms that are as often another word: "left", "led", "rose", "fed", "sat", and "found" for "founded".
-_IRREGULAR = """
+IRREGULAR = """
     become became, begin began begun, blow blew blown, break broke broken, bring brought, build built, buy bought,
     catch caught, choose chose chosen, come came, deal dealt, dig dug, draw drew drawn, drink drank, drive drove driven,
     eat ate eaten, fall fell fallen, feel felt, fight fought, fly flew flown,
@@ -76,7 +72,7 @@ def split(text: str) -> list[str]:
     """The words as they are written."""
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    return _WORD.findall(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
+    return _WORD.findall(INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
 
 
 def indexed_terms(text: str) -> list[str]:
@@ -85,7 +81,7 @@ def indexed_terms(text: str) -> list[str]:
     if 5 * sum(term[0] == _STOP for term in found) > len(found) and text.isascii() and "~the" in found:
         return found
     written = [word.lower() for word in split(text) if word.isalpha() and len(word) <= _LONGEST]
-    language = languages.of(written, english=sum(word in _ENGLISH for word in written))
+    language = snowball.of(written, english=sum(word in ONLY_ENGLISH for word in written))
     return [*found, language_term(language), *(stem_in(language, word) for word in written)] if language else found
 
 
@@ -96,7 +92,7 @@ def language_term(language: str) -> str:
 @functools.lru_cache(maxsize=100_000)
 def stem_in(language: str, word: str) -> str:
     """Marked with its language, or the French "rate" would find the English "rat"."""
-    return language_term(language) + bare(languages.stem(language, word.lower()))
+    return language_term(language) + bare(snowball.stem(language, word.lower()))
 
 
 def query_terms(text: str) -> list[str]:
@@ -110,18 +106,6 @@ def content_terms(text: str) -> set[str]:
     return {term for term in terms(text) if not term.startswith(_STOP)}
 
 
-def function_terms(text: str) -> set[str]:
-    """The terms of a query's words that only hold it together: "the" in English, "der" in German, "в" in Russian."""
-    found = _WORD.findall(text[:2_000].casefold())
-    foreign = (
-        [] if seems_english(text) else [word for word in found if languages.using(word) or word in languages.ASKING]
-    )
-    short = [
-        word for word in found if len(word) <= 2 and word.isalpha() and word > "\u036f" and not _IS_UNSPACED.match(word)
-    ]
-    return {*terms(" ".join([*foreign, *short, *_PARTICLES.findall(text)]))} | ({*terms(text)} - content_terms(text))
-
-
 def is_distinctive(term: str) -> bool:
     """Whether a term is a code or is in a script other than Latin: what an English embedder cannot judge."""
     if term.startswith(_STOP):
@@ -131,24 +115,8 @@ def is_distinctive(term: str) -> bool:
     return not term.isalpha() or not term.isascii()
 
 
-def seems_english(text: str) -> bool:
-    """Whether a question has as many signs of English as of another language."""
-    found = _WORD.findall(text[:2_000].casefold())
-    english = sum(word in _ENGLISH for word in found)
-    return english >= sum(_foreignness(word) for word in found if word not in STOP_WORDS)
-
-
-@functools.lru_cache(maxsize=20_000)
-def _foreignness(word: str) -> int:
-    if _IS_UNSPACED.match(word):
-        return (len(word) + 1) // 2
-    if not word.isascii():
-        return int(len(word) > 1 and not word.isnumeric())
-    return int(1 < len(word) < 9 and word not in _ALSO_ENGLISH and bool(languages.using(word)))
-
-
 def _analyse(word: str) -> tuple[str, ...]:
-    if _IS_UNSPACED.match(word):
+    if IS_UNSPACED.match(word):
         singles = word if len(word) == 1 else _IS_HAN.findall(word)
         return (*singles, *(left + right for left, right in pairwise(word)))
     pieces = [hump for piece in _JOINER.split(word) for hump in _HUMP.split(piece)]
@@ -170,7 +138,8 @@ def _period(word: str) -> list[str]:
     if not (found := _PERIOD.fullmatch(word.lower())):
         return []
     before, short_kind, short, kind, year, after = found.groups()
-    return list(filter(None, [before, "fiscal" * ("fy" in (kind, short_kind)), year or f"20{short}", after]))
+    year = year or f"{19 if int(short) > _LATEST_SHORT_YEAR else 20}{short}"
+    return list(filter(None, [before, "fiscal" * ("fy" in (kind, short_kind)), year, after]))
 
 
 def bare(word: str) -> str:
@@ -186,7 +155,7 @@ def stem(word: str) -> str:
     language = next((language for highest, language in _STEMMERS if word[0] <= highest), None)
     if language is None or not word.isalpha():
         return word
-    return languages.stem(language, word)
+    return snowball.stem(language, word)
 
 
 def forms(term: str) -> tuple[str, ...]:
@@ -196,47 +165,15 @@ def forms(term: str) -> tuple[str, ...]:
 
 @functools.cache
 def _families() -> dict[str, tuple[str, ...]]:
-    families = (tuple(dict.fromkeys(terms(family))) for family in _IRREGULAR.split(","))
+    families = (tuple(dict.fromkeys(terms(family))) for family in IRREGULAR.split(","))
     return {term: family for family in families for term in family}
 
 
-def phrase_pattern(phrase: str) -> re.Pattern[str]:
-    """Matches the phrase in any letter case and with any white space between its words."""
-    return re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
-
-
-def phrase_finder(phrase: str) -> Callable[[str], bool]:
-    """Tells whether a text holds the phrase as whole words, whatever their case, accents and grammatical ending.
-
-    "divorce" is in "Divorced" and "Jose" in "José", but "art" is not in "party".
-    """
-
-    def folded(text: str) -> str:
-        return bare(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold().replace("’", "'"))
-
-    *first, last = regex.split(rf"(?<={_LETTER}){_GAP}(?={_LETTER})", folded(phrase).strip() or phrase, flags=regex.V1)
-    endings = "|".join(map(regex.escape, _inflections(last, is_name=not phrase.split()[-1].islower())))
-    body = "".join(regex.escape(word) + _GAP for word in first) + f"(?:{endings})"
-    opens, closes = (bool(regex.match(_LETTER, edge, regex.V1)) for edge in ([*first, last][0][0], last[-1]))
-    pattern = regex.compile(
-        f"(?<!{_LETTER})" * opens + body.replace(r"\ ", r"\s+") + f"(?!{_LETTER})" * closes, regex.V1
-    )
-    return lambda text: bool(pattern.search(folded(text)))
-
-
-def _inflections(word: str, *, is_name: bool) -> set[str]:
-    """A word's other English forms. A name is not shortened, since Williams is not William."""
-    if not (word.isalpha() and word.isascii()):
-        return {word, f"{word}s"}
-    bases = {word, *([f"{word[:-3]}y"] if word.endswith("ies") else [])}
-    if not is_name:
-        roots = {word.removesuffix(ending) for ending in ("s", "es", "ed", "ing") if word.endswith(ending)}
-        bases |= {base for root in roots for base in (root, f"{root}e") if len(base) > 2 and stem(base) == stem(word)}
-        bases |= {form for family in _IRREGULAR.split(",") if word in family.split() for form in family.split()}
-    found = set(bases)
-    for base in bases:
-        root = f"{base[:-1]}i" if base.endswith("y") else base.removesuffix("e")
-        found |= {f"{base}s", *([f"{root}es"] if base.endswith(("y", "s", "x", "z", "ch", "sh", "to")) else [])}
-        if len(base) > 4:  # With an ending, a short word is often another: "car" and "cared".
-            found |= {f"{root}ed", f"{base.removesuffix('e')}ing", f"{base}ed"}
-    return found
+def one_edit_from(typed: str) -> Iterator[str]:
+    """The terms of the words that are one edit away. Only in a name is a letter replaced ("painting", "printing")."""
+    word = bare(typed.casefold())
+    for at in range(1, len(word)):
+        head, tail = word[:at], word[at:]
+        edits = [head + tail[1:], head + tail[1:2] + tail[0] + tail[2:]]
+        edits += [head + letter + tail[skip:] for letter in ascii_lowercase for skip in range(1 + typed[0].isupper())]
+        yield from map(stem, edits)

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from memory_rag.text.sentences import sentences
-from memory_rag.text.words import content_terms
+from memory_rag.language.sentences import sentences
+from memory_rag.language.words import content_terms
 
 # Years, small and round numbers, ordinals, hours and short decimals turn up anywhere, so they tie nothing together.
 _COMMON_NUMBER = re.compile(r"\d{1,2}(?:_\d{1,2})?[a-z]{0,2}|(?:19|20)\d\ds?|\d{1,2}00+")

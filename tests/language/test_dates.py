@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_rag.text.dates import period
+from memory_rag.language.dates import find_period
+
+
+def period(text, now):
+    return find_period(text, now)[0]
+
 
 WEDNESDAY = datetime(2024, 3, 13, 15, tzinfo=UTC)
 
@@ -15,6 +20,9 @@ WEDNESDAY = datetime(2024, 3, 13, 15, tzinfo=UTC)
         ("in May 2023", "2023-05-01", "2023-06-01"),
         ("on 8 May, 2023", "2023-05-08", "2023-05-09"),
         ("on May 8th", "2023-05-08", "2023-05-09"),
+        ("on 10 may in Lyon", "2023-05-10", "2023-05-11"),
+        ("10 May", "2023-05-10", "2023-05-11"),
+        ("with Windows 10 may be in 2021", "2021-01-01", "2022-01-01"),
         ("2022-12-31", "2022-12-31", "2023-01-01"),
         ("in February", "2024-02-01", "2024-03-01"),
         ("in 2021", "2021-01-01", "2022-01-01"),
@@ -30,7 +38,25 @@ def test_a_named_period_is_understood(words, start, end):
     assert [moment.date().isoformat() for moment in period(f"What did I do {words}?", WEDNESDAY)] == [start, end]
 
 
-@pytest.mark.parametrize("question", ["May I march in?", "What does error 2023 mean?", "The last word"])
+@pytest.mark.parametrize(
+    "question",
+    [
+        "May I march in?",
+        "What does error 2023 mean?",
+        "The last word",
+        "Why Windows 10 may crash",
+        "Why Windows 10 May Crash",
+        "keys in 2048 bits",
+        "an essay of 2000 words",
+        "in 1920x1080",
+        "a score of 2099",
+        "May 5 people attend?",
+        "Which 3 may apply here?",
+        "the last day to return it",
+        "the last week of term",
+        "is error 12 dec or hex",
+    ],
+)
 def test_words_that_only_look_like_dates_name_no_period(question):
     assert period(question, WEDNESDAY) is None
 

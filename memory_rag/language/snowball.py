@@ -1,4 +1,4 @@
-"""Telling a language by its small words, and stemming by its rules. The lists and the stemmers are Snowball's."""
+"""Snowball's stop word lists and stemmers, which tantivy ships."""
 
 import functools
 from collections import Counter
@@ -9,14 +9,7 @@ if TYPE_CHECKING:
     import tantivy
 
 LATIN = ("german", "french", "spanish", "italian", "portuguese", "dutch", "swedish", "danish", "norwegian", "finnish")
-"""Those that are told by their words. Greek, Russian and Arabic are told by their letters."""
-
-ASKING = frozenset(
-    """combien quand où comment pourquoi quoi lequel laquelle wann warum wer wen wem wessen wieso woher wohin
-    cuándo dónde cómo cuál cuáles cuánto cuántos cuántas quién quiénes quando perché quale quali quanti onde quantos
-    wanneer waar waarom welke hoeveel""".split()  # noqa: SIM905
-)
-"""Question words that the stop lists lack. They are rare in answers, and so would count for much."""
+"""Those that are recognised by their stop words. Greek, Russian and Arabic are recognised by their letters."""
 
 
 def of(words: Iterable[str], *, english: int) -> str | None:

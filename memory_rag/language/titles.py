@@ -1,9 +1,11 @@
-"""What things are known by, as terms of the keyword index: a document's name and title, and what code defines."""
+"""Special terms of the keyword index: for a document's name and title, and for the names that code defines."""
 
 import re
 from collections.abc import Iterable
 
-from memory_rag.text import words
+import regex
+
+from memory_rag.language import words
 from memory_rag.text.chunking import Passage
 
 IN_NAME, IN_TITLE = "@", "^"
@@ -16,6 +18,9 @@ _DEFINED = re.compile(
     r"|^(\w+)(?:: [^=\n]+)? = ",
     re.MULTILINE,
 )
+_CAPITALISED = r"\p{Lu}[\p{L}\p{N}'’-]*"
+_BETWEEN = r"(?:(?<=\b\p{L}{1,2})\.)? (?:(?:of|the|de|la|da|di|du|van|von|der|al) ){0,2}"
+_NAME = regex.compile(f"{_CAPITALISED}(?:{_BETWEEN}{_CAPITALISED})*")
 _ASIDE = re.compile(r"\s*\(.*\)\s*$")
 
 
@@ -47,3 +52,9 @@ def definition(name: str) -> str:
 def whole(name_terms: Iterable[str]) -> str:
     """The one term for a whole name or title."""
     return ("=" + "+".join(sorted(name_terms)))[:_LONGEST]
+
+
+def names_in(text: str) -> list[tuple[str, ...]]:
+    """Each run of capitalised words, such as "Ludwig van Beethoven", as its terms."""
+    found = (tuple(sorted(words.content_terms(name))) for name in dict.fromkeys(_NAME.findall(text)))
+    return list(filter(None, dict.fromkeys(found)))

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-SENTENCE_END = re.compile(
-    r"[.!?؟।][\"'”’)\]]{0,3}(?=\s+[^\sa-z])|[。！？][”」』）]?|\n(?=[^\S\n]{0,16}(?:[-*+|•]|\d{1,3}[.)]) )"
-)
-"""A closing mark before anything but a small letter, or the line break before a list item or a table row."""
+from memory_rag.text.chunking import SENTENCE_END
+
+QUESTION_MARKS = ("?", "？", "؟")
 
 _ABBREVIATION = re.compile(r"(?:\b(?:al|Fig|vs|e\.g|i\.e|Dr|Mrs?|Ms|[A-Z])|(?:^|[.:] )\d)\.\Z")
 _WORD = re.compile(r"\S")

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from memory_rag.language import titles, words
+from memory_rag.language.phrases import phrase_pattern
 from memory_rag.store.indexes.arrays import NO_ROWS, Ints, best, distinct
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text import titles, words
 
 _FEW = 2_000  # Up to so many passages are all read, so that even a part of a word is found.
 _SUSPECTS, _WORDS = 200, 12
@@ -20,7 +21,7 @@ def rows(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
 
 def unindexed(tx: Transaction, scopes: Sequence[str], expected: str) -> parts.Part | None:
     """A message or a fact that holds the phrase or has the name. Unlike a document, it may have no passages."""
-    pattern = words.phrase_pattern(expected)
+    pattern = phrase_pattern(expected)
     sources = (source for scope in scopes for kind in ("message", "fact") for source in parts.sources(tx, scope, kind))
     said = (part for source in sources for part in parts.of_source(tx, source))
     return next((part for part in said if part.source.name == expected or pattern.search(part.text)), None)
@@ -48,7 +49,7 @@ def _by_name(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
 def _by_words(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
     """A phrase may run over several passages, so each is read with its surroundings."""
     suspects = np.flatnonzero(catalog.alive) if len(catalog) <= _FEW else _suspects(catalog, expected)
-    pattern, reach, found = words.phrase_pattern(expected), 2 * len(expected) + 100, []
+    pattern, reach, found = phrase_pattern(expected), 2 * len(expected) + 100, []
     for stored in passages.with_ids(tx, catalog.ids[suspects].tolist()):
         place = stored.passage.location
         first = max(place.start - reach, 0)
@@ -60,7 +61,7 @@ def _by_words(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
 
 def _suspects(catalog: Catalog, expected: str) -> Ints:
     """The rows around the phrase's rarest word that hold the most of its other words."""
-    counted = sorted((catalog.terms.frequency(catalog, term), term) for term in words.query_terms(expected))
+    counted = sorted((catalog.frequency(term), term) for term in words.query_terms(expected))
     if not (held := [catalog.postings(term) for count, term in counted if count][:_WORDS]):
         return NO_ROWS
     rows = held[0].rows

@@ -1,0 +1,44 @@
+"""The English wordings that `parse` looks for in lower-case text. The tests list what each must and must not match."""
+
+import re
+
+ONE_QUESTION = re.compile(
+    r"(?:(?![.!]\s).)*[?？؟]|(?:(?:what|where|who|when|why|how|which)(?:'s| is| are| was| do| does| did| am)\b)[^.!]*",
+    re.DOTALL,
+)
+PERSONAL = re.compile(r"\b(?:my|me|mine|myself|our|(?<!how do )(?<!how can )(?:i|we)|suggest|recommend)\b")
+RESUMING = re.compile(
+    r"\bwhere were we\b|\bwhere (?:did |had )?(?:we|i) (?:leave|left|stop(?:ped)?|g[eo]t)(?: off| (?:up )?to| it)?\b"
+    r"(?=\W*(?:$|last|yes))"
+    r"|\bwhat were we (?:just )?(?:doing|working on|talking about|discussing|saying)(?=\W*$)"
+)
+LAST_SESSION = re.compile(r"(?<!the )\blast time\b|\b(?:last|previous) (?:conversation|chat|session)\b")
+CONTINUING = re.compile(
+    r"^\W*(?:(?:ok(?:ay)?|thanks|great|so)\W+)?(?:and|but|or|also|then"
+    r"|(?:what|how) (?:about|else)|why(?=\W*$)|tell me more|go on)\b"
+)
+PRONOUN = re.compile(
+    r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|(?:that|this|which) one|(?:that|this)(?=\W*$)"
+    r"|(?:is|was|does|did|will) (?:that|this))\b"
+)
+DEFINITION = re.compile(r"\b(?:defin(?:ed|es?|ition)|declar(?:ed|ation)|implement(?:ed|ation))\b(?!(?: of)? an? )")
+OVERVIEW = re.compile(
+    r"\b(?:summar(?:y|i[sz]e)|sum up|overview|outline|gist|tl;?dr|(?:main|key) points)\b|^what.*\babout\W*$"
+)
+LISTING = re.compile(
+    r"\b(?:which|what|list|find|all)(?: (?:of|all|the|my|our))* "
+    r"(?:documents|docs|files|sources|notes|papers|reports|e-?mails|contracts|filings|conversations)\b"
+    r"(?! (?:do|does|should|must) (?:i|we|you)\b| (?:are|is) (?:needed|required))"
+    r"(?: (?:mention|refer to|talk about|discuss|cover|contain|are about|that mention|mentioning))?"
+)
+
+# These two are matched against the text as it was typed.
+NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
+IDENTIFIER = re.compile(r"\b(?:\w*_\w*|[A-Za-z]*[a-z][A-Z]\w*|\w+(?=\(\))|(?<=`)\w+(?=`))")
+
+# Words that say what to do, and so are no part of a question's subject.
+DEFINITION_WORDS = """define definition declare declaration implement implementation show find function method class
+    type constant variable struct interface code"""
+OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
+    short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
+TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"

@@ -1,0 +1,136 @@
+"""Reading a question's wording, once. Later stages use the `Question`, and never search its text for cues."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from memory_rag.language import cues, words
+from memory_rag.language.dates import Period, find_period
+from memory_rag.language.detection import function_terms, seems_english
+
+_READ_CHARS = 2_000  # Cues are looked for in so many characters.
+_MAX_TERMS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    text: str
+    now: datetime
+    terms: tuple[str, ...]
+    """The index terms to match, in order."""
+    spellings: Mapping[str, str]
+    """The word that each term was typed as."""
+    content: frozenset[str]
+    """The terms that are not English stop words."""
+    function_terms: frozenset[str]
+    """The stop words, in whatever language it is."""
+    name_terms: frozenset[str]
+    """The terms of capitalised words and of numbers."""
+    has_name: bool
+    """A word is capitalised in the middle of a sentence."""
+    is_english: bool
+    is_one_question: bool
+    is_personal: bool
+    """The answer is likely to depend on who asks."""
+    period: Period | None
+    date_terms: frozenset[str]
+    """The terms that name the period, or the last session."""
+    asks_last_session: bool
+    """As in "What did we discuss last time?"."""
+    resumes: bool
+    """As in "Where were we?"."""
+    refers_back: bool
+    """It has a word such as "it" or "that one"."""
+    is_follow_up: bool
+    """It refers back, or continues the last question: "And the warranty?"."""
+    identifiers: tuple[str, ...]
+    """The names in code whose definition it asks for."""
+    overview_of: frozenset[str] | None
+    """If it asks for a summary: the terms that name the document."""
+    lists_sources: bool
+    """As in "Which documents mention asbestos?"."""
+
+    def after(self, earlier: Sequence[str]) -> "Question":
+        """The question together with the end of the conversation. Only its subject is kept of that, not its cues."""
+        both = parse("\n".join([*earlier, self.text]), self.now)
+        return replace(
+            both,
+            period=None,
+            asks_last_session=False,
+            resumes=False,
+            identifiers=(),
+            overview_of=None,
+            lists_sources=False,
+        )
+
+    def in_first_person(self, speakers: Sequence[str]) -> str:
+        """The text with "I" and "my" for these people's names, which is how they speak of themselves."""
+        names = sorted({form for name in speakers for form in (name, name.split()[0])}, key=len, reverse=True)
+        pattern = rf"(?i)\b(?:{'|'.join(map(re.escape, names))})\b(['’]s)?"
+        return re.sub(pattern, lambda found: "my" if found[1] else "I", self.text)
+
+    def without_names(self) -> str:
+        return cues.NAME.sub("", self.text)
+
+
+def parse(text: str, now: datetime) -> Question:
+    """`now` is what "last week" counts from."""
+    typed = text[:_READ_CHARS]
+    lower, is_english, split = typed.lower(), seems_english(typed), words.split(text)
+    period, date_words = find_period(typed, now)
+    listing, last_session = _matched(cues.LISTING, lower), _matched(cues.LAST_SESSION, lower)
+    in_listing = {*words.terms(listing)}
+    terms = [term for term in words.query_terms(text) if term not in in_listing] or words.query_terms(listing)
+    refers_back = bool(cues.PRONOUN.search(lower))
+    return Question(
+        text=text,
+        now=now,
+        terms=tuple(terms if len(terms) <= _MAX_TERMS else terms[: _MAX_TERMS // 2] + terms[-_MAX_TERMS // 2 :]),
+        spellings={found[0]: word for word in split if word.isalpha() and (found := words.terms(word))},
+        content=frozenset(words.content_terms(text)),
+        function_terms=frozenset(function_terms(text, is_english=is_english)),
+        name_terms=frozenset(term for word in split if not word.islower() for term in words.terms(word)),
+        has_name=bool(cues.NAME.search(typed)),
+        is_english=is_english,
+        is_one_question=is_one_question(text),
+        is_personal=bool(cues.PERSONAL.search(lower)),
+        period=period,
+        date_terms=frozenset(words.terms(date_words or last_session)),
+        asks_last_session=bool(last_session),
+        resumes=bool(cues.RESUMING.search(lower)),
+        refers_back=refers_back,
+        is_follow_up=refers_back or bool(cues.CONTINUING.search(lower)),
+        identifiers=_identifiers(typed),
+        overview_of=_overview_of(typed) if cues.OVERVIEW.search(lower) else None,
+        lists_sources=bool(listing),
+    )
+
+
+def is_one_question(text: str) -> bool:
+    """Whether a text is one short question and nothing more."""
+    return len(text) < 1_000 and bool(cues.ONE_QUESTION.fullmatch(text.strip().lower()))
+
+
+def is_only_talk(subject: set[str], speakers: Sequence[str]) -> bool:
+    """Whether these terms name nothing but speakers and the act of talking: "What did Priya say?"."""
+    return subject <= {*words.terms(" ".join([cues.TALK_WORDS, *speakers]))}
+
+
+def _matched(cue: re.Pattern[str], text: str) -> str:
+    return found[0] if (found := cue.search(text)) else ""
+
+
+def _identifiers(text: str) -> tuple[str, ...]:
+    """Those that look like code; or else a plain word, if it is all that the question is about."""
+    code = cues.IDENTIFIER.findall(text)
+    if not cues.DEFINITION.search(text.lower()):
+        return tuple(code) if len(code) == 1 and "_" in code[0] and re.findall(r"\w+", text) == code else ()
+    asking = {*words.terms(cues.DEFINITION_WORDS)}
+    plain = [word for word in re.findall(r"\w+", text) if words.content_terms(word) - asking]
+    return tuple(code[:50] or (plain if len(plain) == 1 else ()))
+
+
+def _overview_of(text: str) -> frozenset[str]:
+    name = re.sub(r"[^\s/\\]*[/\\]|[_.]", " ", text[:500])  # A file's name, without its folders.
+    return frozenset(words.content_terms(name) - {*words.terms(cues.OVERVIEW_WORDS)})
