@@ -20,7 +20,7 @@ from benchmarks.faults.processes import isolated
 from benchmarks.faults.tally import Tally
 from benchmarks.faults.workload import Activity, Planner, Site, State, Step, perform
 from memory_rag import EmbedderError, Memory
-from memory_rag.models.minilm import model_file
+from memory_rag.models.minilm import FILES
 
 Vectors = NDArray[np.float32]
 
@@ -93,7 +93,7 @@ class _Hub(ThreadingHTTPServer):
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _HubRequest)
-        self.files = {name: model_file(name).read_bytes() for name in ("tokenizer.json", _MODEL)}
+        self.files = {name: FILES.path(name).read_bytes() for name in ("tokenizer.json", _MODEL)}
         self.cutting, self.cuts = True, 0
 
 

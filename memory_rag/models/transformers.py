@@ -1,4 +1,4 @@
-"""Embedders and the reranker from sentence-transformers, an optional extra."""
+"""Any sentence-transformers model as an embedder."""
 
 import functools
 import importlib.util
@@ -7,15 +7,13 @@ import re
 import threading
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from memory_rag.checks import expanded
-from memory_rag.errors import EmbedderError, ModelError, missing_extra
+from memory_rag.errors import EmbedderError, missing_extra
 from memory_rag.models.embedder import Vectors, card_prefixes, cores
-
-RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+from memory_rag.models.sentence_bert import SentenceBert, UnsupportedModelError
 
 _IMPLICIT = re.compile(r"\be5\b(?!.*instruct)|\bbge\b.*\ben\b")  # Stores do not record the prefixes of these models.
 _TRANSLATIONS = (
@@ -32,8 +30,9 @@ _lock = threading.RLock()  # Their tokenizers change their own settings on each 
 
 
 class SentenceTransformerEmbedder:
-    """Any sentence-transformers model, by hub name or folder. It runs on a GPU where there is one.
+    """Any sentence-transformers model, by hub name or folder.
 
+    BERT models run in the base install. Other architectures, and a GPU, need the sentence-transformers extra.
     The prefixes default to those that the model's card asks for, or to the prompts in its configuration.
     """
 
@@ -68,27 +67,19 @@ class SentenceTransformerEmbedder:
         return self._english_only
 
     def fits(self, text: str) -> bool:
-        with _lock:
-            if not callable(self._model.tokenizer):  # A static model reads any length.
-                return True
-            ids = self._model.tokenizer(self._prefixes[1] + text, verbose=False)["input_ids"]
-            return len(ids) <= (self._model.max_seq_length or len(ids))
+        return not self._model.window or len(self._model.tokens(self._prefixes[1] + text)) <= self._model.window
 
     def embed_documents(self, texts: list[str]) -> Vectors:
-        return self._embed(texts, self._prefixes[1])
+        return self._model.embed(texts, self._prefixes[1])
 
     def embed_query(self, text: str) -> Vectors:
-        vector: Vectors = self._embed([text], self._prefixes[0])[0]
+        vector: Vectors = self._model.embed([text], self._prefixes[0])[0]
         return vector
 
-    def _embed(self, texts: list[str], prefix: str) -> Vectors:
-        with _lock:
-            return np.asarray(self._model.encode(texts, prompt=prefix, show_progress_bar=False), dtype=np.float32)
-
     @property
-    def _model(self) -> Any:
+    def _model(self) -> "SentenceBert | _InLibrary":
         with _lock:
-            return _load("SentenceTransformer", self.name, self.device, EmbedderError)
+            return _load(self.name, self.device)
 
     @property
     def _prefixes(self) -> tuple[str, str]:
@@ -121,34 +112,50 @@ def _margin(these: Vectors, those: Vectors) -> float:
     return float(np.diag(cosines).mean() - cosines.mean())
 
 
-def cross_encode(query: str, texts: list[str]) -> Vectors:
-    """The reranker's logit for each text."""
-    with _lock:
-        model = _load("CrossEncoder", RERANKER, None, ModelError)
-        pairs = [(query, text) for text in texts]
-        logits = model.predict(pairs, batch_size=8, activation_fn=lambda logit: logit, show_progress_bar=False)
-    return np.asarray(logits, dtype=np.float32)
+class _InLibrary:
+    """A model that sentence-transformers runs, with the members of `SentenceBert`."""
+
+    def __init__(self, name: str, device: str | None) -> None:
+        import sentence_transformers
+        import torch
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        torch.set_num_threads(min(torch.get_num_threads(), cores()))
+        on_cpu = (device or sentence_transformers.util.get_device_name()) == "cpu"  # Most only emulate 16-bit numbers.
+        build = functools.partial(
+            sentence_transformers.SentenceTransformer,
+            name,
+            device=device,
+            model_kwargs={"dtype": torch.float32} if on_cpu else None,
+        )
+        try:
+            self._model = build(local_files_only=True)
+        except (OSError, ValueError):
+            self._model = build()
+        self.prompts: dict[str, str] = self._model.prompts
+        self.window = callable(self._model.tokenizer) and self._model.max_seq_length  # A static model reads any length.
+
+    def tokens(self, text: str) -> list[int]:
+        with _lock:
+            return list(self._model.tokenizer(text, verbose=False)["input_ids"])
+
+    def embed(self, texts: list[str], prefix: str) -> Vectors:
+        with _lock:
+            return np.asarray(self._model.encode(texts, prompt=prefix, show_progress_bar=False), dtype=np.float32)
 
 
 @functools.cache
-def _load(kind: str, name: str, device: str | None, failure: type[Exception]) -> Any:
-    if importlib.util.find_spec("sentence_transformers") is None:
-        raise failure(str(missing_extra(f"The model {name}", "sentence-transformers")))
-    import sentence_transformers
-    import torch
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    torch.set_num_threads(min(torch.get_num_threads(), cores()))
-    on_cpu = (device or sentence_transformers.util.get_device_name()) == "cpu"  # Most only emulate 16-bit numbers.
-    build = functools.partial(
-        getattr(sentence_transformers, kind), model_kwargs={"dtype": torch.float32} if on_cpu else None
-    )
+def _load(name: str, device: str | None) -> SentenceBert | _InLibrary:
+    """The library is used where it is installed, since it can use a GPU."""
     try:
-        try:
-            return build(name, device=device, local_files_only=True)
-        except (OSError, ValueError):
-            return build(name, device=device)
+        if importlib.util.find_spec("sentence_transformers"):
+            return _InLibrary(name, device)
+        if device not in (None, "cpu"):
+            raise UnsupportedModelError
+        return SentenceBert(name)
+    except UnsupportedModelError:
+        raise EmbedderError(str(missing_extra(f"The model {name}", "sentence-transformers"))) from None
     except Exception as error:  # The hub client, transformers and torch each have their own errors.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise failure(f"Could not load the model {name}. Check its name and the network: {cause}") from error
+        raise EmbedderError(f"Could not load the model {name}. Check its name and the network: {cause}") from error

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from memory_rag.language import titles
+from memory_rag.models.cross_encoder import cross_encode
 from memory_rag.records import Hit
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
@@ -51,8 +52,6 @@ def reranker(ranking: Ranking, count: int = 30) -> Ranking:
     """Add a cross-encoder's scores, scaled to between 0 and 1, to the first `count` passages."""
     if not (ranking.intent.query.rerank and len(top := ranking.order[:count])):
         return ranking
-    from memory_rag.models.transformers import cross_encode
-
     ids = ranking.ids[top].tolist()
     before = [_said_before(ranking.pools[ranking.pool[entry]], ranking.row[entry]) for entry in top]
     hits = passages.hits(ranking.tx, list({*ids, *filter(None, before)}))

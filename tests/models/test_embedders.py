@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from memory_rag import EmbedderError, InputError, Memory, OpenAIEmbedder, SentenceTransformerEmbedder
-from memory_rag.models.minilm import NAME, MiniLM, model_file
+from memory_rag.models.cross_encoder import cross_encode
+from memory_rag.models.minilm import FILES, NAME, MiniLM
 from memory_rag.models.openai_client import connect
+from memory_rag.models.sentence_bert import SentenceBert
 from tests.embedders import Counting
 
 needs_extra = pytest.mark.skipif(
@@ -43,7 +45,7 @@ def test_onnx_gives_the_vectors_of_sentence_transformers():
     assert np.allclose(MiniLM().embed_query(texts[2]), theirs[2], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [NAME, pytest.param("intfloat/e5-small-v2", marks=needs_extra)])
+@pytest.mark.parametrize("name", [NAME, "intfloat/e5-small-v2"])
 def test_a_store_reopens_with_its_model_and_without_the_network(tmp_path, name):
     with Memory(tmp_path, embedder=name) as memory:
         memory.add("Customers get their money back within thirty days.", source="refunds")
@@ -214,7 +216,7 @@ def test_a_server_on_this_machine_is_not_reached_through_a_proxy(endpoint, monke
 
 
 def test_the_default_model_does_not_follow_a_new_upload(tmp_path):
-    snapshot = model_file("tokenizer.json").parent
+    snapshot = FILES.path("tokenizer.json").parent
     cache = tmp_path / snapshot.parents[1].name
     (cache / "snapshots").mkdir(parents=True)
     (cache / "snapshots" / snapshot.name).symlink_to(snapshot)
@@ -252,7 +254,7 @@ def test_static_and_bfloat16_models_work(tmp_path):
     from sentence_transformers.sentence_transformer.modules import StaticEmbedding
     from tokenizers import Tokenizer
 
-    static = StaticEmbedding(Tokenizer.from_file(str(model_file("tokenizer.json"))), embedding_dim=64)
+    static = StaticEmbedding(Tokenizer.from_file(str(FILES.path("tokenizer.json"))), embedding_dim=64)
     SentenceTransformer(modules=[static]).save(str(tmp_path / "static"))
     with Memory(embedder=tmp_path / "static") as memory:
         memory.add("Owls hoot at night. " * 60, source="owls")
@@ -269,3 +271,41 @@ def test_static_and_bfloat16_models_work(tmp_path):
 )
 def test_whether_a_model_reads_only_english_is_measured(name, expected):
     assert SentenceTransformerEmbedder(name).english_only == expected
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    "name", ["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "intfloat/e5-small-v2"]
+)
+def test_the_bert_runner_gives_the_vectors_of_sentence_transformers(name):
+    texts = ["Hello.", "", " Crème  BRÛLÉE 本店 ERR_CONN_42\n", "long " * 600, *(f"note {'x ' * n}" for n in range(30))]
+    theirs = SentenceTransformerEmbedder(name, passage_prefix="").embed_documents(texts)
+    assert np.allclose(SentenceBert(name).embed(texts, ""), theirs, atol=1e-4)
+
+
+@needs_extra
+def test_the_bert_runner_reads_a_saved_folder_with_its_pooling_prompts_and_16_bit_weights(tmp_path):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling
+
+    model = SentenceTransformer(modules=[SentenceTransformer(NAME)[0], Pooling(384, "cls")], prompts={"query": "ask: "})
+    model.to(torch.bfloat16).save(str(tmp_path))
+    ours = SentenceBert(str(tmp_path))
+    theirs = SentenceTransformerEmbedder(tmp_path, device="cpu").embed_query("owl")
+    assert np.allclose(ours.embed(["owl"], ours.prompts["query"])[0], theirs, atol=1e-4)
+
+
+def test_another_architecture_names_the_extra(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"model_type": "mpnet"}')
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(EmbedderError, match=r"pip install .*sentence-transformers"):
+        SentenceTransformerEmbedder(tmp_path).embed_query("owl")
+
+
+def test_the_cross_encoder_gives_the_scores_on_its_model_card():
+    texts = [
+        "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
+        "Berlin is well known for its museums.",
+    ]
+    assert cross_encode("How many people live in Berlin?", texts) == pytest.approx([8.607, -4.320], abs=0.01)

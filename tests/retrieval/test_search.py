@@ -150,14 +150,12 @@ def test_a_narrow_filter_finds_its_passages_in_a_store_that_chroma_serves(place)
 
 
 def test_the_reranker_is_blended_in(notes):
-    pytest.importorskip("sentence_transformers", reason="the sentence-transformers extra is not installed")
     question = "How long do I have to ask for a refund?"
     assert notes.search(question, rerank=True)[0].source == "refund"
     assert notes.why(question, "thirty days", rerank=True).signals["reranker"] > 0
 
 
 def test_the_reranker_reads_a_message_after_the_one_that_it_answers(memory):
-    pytest.importorskip("sentence_transformers", reason="the sentence-transformers extra is not installed")
     for session, asked in [("music", "How long have you played the cello?"), ("home", "How long have you had a cat?")]:
         memory.conversation(session).add("assistant", asked)
         memory.conversation(session).add("user", f"For six years, at {session}.")
