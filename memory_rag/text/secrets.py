@@ -35,6 +35,7 @@ _SECRET_CONTENT = re.compile(
     rb"|(?:#[^\n]*+\s*+)*+(?:[!-~]{16,}+[ \t]+(?:admin|user:[^\n]++)(?:\s++|\Z)(?:#[^\n]*+\s*+)*+)++)",
     re.DOTALL,
 )
+_MAY_LIST_PASSWORDS = re.compile(r"(?:.*[ ._-])?(?:passwords?|logins|credentials|secrets)\.(?:md|markdown|rst|org|txt)")
 _LONGEST_SECRET_FILE = 1_000_000
 
 _PRIVATE_KEY = re.compile(
@@ -62,16 +63,17 @@ _RANDOM = re.compile(r"[A-Za-z0-9]{16}|\d[A-Za-z]+\d|[a-z][A-Z]{2}|\d{8}")
 _REST = re.compile(r"(?:[\w+/=-]|\.(?=[\w-]))*")
 
 # Secrets that are known by the name or the command beside them.
-_PASSWORD = r"(?:pass(?:w(?:or)?d|wort|phrase)|(?<=[_.-])pass|(?<=[a-z_;])pwd)"
+_PASSWORD = r"(?:pass(?:w(?:or)?d|wort|phrase)|(?<=[_.-])pass|(?<![^\n])pass(?= *=)|(?<=[a-z_;])pwd)"
 _STRONG = (
     rf"(?:{_PASSWORD}|(?:api|access|secret|private)[_ -]?key(?:_base)?|(?<=[_-])secret"
     r"|(?:api|access|auth|refresh|bot)[_-]?token)"
 )
-_ANY = rf"(?:{_STRONG}|secret|token|pwd|(?-i:_KEY|_AUTH))"
+_ANY = rf"(?:{_STRONG}|secret|token|pwd|\bpass(?=\W?[:=])|(?-i:_KEY|_AUTH))"
 _QUOTED = r"""(?P<quote>["'`])(?P<secret>(?![\s,)])(?:\\.|(?!(?P=quote))[^\\\n]){1,500}+)(?P=quote)(?!\w)"""
 _BARE = r"""(?P<secret>[^\s"'`=][^\s"'`]*+)"""
 _WITH_DIGIT = r"""(?P<secret>(?=[^\s("'`]{0,200}\d)(?=[^\s("'`]{0,200}[a-z])[^\s"'`(\[=]{6,}+=*+)(?![(\[])"""
-_SET = r"""(?:\\?["']|\*\*)?[ \t]*(?::=|=>|[:=])(?:\*\*)?[ \t]*"""
+_TYPE = r"(?:[: ] ?[\w.&\[]{0,20}(?:str|final)[\w\[\]|? ]{0,20}(?==))"
+_SET = rf"""(?:\\?["']\]?|\*\*|\[\d*\]|{_TYPE})?[ \t]*(?::=|=>|[:=])(?:\*\*)?[ \t]*"""
 _BY_NAME = (
     rf"{_STRONG}(?:{_SET}| is:? | ist ){_QUOTED}",
     rf"""{_ANY}{_SET}["'`]?{_WITH_DIGIT}""",
@@ -81,11 +83,32 @@ _BY_NAME = (
     rf"""{_STRONG}=(?P<secret>[^\s"'`=;&,()\[]{{4,}}+)(?![(\[,)])""",
     rf"""(?<!self\.)(?<!this\.){_STRONG}{_SET}(?P<secret>[^\s"'`=(\[]{{4,}}+)(?<![,;:.])(?=[ \t\r]*(?:$|[#|]))""",
     rf"{_PASSWORD}(?:{_SET}| is:? )(?P<secret>\d{{4,}}+)(?![\w-])",
+    rf"""(?:env|define|env\w*\.\w{{3,10}}|property)\(["'][\w.]{{0,60}}{_STRONG}["'], ?(?:default=)?{_QUOTED}""",
     rf"<(?P<tag>\w*{_STRONG})>(?P<secret>[^<\n]++)</(?P=tag)>",
     rf"""--(?:\w{{1,20}}-)?(?:{_STRONG}|secret|token)[ =]["']?"""
     r"""(?P<secret>(?!(?:option|argument|parameter|switch))[^\s"'`-][^\s"'`]{5,})""",
 )
+# A secret's name, a little syntax, then the value, which may be on the next line. Where the syntax could mean
+# something else, the value must look like a password: eight characters or more, with digits mixed in.
+_NAME = re.compile(rf"(?i)(?=[abprst])(?:{_STRONG}|(?-i:SECRET|(?<=_)TOKEN))(?![a-z\d_])")
+_SYNTAX = r"""(?:[ \t"'`*:=,|?()\[\]{<>-]|(?<=[:=,({])\s++|\b(?:or|value|default|\w{0,20}str(?:ing)?|b(?=["']))\b)"""
+_MIXED = (
+    r"(?=[\w!@#$%^&*+/~-]{0,99}?(?-i:\d[A-Za-z]{1,9}\d|[a-z]\d+[A-Z!@#]|[a-z][!@#]\d|[A-Z][a-z]{2,20}\d\d))"
+    r"(?P<secret>[\w!@#$%^&*+/~-]{8,}+=*+)(?![(\[]|[.:]\S)"
+)
+_VALUE_FIELD = r"""["']?,?\s{1,80}(?:\{\s{0,80})?["']?(?:value|default)["']? ?[:=] ?"""
+_AFTER_NAME = (
+    rf"{_SYNTAX}{{1,40}}+{_MIXED}",
+    rf"{_VALUE_FIELD}{_QUOTED}",
+    rf"{_VALUE_FIELD}{_BARE}(?=[ \t\r]*(?:\n|#|\Z))",
+    r"""["']?: [|>][+-]?[ \r]*\n(?P<indent> +)?(?P<secret>\S[^\r\n]*+(?:\r?\n(?P=indent)[^\r\n]++)*+)""",
+)
+_TABLE_RULE = re.compile(r"\n(?=[^\n]*\|)[ \t|:]*+-[ \t\r|:-]*+(?=\n)")
+_TABLE_ROW = re.compile(rf"(?!{_TABLE_RULE.pattern})\n(?=[^\n]*\|)[^\n]++")
+_SECRET_COLUMN = re.compile(rf"(?i)[ *`]*+(?:[\w-]+[ _])?(?:{_STRONG}|secret|pwd)s?[ *`\r]*+")
 _BY_COMMAND = {
+    "env ": rf"(?m)^[ \t]*+ENV \w*(?i:{_STRONG}|secret|token) +(?P<secret>[^\s=][^\r\n]*)",
+    "machine ": r"\bmachine \S+ login \S+ password (?P<secret>\S+)",
     "bearer": r"(?i)\bbearer +(?P<secret>(?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{16,})",
     "authorization": r"""(?i)authorization["']?: *["']?(?:basic|token) +(?P<secret>[\w.~+/=-]{16,})""",
     "curl": r"""\bcurl\b.{0,200}? (?:-u ?|--user[ =])["']?[\w.@-]{1,99}:(?P<secret>[^\s"']{4,})""",
@@ -98,7 +121,7 @@ _BY_COMMAND = {
     "password '": r"(?i)\b(?:with|encrypted|login) password '(?P<secret>[^'\n]+)'",
 }
 _NAME_CUES = ("pass", "pwd", "secret", "token", "key", "_auth")
-_NAMED = re.compile(rf"""(?i){_ANY}(?:{_SET}|>| ist?\b)|--\S*(?:pass|secret|token|key)""")
+_NAMED = re.compile(rf"""(?i)(?=[abprst_]){_ANY}(?:{_SET}|>|["'],| ist?\b)|--\S*(?:pass|secret|token|key)""")
 # What stands where a secret would: a variable, a type, a path, or a word that asks for one.
 _STAND_IN = re.compile(
     r"\$(?:[{(].*|[A-Z_]+\d?|[a-z_]+)|\{.*\}|\{\{.*|<.*|%[(s].*|%\w+%|\[.*|[*x.…_-]+|(?:/|~/|\.\.?/)[a-z_./-]+"
@@ -115,8 +138,17 @@ def is_secret_name(base_name: str) -> bool:
     return bool(_SECRET_NAME.fullmatch(base_name))
 
 
-def is_secret_content(data: bytes) -> bool:
-    return len(data) <= _LONGEST_SECRET_FILE and bool(_SECRET_CONTENT.fullmatch(data))
+def is_secret_content(data: bytes, base_name: str = "") -> bool:
+    """Whether this is a file of keys, or one named for passwords in which a third of the lines end in one."""
+    if len(data) > _LONGEST_SECRET_FILE:
+        return False
+    if _MAY_LIST_PASSWORDS.fullmatch(base_name):
+        lines = [words for line in data.decode(errors="replace").splitlines() if (words := line.split())]
+        lines = [words for words in lines if not words[0].startswith("#")]
+        listed = sum(len(words) <= 6 and bool(_compiled(_MIXED).fullmatch(words[-1].strip("`"))) for words in lines)
+        if listed and 3 * listed >= len(lines):
+            return True
+    return bool(_SECRET_CONTENT.fullmatch(data))
 
 
 def masked(text: str) -> str:
@@ -191,10 +223,32 @@ def _by_context(text: str, lower: bytes) -> Iterator[Span]:
     named = {line for cue in _NAME_CUES for line in _lines_with(cue.encode(), lower, text)}
     work = [(f"(?i){pattern}", line) for line in named if _NAMED.search(text, *line) for pattern in _BY_NAME]
     work += [(pattern, line) for cue, pattern in _BY_COMMAND.items() for line in _lines_with(cue.encode(), lower, text)]
-    for pattern, line in work:
-        for found in _compiled(pattern).finditer(text, *line):
-            if not _STAND_IN.fullmatch(found["secret"].rstrip(",;)")):
-                yield found.span("secret")
+    matches = [found for pattern, line in work for found in _compiled(pattern).finditer(text, *line)]
+    names = {name.end() for line in named for name in _NAME.finditer(text, *line)}
+    tried = (_compiled(f"(?i){pattern}").match(text, at, at + _AFTER) for at in names for pattern in _AFTER_NAME)
+    values = [found.span("secret") for found in (*matches, *tried) if found]
+    for start, end in (*values, *(cell for line in named for cell in _cells_under(text, *line))):
+        if not _STAND_IN.fullmatch(text[start:end].rstrip(",;)").strip("\"'")):
+            yield start, end
+
+
+def _cells_under(text: str, start: int, end: int) -> Iterator[Span]:
+    """If this line heads a Markdown table, the cells of the columns that are named for a secret."""
+    if not (row := _TABLE_RULE.match(text, end)):
+        return
+    columns = {n for n, head in enumerate(_cells(text, start, end)) if _SECRET_COLUMN.fullmatch(text, *head)}
+    while columns and (row := _TABLE_ROW.match(text, row.end())):
+        cells = _cells(text, row.start() + 1, row.end())
+        yield from (cell for n, cell in enumerate(cells) if n in columns and cell[0] < cell[1])
+
+
+def _cells(text: str, start: int, end: int) -> Iterator[Span]:
+    """Where each cell of a row is, without the spaces and backticks around it."""
+    start = end - len(text[start:end].lstrip().removeprefix("|"))
+    for cell in re.split(r"(?<!\\)\|", text[start:end]):
+        first = start + len(cell) - len(cell.lstrip(" \t`"))
+        yield first, first + len(cell.strip(" \t\r`"))
+        start += len(cell) + 1
 
 
 def _lines_with(cue: bytes, searched: bytes, text: str) -> Iterator[Span]:

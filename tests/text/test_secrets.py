@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from memory_rag.text.secrets import masked
+from memory_rag.text.secrets import is_secret_content, masked
 
 BODY = "a1B2c3D4e5" * 4
 KEYS = [
@@ -96,7 +96,84 @@ def test_what_only_speaks_of_secrets_stays(text):
     assert masked(text) == text
 
 
-@pytest.mark.parametrize("piece", ["password=", "a1", "://a:", "mysql -p ", f"-----BEGIN {'PRIVATE'} KEY-----", "eyJ"])
+VALUE = "Zq7x04Kp9vLm2"
+SURE = [
+    'password: str = "§"',
+    'os.environ["API_KEY"] = "§"',
+    'os.getenv("DB_PASSWORD", "§")',
+    "- name: DB_PASSWORD\n  value: §\n- name: PORT\n  value: 80",
+    "password: |\n  §\nport: 80",
+    "password: >-\r\n  §\r\nport: 80",
+    "ENV DB_PASSWORD §",
+    "define('DB_PASSWORD', '§');",
+    '<add key="Password" value="§"/>',
+    "[db]\npass = §",
+    "machine h login bob password §",
+    "| Site | Password | Note |\n|--|--|--|\n| bank | § | old |\n|| `§` | a |\n| shop | | b |\n\na | b | c",
+    "Password | Site\n--|--\n§ | bank",
+    'var password string = "§"',
+    'char password[] = "§";',
+    'variable "db_password" {\n  default = "§"\n}',
+    '{"name": "DB_PASSWORD", "value": "§"}',
+]
+UNSURE = [
+    '#define WIFI_PASSWORD "§"',
+    'user.setPassword("§");',
+    'process.env.GITHUB_TOKEN || "§"',
+    'password = SecretStr("§")',
+    'password <- "§"',
+    "machine h\n  login bob\n  password §",
+    "| Password | § |",
+    "password:\n  §",
+    "auth: {user: 'bob', pass: '§'}",
+]
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"), [*((form, VALUE) for form in SURE + UNSURE), *((form, "swordfish") for form in SURE)]
+)
+def test_a_value_is_masked_after_a_name_and_some_syntax(form, secret):
+    wanted = form.replace("§", "[masked]")
+    assert masked(form.replace("§", secret)) == masked(wanted) == wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password: str = ""\nos.getenv("DB_PASSWORD", "")\nos.environ["API_KEY"] = api_key',
+        'fields = ["password", "address1"]\nlabel("password", "Type it here")',
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: db",
+        '- name: DB_PASSWORD\n  value: ${DB_PASSWORD}\nENV DB_PASSWORD "$DB_PASSWORD"\nENV PASSWORD_FILE secret.txt',
+        "Hash the password (sha256) first. The second pass takes 20ms.\ntry:\n    pass\nexcept OSError:\n    pass",
+        "| Token | Password rules |\n|--|--|\n| NAME | twelve letters |",
+        "| Host | Password |\n|--|--|\n| a | none |\n| b | - |",
+    ],
+)
+def test_a_name_with_no_literal_value_stays(text):
+    assert masked(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_secret"),
+    [
+        ("passwords.md", f"bank {VALUE}\n", True),
+        ("my logins.md", f"# Mine\n\n- bank: dana `{VALUE}`\n- shop: swordfish\n", True),
+        ("passwords.md", "# Passwords\n\nUse twelve characters or more.\n\n- Hash with Argon2id\n- No SHA256\n", False),
+        ("passwords.md", "", False),
+        ("tokens.md", f"bank {VALUE}\n", False),
+    ],
+)
+def test_a_list_of_passwords_is_told_from_a_page_about_them(name, text, is_secret):
+    assert is_secret_content(text.encode(), name) == is_secret
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        *("password=", "a1", "://a:", "mysql -p ", f"-----BEGIN {'PRIVATE'} KEY-----", "eyJ"),
+        *("password ", "password-", "password: |\n ", "|password|\n|-|\n", "|password|\n"),
+    ],
+)
 def test_a_long_line_of_cues_takes_little_time(piece):
     began = time.process_time()
     masked(piece * (100_000 // len(piece)))
