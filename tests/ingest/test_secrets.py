@@ -51,7 +51,6 @@ def test_files_of_secrets_are_skipped_and_keys_in_others_masked(notes, folder):
     assert ("swordfish" in all_text(notes), BODY[:20] in all_text(notes)) == (False, False)
 
 
-@pytest.mark.xfail(strict=True, reason="secret_refusal does not yet give is_secret_content the file's name")
 def test_a_list_of_passwords_is_skipped_and_a_page_about_them_kept(notes, folder):
     write(folder, {"passwords.md": "bank Zq7x04Kp9vLm2\n", "policy/passwords.md": "Change yours every year.\n"})
     notes.ingest(folder)

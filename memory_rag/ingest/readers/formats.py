@@ -82,7 +82,7 @@ def refusal_of(name: str, *, ocr: bool) -> UnreadableError | None:
 def secret_refusal(name: str, data: bytes = b"") -> UnreadableError | None:
     if is_secret_name(base_name(name)):
         return UnreadableError("secret", "Files of this name hold keys or passwords. If this one has none, rename it.")
-    if is_secret_content(data):
+    if is_secret_content(data, base_name(name)):
         return UnreadableError("secret", "Its content shows that it is a file of keys.")
     return None
 

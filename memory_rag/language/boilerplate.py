@@ -1,0 +1,25 @@
+"""Lines that are there for form's sake, and answer no question."""
+
+import re
+
+from memory_rag.language.words import content_terms
+
+_HEADER = re.compile(r"^(?:From|To|Cc|Bcc|Reply-To|Date|Sent|Subject|Message-ID|Attachments?): ", re.MULTILINE)
+_ADDRESSED = re.compile(r"^(?:From|To): .*@|^Subject: ", re.MULTILINE)
+_GREETING = re.compile(
+    r"(?:hello|hi|hey|dear|good (?:morning|afternoon|evening)|greetings|(?:many )?thanks|thank you|cheers|sincerely"
+    r"|yours|(?:best|kind|warm)(?: regards| wishes)?(?=\W*$|,)|regards|sent from my)\b",
+    re.IGNORECASE,
+)
+
+
+def is_mail_header(line: str, passage: str) -> bool:
+    """A "Date:" line is one only beside other headers."""
+    return bool(_HEADER.match(line) and _ADDRESSED.search(passage) and len(_HEADER.findall(passage)) > 1)
+
+
+def is_greeting(paragraph: str) -> bool:
+    """A salutation or a closing, with no more than a name after it. So is any short line that ends with a comma."""
+    opening = _GREETING.match(paragraph)
+    rest = paragraph[opening.end() :] if opening else paragraph
+    return bool(opening or paragraph.endswith(",")) and len(content_terms(rest)) <= 2 and not re.search(r"\d", rest)
