@@ -135,11 +135,11 @@ class Memory:
 
     def sources(self, *, user: str | None = None, groups: Iterable[str] | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
-        return sorted(documents.owners(self._ledger, scopes.readable(user, groups)))
+        return sorted({name for name, _ in documents.listed(self._store, user, groups)})
 
     def read(self, source: str, *, user: str | None = None, groups: Iterable[str] | None = None) -> str:
         """A document's whole text. The user's own goes before a shared one of the same name."""
-        return documents.read(self._ledger, checked_name(source, "source"), scopes.readable(user, groups))
+        return documents.read(self._store, source, user, groups)
 
     # Finding
 

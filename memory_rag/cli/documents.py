@@ -15,6 +15,7 @@ from memory_rag.cli.options import (
     embedder_option,
     filters,
     open_memory,
+    options_named,
     pairs,
     positive,
 )
@@ -60,8 +61,7 @@ def ingest(arguments: argparse.Namespace) -> None:
     if arguments.name and len(arguments.paths) > 1:
         arguments.usage_error("--name takes one PATH")
     metadata = pairs(arguments, arguments.metadata)
-    passed_on = ("name", "user", "group", "include", "exclude", "encoding", "ocr", "dry_run")
-    options = {key: getattr(arguments, key) for key in passed_on}
+    options = options_named(arguments, "name", "user", "group", "include", "exclude", "encoding", "ocr", "dry_run")
     options["metadata"] = metadata and {
         key: values if len(values) > 1 else values[0] for key, values in metadata.items()
     }
@@ -148,8 +148,7 @@ def _watch(memory: "Memory", arguments: argparse.Namespace, options: dict[str, A
     from memory_rag.memory import backend_of
 
     def is_wanted(path: str) -> bool:
-        ledger = backend_of(memory).store.ledger
-        return not is_forgotten(ledger, expanded(path).resolve(), arguments.user, arguments.group)
+        return not is_forgotten(backend_of(memory).store, expanded(path).resolve(), arguments.user, arguments.group)
 
     # A sync of unchanged files only asks for their sizes and times, and unlike events it works on network drives.
     for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with SIGINT ignored.

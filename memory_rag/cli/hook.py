@@ -10,14 +10,13 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memory_rag.checks import expanded
 from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
 from memory_rag.cli.output import note, show
-from memory_rag.errors import EmbedderError, InputError, MemoryRagError, StoreError
+from memory_rag.errors import InputError, MemoryRagError, StoreError
 
 if TYPE_CHECKING:
     from memory_rag.memory import Memory
@@ -81,8 +80,8 @@ def _event() -> dict[str, Any]:
 def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
     if event["hook_event_name"] not in _EVENTS:
         return ""
+    from memory_rag.backend import lock_timeout
     from memory_rag.maintenance.history.transcripts import project_of
-    from memory_rag.store import locks
 
     if arguments.memory_tokens > _MOST_TOKENS:
         raise InputError(f"--memory-tokens may be {_MOST_TOKENS} at most: the agent cuts what is longer.")
@@ -93,12 +92,8 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
         arguments.store = str(Path(project, ".memory_rag"))
     if is_own or not ("://" in arguments.store or expanded(arguments.store).is_absolute()):
         _refuse_if_foreign(Path(arguments.store).absolute())
-    waited, locks.WAIT_SECONDS = locks.WAIT_SECONDS, _LOCK_SECONDS
-    try:
-        with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-            return _turn(memory, arguments, event, project, is_own)
-    finally:
-        locks.WAIT_SECONDS = waited
+    with lock_timeout(_LOCK_SECONDS), open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
+        return _turn(memory, arguments, event, project, is_own)
 
 
 def _refuse_if_foreign(store: Path) -> None:
@@ -120,16 +115,8 @@ def _refuse_if_foreign(store: Path) -> None:
 
 def _is_tracked(store: Path) -> bool:
     # A repository's own settings may name a program as its file monitor.
-    command = [
-        "git",
-        "-c",
-        "core.fsmonitor=",
-        "-C",
-        str(store.parent),
-        "ls-files",
-        "--",
-        f":(literal,icase){store.name}",
-    ]
+    git = ["git", "-c", "core.fsmonitor=", "-C", str(store.parent)]
+    command = [*git, "ls-files", "--", f":(literal,icase){store.name}"]
     try:
         return bool(subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False).stdout)
     except OSError:  # There is no git.
@@ -184,7 +171,7 @@ def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any]
         turn = HostedTurn(reader, session, prompt, history, earlier)
         with backend_of(memory).embedding.paused():  # Loading a model or scoring a profile may outlast the deadline.
             turn.store([Message("user", prompt, metadata=label)])
-        _embed_waiting(memory, reader.user)
+        backend_of(memory).embed_waiting(reader.user, _EMBEDDED)
         return turn.section
     reply = masked(str(event.get("last_assistant_message") or _last_reply(transcript))).strip()
     if reply and not (earlier and (earlier[-1].role, earlier[-1].text) == ("assistant", reply)):
@@ -192,19 +179,6 @@ def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any]
         turn = HostedTurn(reader, session, asked, history, earlier[:-1])
         turn.store([Message("assistant", reply, metadata=label)])
     return ""
-
-
-def _embed_waiting(memory: "Memory", user: str | None) -> None:
-    from memory_rag.memory import backend_of
-    from memory_rag.store import scopes
-    from memory_rag.store.ledger import vectors
-
-    backend = backend_of(memory)
-    with backend.store.ledger.read() as tx:
-        waiting = vectors.pending(tx, scopes.personal(user), _EMBEDDED)
-    with suppress(EmbedderError):  # Keywords find them meanwhile.
-        if active := backend.embedding.active():
-            backend.writer.embed(active, waiting)
 
 
 def _last_reply(path: Path) -> str:

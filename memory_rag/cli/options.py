@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from memory_rag.checks import checked_time, expanded
+from memory_rag.checks import checked_time
 from memory_rag.errors import InputError, StoreError
 from memory_rag.records import Kind, Mode
 
@@ -160,7 +160,7 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
-    parser.add_argument("--kind", action="append", choices=get_args(Kind), help="only this kind")
+    parser.add_argument("--kind", dest="kinds", action="append", choices=get_args(Kind), help="only this kind")
     add_narrowing(parser)
     parser.add_argument("--since", type=moment, metavar="DATE", help="only from this time on")
     parser.add_argument("--until", type=moment, metavar="DATE", help="only before this time")
@@ -169,20 +169,25 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rerank", action="store_true", help="blend in a cross-encoder")
 
 
+def options_named(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The options that the library takes under the same names."""
+    return {name: getattr(arguments, name) for name in names}
+
+
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:
-    plain = {key: getattr(arguments, key) for key in ("k", "user", "groups", "since", "until", "now", "mode", "rerank")}
-    return plain | {"kinds": arguments.kind} | narrowing(arguments)
+    from memory_rag.retrieval.query import OPTIONS
+
+    return options_named(arguments, "k", "user", "groups", *OPTIONS) | narrowing(arguments)
 
 
 def open_memory(
     arguments: argparse.Namespace, *, create: bool = False, pretend: bool = False, **options: Any
 ) -> "Memory":
     """The store that the command names. Only commands that add something create a missing one, or `pretend` to."""
+    from memory_rag.backend import is_missing
     from memory_rag.memory import Memory
-    from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 
-    folder = expanded(arguments.store)
-    if "://" not in arguments.store and not any((folder / name).exists() for name in (LEDGER, INDEXES)):
+    if is_missing(arguments.store):
         if pretend:
             return Memory(embedder=None)
         if not create:

@@ -14,6 +14,7 @@ from memory_rag.cli.options import (
     filters,
     moment,
     open_memory,
+    options_named,
     positive,
 )
 from memory_rag.cli.output import note, show, show_counts, show_json, show_list
@@ -72,17 +73,10 @@ def register(commands: Commands) -> None:
 
 def remember(arguments: argparse.Namespace) -> None:
     """Store a fact."""
+    options = options_named(arguments, "user", "group", "key", "time", "pinned")
+    expiry = {"expires": arguments.expires} if arguments.expires else {}
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-        fact = memory.remember(
-            arguments.text,
-            user=arguments.user,
-            group=arguments.group,
-            key=arguments.key,
-            topics=arguments.topic,
-            time=arguments.time,
-            pinned=arguments.pinned,
-            **({"expires": arguments.expires} if arguments.expires else {}),
-        )
+        fact = memory.remember(arguments.text, topics=arguments.topic, **options, **expiry)
     if arguments.json:
         show_json(fact)
     else:
@@ -92,13 +86,7 @@ def remember(arguments: argparse.Namespace) -> None:
 def facts(arguments: argparse.Namespace) -> None:
     """List the facts."""
     with open_memory(arguments) as memory:
-        found = memory.facts(
-            user=arguments.user,
-            group=arguments.group,
-            history=arguments.history,
-            as_of=arguments.as_of,
-            topic=arguments.topic,
-        )
+        found = memory.facts(**options_named(arguments, "user", "group", "history", "as_of", "topic"))
     show_list(found, _fact_line, arguments, "There are no facts.")
 
 
@@ -152,9 +140,7 @@ def sessions(arguments: argparse.Namespace) -> None:
 
 def forget(arguments: argparse.Namespace) -> None:
     """Remove a user, group, document, session, fact, message or phrase, with all that was derived from it."""
-    selectors = {
-        key: getattr(arguments, key) for key in ("user", "group", "source", "session", "fact", "message", "containing")
-    }
+    selectors = options_named(arguments, "user", "group", "source", "session", "fact", "message", "containing")
     if all(value is None for value in selectors.values()):
         arguments.usage_error(
             "say what to forget: --user, --group, --source, --session, --fact, --message or --containing"
@@ -173,15 +159,12 @@ def forget(arguments: argparse.Namespace) -> None:
 def why(arguments: argparse.Namespace) -> None:
     """Explain why a query does not bring up a passage."""
     from memory_rag.memory import backend_of
-    from memory_rag.retrieval.cases import column_for
-    from memory_rag.store.scopes import readable
 
     with open_memory(arguments) as memory:
         explanation = memory.why(
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
-        with backend_of(memory).store.ledger.read() as tx:
-            column = column_for(tx, readable(arguments.user, arguments.groups), arguments.expect)
+        column = backend_of(memory).source_or_phrase(arguments.expect, arguments.user, arguments.groups)
     if arguments.json:
         show_json(explanation)
     else:

@@ -68,7 +68,6 @@ def serve(arguments: argparse.Namespace) -> None:
         arguments.usage_error("--context-length needs --model")
     _require("serve", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
     from memory_rag.serve import app
-    from memory_rag.serve.app import create_app
     from memory_rag.serve.guard import Access
     from memory_rag.serve.tokens import Tokens
 
@@ -85,7 +84,7 @@ def serve(arguments: argparse.Namespace) -> None:
         open_memory(arguments, create=True, **embedder_option(arguments)) as memory,
     ):
         access = replace(access, hosts=[*access.hosts, arguments.host])
-        server = app.server_for(create_app(memory, access, answering))
+        server = app.server_for(app.create_app(memory, access, answering))
         app.stop_on_signals(server)
         note(f"Serving at {app.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
         if arguments.open:  # A browser in a terminal would hold this thread until it is closed.

@@ -1,7 +1,7 @@
 """Documents that are handed over one at a time, and reading any document back."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,13 +17,18 @@ from memory_rag.errors import InputError, NotFoundError
 from memory_rag.ingest.readers import Reader
 from memory_rag.ingest.readers.convert import dated
 from memory_rag.ingest.readers.markdown import read_markdown
-from memory_rag.records import Omission, SkipReason
-from memory_rag.store.ledger import files, parts
-from memory_rag.store.ledger.transactions import Ledger
+from memory_rag.records import Citation, Omission, SkipReason
+from memory_rag.store import scopes
+from memory_rag.store.ledger import derived, files, parts
+from memory_rag.store.store import Store
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document, UnreadableError
 from memory_rag.text.secrets import screened
+
+Groups = Iterable[str] | None
+
+_AROUND = 3_000  # Characters on each side of a cited passage.
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +54,10 @@ def add(
 
 
 def upload(
-    writer: Writer, reader: Reader, scope: str, content: bytes, source: str, metadata: object, time: object
+    writer: Writer, reader: Reader, owner: dict[str, Any], content: bytes, source: str, metadata: object, time: object
 ) -> list[Omission]:
-    """`add`, keeping a note of a file that is skipped or read in part, as `ingest` does. Nobody may be watching."""
+    """`add` for the `user` or `group` in `owner`. As `ingest` does, it records a skipped or partly read file."""
+    scope = scopes.for_documents(**owner)
 
     def note(reason: SkipReason | None, detail: str) -> None:
         with writer.store.ledger.write() as tx:
@@ -81,8 +87,7 @@ def metadata_of(document: Document, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_stored(write: Write, name: str, text: str, cut: Sequence[Passage], metadata: dict[str, Any]) -> bool:
-    source = parts.find_source(write.tx, write.scope, "document", name)
-    old = source and parts.at_position(write.tx, source, 1)
+    old = parts.document(write.tx, write.scope, name)
     return bool(old and (old.text, old.metadata) == (text, metadata) and write.passages_of(old) == cut)
 
 
@@ -97,15 +102,46 @@ def _as_document(reader: Reader, content: object, name: str) -> Document:
         raise InputError(f"{name} was not added ({error.reason}): {error.detail}") from error
 
 
-def owners(ledger: Ledger, readable: tuple[str, ...]) -> dict[str, str]:
-    """For each document's name, the first of the scopes that has one so called."""
-    with ledger.read() as tx:
-        return {source.name: scope for scope in reversed(readable) for source in parts.sources(tx, scope, "document")}
+def listed(store: Store, user: str | None, groups: Groups) -> list[tuple[str, str]]:
+    """The name and scope of each document that the caller can read."""
+    with store.ledger.read() as tx:
+        readable = scopes.readable(user, groups)
+        return [(source.name, scope) for scope in readable for source in parts.sources(tx, scope, "document")]
 
 
-def read(ledger: Ledger, name: str, readable: tuple[str, ...], start: int = 0, length: int | None = None) -> str:
-    with ledger.read() as tx:
-        for scope in readable:
-            if number := parts.document_id(tx, scope, name):
+def not_read_whole(store: Store, user: str | None, groups: Groups) -> list[tuple[str, files.FileState]]:
+    """The caller's files that were skipped or partly read, each with its scope."""
+    with store.ledger.read() as tx:
+        return [(scope, file) for scope in scopes.readable(user, groups) for file in files.not_read_whole(tx, scope)]
+
+
+def read(
+    store: Store, name: str, user: str | None, groups: Groups, owner: str | None = None, start: int = 0, length: int = 0
+) -> str:
+    """`length` characters of a document, or all for 0. `owner` is a scope, to choose among documents of one name."""
+    checked_name(name, "source")
+    with store.ledger.read() as tx:
+        for scope in scopes.readable(user, groups):
+            if owner in (None, scope) and (number := parts.document_id(tx, scope, name)):
                 return parts.excerpt(tx, number, start, start + (length or 2**30 - 1))
     raise NotFoundError(f"There is no document named {name!r}. Give the whole name, as a search shows it.")
+
+
+def around(store: Store, citation: Citation, user: str | None, groups: Groups, owner: str | None) -> dict[str, Any]:
+    """Whether a cited passage is intact, with the text that is now at its place and on either side."""
+    checked_name(citation.source, "source")
+    if citation.id:
+        checked_name(citation.id, "id")
+    readable = [scope for scope in scopes.readable(user, groups) if owner in (None, scope)]
+    with store.ledger.read() as tx:
+        found = [(scope, *derived.cited(tx, [scope], citation)) for scope in readable]
+        present = [(scope, standing, link) for scope, standing, link in found if link]
+        if not present:
+            return {"standing": "gone"}
+        scope, standing, link = min(present, key=lambda one: one[1] != "intact")
+        place = min(max(citation.location.start, 0), MAX_DOCUMENT_CHARS)
+        start, stop = (link.start, link.stop) if standing == "intact" else (place, place)
+        first = max(start - _AROUND, 0)
+        text = parts.excerpt(tx, link.from_part_id, first, stop + _AROUND)
+    before, cited, after = text[: start - first], text[start - first : stop - first], text[stop - first :]
+    return {"standing": standing, "owner": scope, "start": first, "before": before, "text": cited, "after": after}

@@ -11,6 +11,7 @@ from memory_rag.store.ledger.files import Root
 from memory_rag.store.ledger.tombstones import Key
 from memory_rag.store.ledger.transactions import Ledger
 from memory_rag.store.scopes import for_documents
+from memory_rag.store.store import Store
 from memory_rag.text.layout import UnreadableError
 
 REASON = "It was forgotten or replaced. To store it again, ingest it by its own path"
@@ -42,7 +43,7 @@ def _keys(root: Root, name: str, file: File, named: str) -> list[Key]:
     ]
 
 
-def is_forgotten(ledger: Ledger, path: Path, user: str | None, group: str | None) -> bool:
-    """For a caller who keeps following a path, and must not ask for it by name again."""
-    with ledger.read() as tx:
+def is_forgotten(store: Store, path: Path, user: str | None, group: str | None) -> bool:
+    """For `--watch`, which must not ingest a forgotten path by name: that would bring it back."""
+    with store.ledger.read() as tx:
         return bool(tombstones.among(tx, for_documents(user, group), [("path", f"{path}{end}") for end in ("", "/")]))

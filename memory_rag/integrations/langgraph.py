@@ -1,27 +1,24 @@
-"""A LangGraph store. Each item is a private document: its searchable words, and then its value as a line of JSON."""
+"""A LangGraph store, over the items of `ingest.items`."""
 
 import asyncio
 import json
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote
 
 from memory_rag.agent.hosted import Reader
 from memory_rag.chat.wire import strings_in
-from memory_rag.checks import MAX_DOCUMENT_CHARS, MAX_NAME_CHARS, checked_metadata, checked_name, checked_text
+from memory_rag.checks import MAX_NAME_CHARS, checked_name
 from memory_rag.errors import InputError
+from memory_rag.ingest import items
+from memory_rag.ingest.items import Place
 from memory_rag.integrations import _needing
 from memory_rag.memory import Memory, backend_of
 from memory_rag.records import content_hash
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.search import retrieve
-from memory_rag.store import scopes
-from memory_rag.store.ledger import parts
-from memory_rag.store.ledger.transactions import Transaction
-from memory_rag.text.layout import Document
 
 with _needing("langgraph"):
     from langgraph.store import base
@@ -37,19 +34,6 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-
-
-class _Place(NamedTuple):
-    user: str
-    source: str
-
-    @property
-    def scope(self) -> str:
-        return scopes.personal(self.user)
-
-    @property
-    def namespace(self) -> Namespace:
-        return tuple(unquote(self.source.split("/")[1]).split("."))
 
 
 class MemoryStore(base.BaseStore):
@@ -80,20 +64,15 @@ class MemoryStore(base.BaseStore):
             self._memory.forget(user=place.user, source=place.source)
         return None
 
-    def _put(self, place: _Place, op: base.PutOp) -> None:
-        value, now, writer = dict(op.value or {}), datetime.now(UTC), self._backend.writer
+    def _put(self, place: Place, op: base.PutOp) -> None:
+        value = dict(op.value or {})
         try:
             data = json.dumps(value, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise InputError(f"The value for {op.key!r} cannot be stored as JSON: {error}") from None
         chosen = (text for path in op.index or () for text in base.get_text_at_path(value, path))
         words = "\n".join(strings_in(value) if op.index is None else chosen)
-        text = checked_text(f"{words}\n\n{data}", "The value", MAX_DOCUMENT_CHARS)
-        cut = writer.cut(Document(text[: len(words)]))
-        with writer.writing(place.scope, cut) as write:
-            created = (old := _stored(write.tx, place)) and old.metadata["created"]
-            metadata = checked_metadata({"item": place.source, "key": op.key, "created": created or now.isoformat()})
-            write.put_document(place.source, text, cut, now, metadata)
+        items.put(self._backend.writer, place, op.key, words, data)
 
     def _search(self, op: base.SearchOp) -> list[base.SearchItem]:
         places, end = self._places(op.namespace_prefix), op.offset + op.limit
@@ -103,9 +82,9 @@ class MemoryStore(base.BaseStore):
         chosen = list({**scores, **dict.fromkeys(places)})[op.offset : end]
         return [base.SearchItem(**item, score=scores.get(place)) for place, item in self._items(chosen).items()]
 
-    def _scores(self, text: str, places: list[_Place], count: int) -> dict[_Place, float]:
+    def _scores(self, text: str, places: list[Place], count: int) -> dict[Place, float]:
         """Of each item's best passage, the best first."""
-        by_source, scores = {place.source: place for place in places}, dict[_Place, float]()
+        by_source, scores = {place.source: place for place in places}, dict[Place, float]()
         query = Query.checked(text, None, kinds=["document"], where={"item": list(by_source)})
         query = replace(query, scopes=tuple(dict.fromkeys(place.scope for place in places)))
         with retrieve(self._backend.store, self._backend.embedding, query, 4 * count) as ranking:
@@ -114,46 +93,30 @@ class MemoryStore(base.BaseStore):
         return scores
 
     def _namespaces(self, op: base.ListNamespacesOp) -> list[Namespace]:
-        found = {place.namespace for place in self._places(())}
+        found = {_namespace(place) for place in self._places(())}
         kept = (one for one in found if all(_fits(one, condition) for condition in op.match_conditions or ()))
         return sorted({namespace[: op.max_depth] for namespace in kept})[op.offset : op.offset + op.limit]
 
-    def _place(self, namespace: Namespace, key: str) -> _Place:
+    def _place(self, namespace: Namespace, key: str) -> Place:
         if any("." in label for label in namespace):
             raise base.InvalidNamespaceError(f"The labels of a namespace cannot hold a dot: {namespace}")
         folder = f"{_FOLDER}{quote('.'.join(namespace), safe='')}/"
         name = plain if len(folder) + len(plain := quote(key, safe=" ")) <= MAX_NAME_CHARS else f"#{content_hash(key)}"
-        return _Place(self._user or _USER + ".".join(namespace), checked_name(folder + name, "The namespace"))
+        return Place(self._user or _USER + ".".join(namespace), checked_name(folder + name, "The namespace"))
 
-    def _places(self, prefix: Namespace) -> list[_Place]:
+    def _places(self, prefix: Namespace) -> list[Place]:
         """The items under a prefix, oldest first."""
-        start = scopes.USER + (self._user or _USER + ".".join(prefix))
-        with self._backend.store.ledger.read() as tx:
-            sources = parts.sources(tx, start, "document") if self._user else parts.documents_of_scopes(tx, start)
-        places = (
-            _Place(one.scope.removeprefix(scopes.USER), one.name) for one in sources if one.name.startswith(_FOLDER)
-        )
-        return [place for place in places if place.namespace[: len(prefix)] == tuple(prefix)]
+        found = items.places(self._backend.store, self._user or _USER + ".".join(prefix), prefix=not self._user)
+        ours = (place for place in found if place.source.startswith(_FOLDER))
+        return [place for place in ours if _namespace(place)[: len(prefix)] == tuple(prefix)]
 
-    def _items(self, places: list[_Place]) -> dict[_Place, dict[str, Any]]:
-        with self._backend.store.ledger.read() as tx:
-            stored = {place: part for place in places if (part := _stored(tx, place))}
-        return {
-            place: {
-                "namespace": place.namespace,
-                "key": part.metadata["key"],
-                "value": json.loads(part.text.rpartition("\n")[2]),
-                "created_at": datetime.fromisoformat(part.metadata["created"]),
-                "updated_at": part.time,
-            }
-            for place, part in stored.items()
-        }
+    def _items(self, places: list[Place]) -> dict[Place, dict[str, Any]]:
+        found = items.read(self._backend.store, places)
+        return {place: item | {"namespace": _namespace(place)} for place, item in found.items()}
 
 
-def _stored(tx: Transaction, place: _Place) -> parts.Part | None:
-    source = parts.find_source(tx, place.scope, "document", place.source)
-    part = source and parts.at_position(tx, source, 1)
-    return part if part and part.metadata.get("item") == place.source else None
+def _namespace(place: Place) -> Namespace:
+    return tuple(unquote(place.source.split("/")[1]).split("."))
 
 
 def _fits(namespace: Namespace, condition: base.MatchCondition) -> bool:
@@ -167,10 +130,10 @@ def _fits(namespace: Namespace, condition: base.MatchCondition) -> bool:
 def _passes(value: Any, wanted: Any) -> bool:
     if not isinstance(wanted, Mapping):
         return bool(value == (list(wanted) if isinstance(wanted, tuple) else wanted))
-    return all(_holds(value, key, operand) for key, operand in wanted.items())
+    return all(_matches(value, key, operand) for key, operand in wanted.items())
 
 
-def _holds(value: Any, key: str, operand: Any) -> bool:
+def _matches(value: Any, key: str, operand: Any) -> bool:
     if key in ("$eq", "$ne"):
         return bool(value == operand) == (key == "$eq")
     if key in _ORDERS:

@@ -13,9 +13,8 @@ from memory_rag.chat.conversation import log_of
 from memory_rag.integrations import _described, _needing
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
+from memory_rag.people.sessions import find_message
 from memory_rag.records import content_hash
-from memory_rag.store import scopes
-from memory_rag.store.ledger import parts
 
 with _needing("llamaindex"):
     from llama_index.core.llms import ChatMessage
@@ -96,15 +95,14 @@ class MemoryBlock(BaseMemoryBlock[str]):
         fresh = log_of(self.memory.conversation(session, user=self.user)).transcript.without_forgotten(said)
         for message in said:
             question = next((one for one in reversed([*history, message]) if one.role == "user"), None)
-            if message.id not in self._seen and (not question or question is message or self._holds(question)):
-                if message in fresh and not self._holds(message):
+            if message.id not in self._seen and (not question or question is message or self._is_stored(question)):
+                if message in fresh and not self._is_stored(message):
                     self._turn(session, question.text if question else "", history).store([message])
                 self._seen.add(message.id)
             history.append(message)
 
-    def _holds(self, message: Message) -> bool:
-        with backend_of(self.memory).store.ledger.read() as tx:
-            return bool(parts.with_uids(tx, scopes.personal(self.user), "message", [message.id or ""]))
+    def _is_stored(self, message: Message) -> bool:
+        return find_message(backend_of(self.memory).store, self.user, message.id or "") is not None
 
     def _turn(self, session: str, question: str, history: Sequence[Message]) -> HostedTurn:
         reader = Reader(**{field.name: getattr(self, field.name) for field in fields(Reader)})

@@ -4,12 +4,15 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
 from memory_rag.people import reach, recognition
+from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, erasures, parts, tombstones
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.store import Store
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
@@ -205,6 +208,19 @@ class DurableTranscript:
         cut = [] if any(UNRECALLED in one.payload for one in covered) else cut
         write.set_passages(part, [replace(one, location=replace(one.location, time=last.time)) for one in cut])
         return True
+
+
+def find_message(store: Store, user: str | None, id: str) -> Message | None:
+    """The message with this id, in any of the user's sessions."""
+    with store.ledger.read() as tx:
+        found = parts.with_uids(tx, scopes.personal(user), "message", [id])
+    return next(map(as_message, filter(parts.is_message, found)), None)
+
+
+def add_metadata(store: Store, user: str | None, id: str, metadata: dict[str, Any]) -> None:
+    with store.ledger.write() as tx:
+        for part in parts.with_uids(tx, scopes.personal(user), "message", [id]):
+            parts.update(tx, replace(part, metadata=part.metadata | metadata))
 
 
 def as_part(source: Source, number: int, position: int, message: Message) -> Part:

@@ -51,7 +51,7 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
     )
     lanes = load.lanes()
     app.state.memory, app.state.answering, app.state.tokens = memory, answering, access.tokens
-    app.state.metrics = metrics.Metrics(backend_of(memory).store, lanes)
+    app.state.metrics = metrics.Metrics(backend_of(memory), lanes)
     app.include_router(page.router)
     for routes in (search_routes, document_routes, people_routes, session_routes, openai_routes, mcp_route, metrics):
         app.include_router(routes.router, dependencies=[Depends(check_query)])

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Query, UploadFile
 
-from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents
 from memory_rag.memory import backend_of
@@ -15,8 +14,6 @@ from memory_rag.records import Forgotten
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, Owner, Store, User, Whose, check_form
 from memory_rag.serve.tokens import remove_one
-from memory_rag.store import scopes
-from memory_rag.store.ledger import files
 
 _FOLDERS = 500
 
@@ -33,8 +30,7 @@ def list_documents(
     containing: Annotated[str, Query(description="Only names that hold this, in any letter case.")] = "",
 ) -> shapes.Sources:
     """The documents of the user, their groups and everyone, by name. Those with one name are on one page."""
-    ledger, name_of = backend_of(memory).store.ledger, itemgetter(0)
-    every = (one for scope in scopes.readable(user, groups) for one in documents.owners(ledger, (scope,)).items())
+    every, name_of = documents.listed(backend_of(memory).store, user, groups), itemgetter(0)
     found = sorted((one for one in every if containing.casefold() in one[0].casefold()), key=name_of)
     rest = found[bisect.bisect_right(found, cursor, key=name_of) :]
     end = bisect.bisect_right(rest, rest[limit - 1][0], key=name_of) if len(rest) > limit else len(rest)
@@ -57,8 +53,7 @@ def list_folders(memory: Store, user: User, groups: Groups) -> shapes.Folders:
 @router.get("/skipped", tags=["documents"])
 def list_skipped(memory: Store, user: User, groups: Groups) -> shapes.SkippedFiles:
     """The files that were skipped, each with its `reason`, and those that were read in part, with none."""
-    with backend_of(memory).store.ledger.read() as tx:
-        found = [(scope, file) for scope in scopes.readable(user, groups) for file in files.not_read_whole(tx, scope)]
+    found = documents.not_read_whole(backend_of(memory).store, user, groups)
     listed = [
         shapes.SkippedFile(source=one.name, owner=scope, reason=one.reason, detail=one.detail) for scope, one in found
     ]
@@ -75,8 +70,8 @@ def upload_document(
     time: Annotated[str | None, Form()] = None,
 ) -> shapes.Uploaded:
     """Store a file, in place of any document of that name. With no user it is shared."""
-    name, backend, scope = source or file.filename or "", backend_of(memory), scopes.for_documents(**owner)
-    partial = documents.upload(backend.writer, backend.reader, scope, file.file.read(), name, _parsed(metadata), time)
+    name, backend = source or file.filename or "", backend_of(memory)
+    partial = documents.upload(backend.writer, backend.reader, owner, file.file.read(), name, _parsed(metadata), time)
     return shapes.Uploaded(source=name, partial=partial)
 
 
@@ -98,9 +93,7 @@ def read_document(
     limit: Annotated[int | None, Query(ge=1, le=2**30, description="How many characters; by default all.")] = None,
 ) -> shapes.DocumentText:
     """A document's text. `source` is a name in the store, never a path on the server."""
-    ledger = backend_of(memory).store.ledger
-    readable = tuple(scope for scope in scopes.readable(user, groups) if owner in (None, scope))
-    text = documents.read(ledger, checked_name(source, "source"), readable, start, limit and limit + 1)
+    text = documents.read(backend_of(memory).store, source, user, groups, owner, start, limit + 1 if limit else 0)
     goes_on = limit is not None and len(text) > limit
     return shapes.DocumentText(source=source, text=text[:limit], next_start=start + len(text) - 1 if goes_on else None)
 

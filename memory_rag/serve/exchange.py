@@ -8,7 +8,6 @@ nothing twice, while the same words said again later are stored again.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -22,18 +21,17 @@ from memory_rag.errors import InputError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Media, Message
 from memory_rag.models.chat_assembly import Completion
+from memory_rag.people.sessions import add_metadata
 from memory_rag.records import Answer, content_hash
 from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
-from memory_rag.store import scopes
-from memory_rag.store.ledger import parts
 from memory_rag.text.render import label
 
 _SOURCES = "\n\nSources:"
 _LISTED_SOURCES = re.compile(rf"{_SOURCES}(?:\n\[\d+\] [^\n]*)+\s*\Z")
 _INTERLEAVED = 50  # Messages of other chats that may share the session.
 _LEAST_ROOM = 500  # Where the window's size is only assumed, a long history must not switch the memory off.
-_CHORE = "### Task:"  # How Open WebUI asks for a title, tags or follow-ups. They are not the user's words.
+_BACKGROUND_TASK = "### Task:"  # How Open WebUI asks for a title, tags or follow-ups. They are not the user's words.
 _ATTACHMENT = Message("user", Media(media_type="image/png", data=b"."))
 
 
@@ -47,10 +45,10 @@ class Exchange:
         user: str | None,
         groups: Sequence[str],
         session: str,
-        noted: dict[str, Any] | None = None,
+        metadata: dict[str, Any] | None = None,
     ):
-        """What is `noted` is stored with the question."""
-        self._noted = noted or {}
+        """`metadata` is stored with the question."""
+        self._metadata = metadata or {}
         request.check_options(how.pass_options)
         self._request, self._memory, self._how = request, memory, how
         self._chat = memory.conversation(session, user=user)
@@ -65,8 +63,8 @@ class Exchange:
         self._after = content_hash(request.messages[asked[-1] - 1].text if asked[-1] else "")[:8]
         self._recent = self._chat.page(limit=2 * len(self._ids) + _INTERLEAVED, newest=True)
         resent = set(self._ids)
-        self._held = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
-        self._is_chore = text.lstrip().startswith(_CHORE)
+        self._in_history = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
+        self._is_background_task = text.lstrip().startswith(_BACKGROUND_TASK)
         recall = Recall(
             backend_of(memory),
             user,
@@ -76,14 +74,14 @@ class Exchange:
             meter=how.upstream.meter if how.upstream else ROUGH,
         )
         self._today = recall.today()
-        self._turn = Turn(self._chat, text, earlier, None if self._is_chore else recall, names=[user])
+        self._turn = Turn(self._chat, text, earlier, None if self._is_background_task else recall, names=[user])
 
     def prepare(self, upstream: Upstream, budget: Budget) -> dict[str, Any]:
         """The client's body, with the passages that fit beside it in its system prompt."""
         body, meter = self._request.passed_on(), upstream.meter
         upstream.model.warn_if_assumed(budget, self._turn.warnings)
         room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
-        hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._held)
+        hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._in_history)
         self._turn.numbering.show(passages := self._turn.numbering.proposed(chain(*hits or ())))
         self._drop_old_marks(body["messages"])
         if passages:
@@ -110,37 +108,29 @@ class Exchange:
 
     def quote(self) -> tuple[str, dict[str, Any]]:
         """With no model: the whole answer, and the fields to add to the response."""
-        answer = self._turn.quote(self._how.memory_tokens, held=self._held)
+        answer = self._turn.quote(self._how.memory_tokens, held=self._in_history)
         self._store(None)
         sources, fields = self._additions(answer)
         return answer.text + sources, fields
 
     def _store(self, answer: Answer | None) -> None:
-        if (self._request.store is False and not self._how.always_remember) or self._is_chore:
+        if (self._request.store is False and not self._how.always_remember) or self._is_background_task:
             return
         last, start = self._chat.last, f"{self._said}.{self._after}."
         if last and last.turn and last.turn.startswith(start):
-            if self._noted:  # A retry, or a later round of tools, is now the response that the turn ends with.
-                self._renote(last.turn)
+            if self._metadata:  # A retry, or a later round of tools, is now the response that the turn ends with.
+                add_metadata(backend_of(self._memory).store, self._chat.user, last.turn, self._metadata)
             if last.role == "assistant":
                 return
             turn = last.turn
         else:
             turn = f"{start}{last.position if last else 0}"
-        new = (
-            [Message("user", self._turn.question, id=turn, turn=turn, metadata=self._noted)]
-            if self._turn.question
-            else []
-        )
+        asked = Message("user", self._turn.question, id=turn, turn=turn, metadata=self._metadata)
+        new = [asked] if self._turn.question else []
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
             new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
         self._turn.store(new, answered=bool(answer), once=True)
-
-    def _renote(self, question_id: str) -> None:
-        with backend_of(self._memory).store.ledger.write() as tx:
-            for part in parts.with_uids(tx, scopes.personal(self._chat.user), "message", [question_id]):
-                parts.update(tx, replace(part, metadata=part.metadata | self._noted))
 
     def _additions(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         sources = ""

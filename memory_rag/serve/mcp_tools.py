@@ -119,11 +119,8 @@ class _Tools:
         shared: Annotated[bool, Field(description="Whether that hit is shared.")] = False,
     ) -> Excerpt:
         """Read a stored document around a search hit. To read on, pass the returned end as start, with before=0."""
-        if shared or group:
-            owner = "shared" if shared else f"group:{self._owner(group)['group']}"
-            text = documents.read(backend_of(self._memory).store.ledger, checked_name(source, "source"), (owner,))
-        else:
-            text = self._memory.read(source, user=self._user, groups=self._groups)
+        owner = "shared" if shared else f"group:{self._owner(group)['group']}" if group else None
+        text = documents.read(backend_of(self._memory).store, source, self._user, self._groups, owner)
         if start > len(text):
             raise InputError(f"start is past the end: the document has {len(text):,} characters.")
         first, last = max(0, start - before), min(len(text), start + after)

@@ -15,9 +15,9 @@ from prometheus_client import (
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from memory_rag.backend import Backend
 from memory_rag.serve.dependencies import only_admin
 from memory_rag.serve.load import Kind, Lane
-from memory_rag.store.store import Store
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -25,14 +25,14 @@ router = APIRouter()
 
 
 class Metrics:
-    def __init__(self, store: Store, lanes: dict[Kind, Lane]) -> None:
-        self._store, self._lanes, self._registry = store, lanes, CollectorRegistry()
+    def __init__(self, backend: Backend, lanes: dict[Kind, Lane]) -> None:
+        self._store, self._lanes, self._registry = backend.store, lanes, CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self.requests = self._histogram("request_seconds", "Requests, to their last byte.", "method", "route", "status")
         stages = self._histogram("stage_seconds", "The stages of searches and writes.", "stage")
         self._queue = self._gauge("requests_in_lane", "Requests that are running or waiting.", "lane", "state")
         self._lag = self._gauge("index_lag", "Changes that an index has yet to follow.", "index")
-        store.on_timed = lambda stage, seconds: stages.labels(stage).observe(seconds)
+        self._store.on_timed = lambda stage, seconds: stages.labels(stage).observe(seconds)
 
     def text(self) -> bytes:
         for kind, lane in self._lanes.items():

@@ -85,8 +85,8 @@ async def create_response(
 
     def prepared() -> tuple[CompletionRequest, Exchange]:
         chat = body.as_completion(history(memory.conversation(x_memory_session, user=user), body.previous_response_id))
-        noted = {"response": reply.id, "previous_response": body.previous_response_id}
-        return chat, Exchange(chat, memory, how, user=user, groups=groups, session=x_memory_session, noted=noted)
+        ids = {"response": reply.id, "previous_response": body.previous_response_id}
+        return chat, Exchange(chat, memory, how, user=user, groups=groups, session=x_memory_session, metadata=ids)
 
     chat, exchange = await run_in_threadpool(prepared)
     if body.stream:

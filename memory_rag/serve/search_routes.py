@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from memory_rag.checks import MAX_DOCUMENT_CHARS, checked_name
+from memory_rag.ingest import documents
 from memory_rag.memory import backend_of
 from memory_rag.records import Citation, Context, Explanation
 from memory_rag.retrieval import cases
@@ -10,10 +10,6 @@ from memory_rag.retrieval import why as reasons
 from memory_rag.retrieval.query import Query as Search
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User, Whose
-from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, parts
-
-_AROUND = 3_000  # Characters on each side of a cited passage.
 
 router = APIRouter()
 
@@ -45,22 +41,7 @@ def why(body: shapes.WhyRequest, memory: Store, user: User, groups: Groups, how:
 @router.post("/check", tags=["search"])
 def check(citation: Citation, memory: Store, user: User, groups: Groups, owner: Whose = None) -> shapes.Checked:
     """Whether a cited passage still stands, with the text that is at its place now and around it."""
-    checked_name(citation.source, "source")
-    if citation.id:
-        checked_name(citation.id, "id")
-    readable = [scope for scope in scopes.readable(user, groups) if owner in (None, scope)]
-    with backend_of(memory).store.ledger.read() as tx:
-        found = [(scope, *derived.cited(tx, [scope], citation)) for scope in readable]
-        present = [(scope, standing, link) for scope, standing, link in found if link]
-        if not present:
-            return shapes.Checked(standing="gone")
-        scope, standing, link = min(present, key=lambda one: one[1] != "intact")
-        place = min(max(citation.location.start, 0), MAX_DOCUMENT_CHARS)
-        start, stop = (link.start, link.stop) if standing == "intact" else (place, place)
-        first = max(start - _AROUND, 0)
-        text = parts.excerpt(tx, link.from_part_id, first, stop + _AROUND)
-    before, cited, after = text[: start - first], text[start - first : stop - first], text[stop - first :]
-    return shapes.Checked(standing=standing, owner=scope, start=first, before=before, text=cited, after=after)
+    return shapes.Checked(**documents.around(backend_of(memory).store, citation, user, groups, owner))
 
 
 @router.post("/cases", tags=["search"])

@@ -1,6 +1,7 @@
 """Sessions: chat whose history the server keeps, and transcripts."""
 
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -16,12 +17,11 @@ from memory_rag.checks import checked_name
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.memory import backend_of
 from memory_rag.messages import Message
-from memory_rag.people.sessions import as_message
+from memory_rag.people.sessions import find_message
+from memory_rag.records import Answer
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User
 from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected
-from memory_rag.store.ledger import parts
-from memory_rag.store.scopes import personal
 
 router = APIRouter(tags=["sessions"])
 
@@ -68,16 +68,7 @@ async def chat(
     options = Retrieval(profile_tokens=how.profile_tokens, sources=body.sources, where=body.where)
     if how.upstream is None:
         history = await run_in_threadpool(memory.conversation, session, user=user)
-        quoted = await run_in_threadpool(
-            quoted_turn,
-            backend_of(memory),
-            history,
-            body.message,
-            user=user,
-            groups=groups,
-            max_tokens=how.memory_tokens,
-            options=options,
-        )
+        quoted = await run_in_threadpool(_quoting(memory, user, groups, how), history, body.message, options=options)
         answer = shapes.ChatReply(**vars(quoted))
         return await EventStream.of(_at_once(answer)) if body.stream else answer
     budget = await how.upstream.budget()
@@ -107,27 +98,20 @@ def quotations(
     if asked is None:
         raise NotFoundError(f"The session has no message at position {position}.")
     options = Retrieval(sources=asked.metadata.get(ASKED_IN))
-    found = quoted_turn(
-        backend_of(memory),
-        chat,
-        asked.text,
-        user=user,
-        groups=groups,
-        max_tokens=how.memory_tokens,
-        options=options,
-        before=position,
-    )
+    found = _quoting(memory, user, groups, how)(chat, asked.text, options=options, before=position)
     return shapes.ChatReply(**vars(found))
 
 
 @router.get("/messages/{id:path}")
 def read_message(id: str, memory: Store, user: User) -> shapes.StoredMessage:
     """One message of any of the user's sessions, such as a fact's `origin`."""
-    with backend_of(memory).store.ledger.read() as tx:
-        found = parts.with_uids(tx, personal(user), "message", [checked_name(id, "id")])
-    for part in filter(parts.is_message, found):
-        return shapes.StoredMessage.model_validate(as_message(part))
+    if message := find_message(backend_of(memory).store, user, checked_name(id, "id")):
+        return shapes.StoredMessage.model_validate(message)
     raise NotFoundError(f"There is no message with the id {id!r}.")
+
+
+def _quoting(memory: Store, user: User, groups: Groups, how: How) -> partial[Answer]:
+    return partial(quoted_turn, backend_of(memory), user=user, groups=groups, max_tokens=how.memory_tokens)
 
 
 def _answer(reply: Reply, body: shapes.ChatRequest) -> shapes.ChatReply:

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from memory_rag.agent.reply import Usage
 from memory_rag.messages import Role, ToolCall
 from memory_rag.records import Answer, Citation, Fact, Forgotten, Hit, Kind, Mode, Omission, SkipReason
-from memory_rag.store.ledger.derived import Standing
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
 Scope = Annotated[str, Field(description="shared, local (no user's), user:NAME or group:NAME.")]
@@ -120,7 +119,7 @@ class Found(BaseModel):
 
 
 class Checked(BaseModel):
-    standing: Standing
+    standing: Literal["intact", "changed", "gone"]
     owner: Scope | None = None
     start: int = Field(default=0, description="Where `before` starts in the source.")
     before: str = ""

@@ -134,23 +134,15 @@ def rename_source(tx: Transaction, source: Source, name: str) -> Source:
     return source._replace(name=name)
 
 
-def sources(tx: Transaction, scope: str | None = None, kind: Kind | None = None) -> list[Source]:
-    """Sources in the order in which they were made."""
-    given = {column: value for column, value in {"scope": scope, "kind": kind}.items() if value}
+def sources(
+    tx: Transaction, scope: str | None = None, kind: Kind | None = None, *, prefix: bool = False
+) -> list[Source]:
+    """Sources, oldest first. With `prefix`, those of every scope whose name starts with `scope`."""
+    scope_column = f"substr(scope, 1, {len(scope or '')})" if prefix else "scope"
+    given = {column: value for column, value in {scope_column: scope, "kind": kind}.items() if value}
     condition = " AND ".join(f"{column} = ?" for column in given) or "1 = 1"
-    return [
-        Source(*row)
-        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", *given.values())
-    ]
-
-
-def documents_of_scopes(tx: Transaction, prefix: str) -> list[Source]:
-    """Those of every scope whose name starts so, in the order in which they were made."""
-    condition = f"kind = 'document' AND substr(scope, 1, {len(prefix)}) = ?"
-    return [
-        Source(*row)
-        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", prefix)
-    ]
+    rows = tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", *given.values())
+    return [Source(*row) for row in rows]
 
 
 def sessions(tx: Transaction, scope: str) -> list[str]:
@@ -264,6 +256,11 @@ def of_source(
 
 def at_position(tx: Transaction, source: Source, position: int) -> Part | None:
     return next(iter(_select(tx, "p.source_id = ? AND p.position = ?", source.id, position)), None)
+
+
+def document(tx: Transaction, scope: str, name: str) -> Part | None:
+    source = find_source(tx, scope, "document", name)
+    return source and at_position(tx, source, 1)
 
 
 def document_id(tx: Transaction, scope: str, name: str) -> int | None:
