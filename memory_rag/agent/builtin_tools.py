@@ -40,7 +40,7 @@ def tools_named(name: BuiltIn) -> list[Tool]:
 
 
 def for_history(result: Message) -> Message:
-    """A built-in tool's result as it is stored: a copy of what was read would outlive its source."""
+    """The form of a built-in tool's result that is stored. A copy of retrieved text would survive a `forget`."""
     return replace(result, content=_NOT_KEPT) if result.name in _READERS else result
 
 

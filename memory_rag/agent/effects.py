@@ -69,7 +69,7 @@ def blocking(work: Callable[[], T]) -> Steps[T]:
 class Connection:
     client: Client
     ours: bool
-    """We made the client, so an async run may use an async twin of it."""
+    """True if we created the client, so an async run may create an async client with the same settings."""
 
 
 @dataclass(frozen=True)

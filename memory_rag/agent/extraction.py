@@ -141,7 +141,7 @@ def extract(
 
 
 def _without_retrieved_text(message: Message) -> Message:
-    """Of an answer that drew on passages, only its questions to the user."""
+    """If an answer used retrieved passages, keep only its questions to the user."""
     if not rests_on(message):
         return message
     return replace(

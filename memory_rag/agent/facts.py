@@ -67,7 +67,7 @@ class FactEditor:
             return tx.seq
 
     def _facts(self) -> list[Fact]:
-        """Those that hold now or will later: a plan can be changed before its day."""
+        """The current and future facts: a plan can be changed before its date."""
         return [fact for fact in self._memory.facts(user=self._user, history=True) if fact.superseded_at is None]
 
     def related(self, words: str, limit: int) -> list[Fact]:
@@ -79,7 +79,7 @@ class FactEditor:
         return [facts[id_] for id_ in chosen]
 
     def propose(self, proposal: Proposal, said: Sequence[Message], answering: str = "") -> None:
-        """Accept a change that one of the user's messages in `said` bears out, or raise an `InputError`.
+        """Accept a change that one of the user's messages in `said` supports, or raise an `InputError`.
 
         `answering` is what they were replying to: "Yes, since May" takes its subject from there.
         """
@@ -94,7 +94,7 @@ class FactEditor:
             outdated = source.time is not None and source.time < old.time <= datetime.now(UTC)
             if outdated and proposal.action == "delete":
                 raise InputError("the fact is newer than the message.")
-            if not self._calls_for(proposal, _sentence_with(proposal.evidence, source.text), old):
+            if not self._justifies(proposal, _sentence_with(proposal.evidence, source.text), old):
                 raise InputError("its evidence does not say that this fact has changed or should be forgotten.")
         if proposal.action != "delete":
             text = (proposal.text or "").strip()
@@ -140,15 +140,15 @@ class FactEditor:
                 found = parts.with_uids(tx, scopes.personal(self._user), "message", [one.id or "" for one in read])
                 parts.set_learned(tx, [part.id for part in found if part.source.name == self._session])
         if any(change.action == "delete" for change in changes):
-            self._began = self._now()  # Our own forgetting does not stand against what this turn may still add.
+            self._began = self._now()  # Our own `forget` must not block the facts that this turn still adds.
         return changes
 
-    def _calls_for(self, proposal: Proposal, sentence: str, fact: Fact) -> bool:
+    def _justifies(self, proposal: Proposal, sentence: str, fact: Fact) -> bool:
         """Whether the user's sentence is a reason to update or delete the fact. The cues are English."""
         if corrections.asks_to_forget(sentence):
             return True
         changed = corrections.tells_of_change(sentence)
-        if proposal.action == "update":  # The old version stays as history, so less is asked.
+        if proposal.action == "update":  # The old version stays as history, so weaker evidence is enough.
             return bool(changed) or not is_one_question(sentence)
         about = content_terms(" ".join([fact.text, fact.key or "", *fact.topics])) - content_terms(self._known_words)
         on_the_fact = about & content_terms(sentence) or any(

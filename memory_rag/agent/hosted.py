@@ -41,7 +41,7 @@ class Reader:
 
 
 class HostedTurn:
-    """`history` is what the host sends its model anyway. A follow-up leans on `earlier`, or else on that."""
+    """`history` is what the host already sends its model. A follow-up is resolved with `earlier`, or else `history`."""
 
     def __init__(
         self, reader: Reader, session: str, question: str, history: Sequence[Message], earlier: Sequence[Message] = ()
@@ -68,7 +68,7 @@ class HostedTurn:
         return section(passages, self._recall.today(), citing=False)
 
     def store(self, messages: Sequence[Message]) -> None:
-        """An answer is tied to the passages that it repeats, so that forgetting one of those reaches it."""
+        """Link each answer to the passages that it repeats, so that forgetting one of them also affects the answer."""
         tied = []
         for message in messages:
             is_answer = message.role == "assistant" and message.text and self.section

@@ -219,15 +219,15 @@ class _Run:
         instructions = self._composer.instructions()
         recall = self._settings.recall
         if draft is not None and recall and recall.options.automatic:
-            room, held = self._composer.room_for_passages(instructions, self._in_hand(tail))
+            room, held = self._composer.room_for_passages(instructions, self._current_turn(tail))
             self._hits = self._turn.recall(room, held=held, draft=draft)
         self._compose(instructions, tail)
         return instructions
 
     def _compose(self, instructions: str, tail: list[Message]) -> None:
-        self._request = self._composer.compose(instructions, self._in_hand(tail), self._hits, self._ceiling)
+        self._request = self._composer.compose(instructions, self._current_turn(tail), self._hits, self._ceiling)
 
-    def _in_hand(self, tail: list[Message]) -> list[Message]:
+    def _current_turn(self, tail: list[Message]) -> list[Message]:
         turn = self._history.view(self._history.turn)
         spoken = [message.role for message in turn if message.role != "system"]
         # Servers would take an answer at the very end for the start of the reply.

@@ -55,7 +55,7 @@ class Budget:
     room: int
     """What the messages and tools of a request may take, by our count."""
     margin: int
-    """The part of `room` that only the task in hand may use, in case the server counts more than we do."""
+    """The part of `room` that only the current task may use, in case the server counts more than we do."""
     assumed: bool
     """Nobody gave the size of the window."""
 
@@ -74,7 +74,7 @@ class ChatModel:
         self._options, self._meter = options, meter
         self._window = context_length or known_window(name)
         self._asked = self._window is not None
-        self._drift = 1.0  # The server's tokens for each of ours.
+        self._token_ratio = 1.0  # The ratio of the server's token count to ours.
         self._doubt = 1.0 if meter.is_users or known_window(name) else _DOUBT
         self._hidden_opening = self._warned = False
         self._quirks = Quirks(responses=responses)
@@ -99,8 +99,8 @@ class ChatModel:
         window = min(sizes, default=CAUTIOUS_WINDOW)
         longest_reply = self._options.get("max_completion_tokens") or self._options.get("max_tokens")
         kept = longest_reply if fit.reserve_tokens is None and longest_reply else reserve(fit, window)
-        room = int((window - kept) / self._drift)
-        safe = int((self._window or window) / self._drift / self._doubt)
+        room = int((window - kept) / self._token_ratio)
+        safe = int((self._window or window) / self._token_ratio / self._doubt)
         return Budget(window, kept, room - REQUEST_OVERHEAD, margin=max(0, room - safe), assumed=not sizes)
 
     def complete(
@@ -117,14 +117,14 @@ class ChatModel:
         self._hidden_opening |= completion.hidden_opening
         counted = self._meter.messages(list(messages)) + tool_tokens + REQUEST_OVERHEAD
         if completion.input_tokens and counted >= _CALIBRATES_FROM and not any(message.media for message in messages):
-            self._drift = min(max(completion.input_tokens / counted, 1.0), _LARGEST_DRIFT)
+            self._token_ratio = min(max(completion.input_tokens / counted, 1.0), _LARGEST_DRIFT)
             self._doubt = min(self._doubt, _DOUBT_CALIBRATED)
         written = Message("assistant", completion.text, tool_calls=completion.tool_calls)
         tally.spend(completion.input_tokens or counted, completion.output_tokens or self._meter.message(written))
         return completion
 
     def mended(self, body: Body, exchange: Callable[[Body], Steps[T]], *, strictly: bool = False) -> Steps[T]:
-        """Make an exchange, and again in another form for as long as the server's refusal tells which."""
+        """Send a request, and retry it in another form for as long as the server's error says what to change."""
         while True:
             sent = self._quirks.mended(body)
             try:

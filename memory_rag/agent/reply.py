@@ -23,7 +23,7 @@ class Usage:
 
 @dataclass(frozen=True, kw_only=True)
 class TokenReport:
-    """Where the tokens of one request go. `history` includes the summary and the message in hand."""
+    """Where the tokens of one request go. `history` includes the summary and the current message."""
 
     system: int
     context: int

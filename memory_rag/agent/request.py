@@ -1,4 +1,4 @@
-"""Putting one request together so that it fits: one system message, the history, and the turn in hand."""
+"""Putting one request together so that it fits: one system message, the history, and the current turn."""
 
 import json
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _SHORTEST_SUMMARY = 48
 
 
 class History:
-    """The turn in hand and the turns before it. With no `task`, the newest stored turn is the one in hand."""
+    """The current turn and the turns before it. With no `task`, the newest stored turn is the current one."""
 
     def __init__(self, settings: Settings, task: Message | None) -> None:
         self._name, self._user_name = settings.name, settings.user_name
@@ -46,7 +46,7 @@ class History:
         self.first = self.view([one for one in first if all(one.id != held.id for held in self.turn)])
 
     def earlier(self) -> Iterator[list[Message]]:
-        """The turns before the one in hand as the model sees them, newest first."""
+        """The turns before the current one as the model sees them, newest first."""
         return (viewed for _, viewed in self._turns())
 
     def turn_before(self) -> list[Message]:
@@ -102,7 +102,7 @@ class Request:
 
 
 class Composer:
-    """What goes first when room is short: old turns, then the weakest passages, then the length of tool results."""
+    """When space is short, it drops old turns, then the weakest passages, and then shortens tool results."""
 
     def __init__(self, settings: Settings, history: History, numbering: Numbering) -> None:
         self._settings, self._history, self._numbering = settings, history, numbering
@@ -116,14 +116,14 @@ class Composer:
     def room_for_passages(self, instructions: str, turn: list[Message]) -> tuple[int, frozenset[str]]:
         """The tokens that retrieval may fill, and the ids of the messages that the request is sure to hold."""
         trimmer, room = self._trimmer(), self._room(instructions)
-        hand = self._in_hand(turn, room)
-        room -= self._meter.messages(hand) + self._cost(FRAME) + self._budget().margin
+        current = self._current_turn(turn, room)
+        room -= self._meter.messages(current) + self._cost(FRAME) + self._budget().margin
         wanted = self._settings.recall.max_tokens if self._settings.recall else 0
         left = max(int(room * _HISTORY_SHARE), room - wanted)
         summary = self._cost(self._summary(left))
         kept = trimmer.history(self._history.earlier(), left - summary, self._history.first)
         return room - summary - self._meter.messages(kept) + self._meter.messages(self._history.first), _ids(
-            kept + hand
+            kept + current
         )
 
     def compose(self, instructions: str, turn: list[Message], hits: Recalled | None, ceiling: int | None) -> Request:
@@ -131,14 +131,14 @@ class Composer:
         most, budget = self._room(instructions), self._budget()
         room = most - max(budget.margin, 0 if ceiling is None else budget.room - ceiling)
         wanted = self._cost(self._context(hits))
-        hand = self._in_hand(turn, room - min(wanted, int(room * _PASSAGES_SHARE)), room, most)
-        room -= self._meter.messages(hand)
+        current = self._current_turn(turn, room - min(wanted, int(room * _PASSAGES_SHARE)), room, most)
+        room -= self._meter.messages(current)
         while hits is not None and self._cost(self._context(hits)) > room:
             hits = _shorter(hits)
         room -= self._cost(self._context(hits))
         summary = self._summary(room)
         kept = self._trimmer().history(self._history.earlier(), room - self._cost(summary), self._history.first)
-        held = _ids(kept + hand)
+        held = _ids(kept + current)
         if hits and any(hits):
             fresh = Recalled(*([hit for hit in some if not self._is_held(hit, held, bool(summary))] for some in hits))
             hits = fresh if any(fresh) else None
@@ -146,12 +146,12 @@ class Composer:
         tokens = TokenReport(
             system=REQUEST_OVERHEAD + MESSAGE_OVERHEAD + self._meter.text(instructions),
             context=self._cost(context),
-            history=self._cost(summary) + self._meter.messages(kept + hand),
+            history=self._cost(summary) + self._meter.messages(kept + current),
             tools=self._meter.text(self._settings.tools.schema_text),
             reserve=budget.reserve,
             window=budget.window,
         )
-        messages = self._arranged([instructions, summary], context, kept + hand)
+        messages = self._arranged([instructions, summary], context, kept + current)
         return Request(messages, self._numbering.proposed(chain(*hits or ())), held, tokens)
 
     def _arranged(self, system: list[str], context: str, messages: list[Message]) -> list[Message]:
@@ -167,13 +167,13 @@ class Composer:
         text = _GAP.join(filter(None, system))
         return [Message("system", text), *messages] if text else messages
 
-    def _in_hand(self, turn: list[Message], *rooms: int) -> list[Message]:
+    def _current_turn(self, turn: list[Message], *rooms: int) -> list[Message]:
         """The turn, fitted to the first of `rooms` that can take it."""
         try:
-            return self._trimmer().in_hand(turn, rooms[0])
+            return self._trimmer().current_turn(turn, rooms[0])
         except ContextWindowError as error:
             if len(rooms) > 1:
-                return self._in_hand(turn, *rooms[1:])
+                return self._current_turn(turn, *rooms[1:])
             budget = self._budget()
             size = f"{budget.window:,} tokens"
             advice = (

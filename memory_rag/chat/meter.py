@@ -8,12 +8,12 @@ from memory_rag.errors import InputError
 from memory_rag.messages import MODEL_STATE, Media, Message
 from memory_rag.text.tokens import TokenCounter, count_tokens
 
-MESSAGE_OVERHEAD = 5  # The role and the marks that a chat template puts around a message.
+MESSAGE_OVERHEAD = 5  # The role and the special tokens that a chat template adds to a message.
 _CALL_OVERHEAD = 10
 _REMEMBERED = 50_000
 _MOST_CHARS_IN_A_TOKEN = 64
 
-# Servers price media in their own ways, and say so only afterwards. These err high.
+# Servers count media tokens differently, and only report it afterwards. These estimates are high.
 _IMAGE_TOKENS = 1600
 _PAGE_TOKENS = 2000
 _AUDIO_TOKENS_A_SECOND = 32
@@ -33,7 +33,7 @@ class Meter:
         self._known: dict[tuple[int, int], int] = {}
 
     def text(self, text: str) -> int:
-        key = (len(text), hash(text))  # Not the text itself, which would outlive its being forgotten.
+        key = (len(text), hash(text))  # Not the text itself, which would stay in memory after it is forgotten.
         tokens = self._known.get(key) if text else 0
         if tokens is None:
             if len(self._known) >= _REMEMBERED:

@@ -27,13 +27,13 @@ class Transcript(Protocol):
         """
 
     def mark(self) -> int:
-        """The present moment, for `since`."""
+        """The current change number, to pass as `since`."""
 
     def for_model(self) -> "Transcript":
         """The same log without the messages that are withheld from models."""
 
     def forgotten_in(self, history: Sequence[Message]) -> list[str]:
-        """The texts of those of a client's messages that have been forgotten here."""
+        """The texts of the messages in a client's history that have been forgotten here."""
 
     def without_forgotten(self, messages: Sequence[Message]) -> list[Message]:
         """Messages that are being imported, less those that were stored with that id or time and then forgotten."""
@@ -54,11 +54,11 @@ class Transcript(Protocol):
     def summary(self) -> Summary | None: ...
 
     def save_summary(self, summary: Summary, *, previous: Summary | None, since: int, recall: bool = True) -> bool:
-        """Store `summary`, unless the stored one is no longer `previous`, or a message has gone `since` a mark."""
+        """Store `summary`, unless the stored one is no longer `previous` or a message was removed after `since`."""
 
 
 class RamTranscript:
-    """A `Transcript` in a list, which lets go of the messages beyond `max_messages`. Nothing here is ever recalled."""
+    """A `Transcript` in a list, which drops the messages beyond `max_messages`. It is not searchable."""
 
     def __init__(self, max_messages: int | None = None) -> None:
         self._max_messages = max_messages
@@ -134,7 +134,7 @@ class RamTranscript:
 
 
 class MessageLog:
-    """The inside of a `Conversation`: its transcript, the bound on its buffer, and the turn in progress."""
+    """The state of a `Conversation`: its transcript, the limit on its buffer, and the current turn."""
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ def starts_turn(message: Message, *, after: Message) -> bool:
 
 
 def steps(messages: Iterable[Message]) -> list[list[Message]]:
-    """Each message with the tool results that follow it: the smallest pieces that a request may hold or lose."""
+    """Group each message with the tool results after it. A request keeps or drops such a group whole."""
     found: list[list[Message]] = []
     for message in messages:
         if message.role == "tool" and found:

@@ -18,7 +18,7 @@ _LARGEST_DEFAULT_RESERVE = 8192
 
 @dataclass(frozen=True)
 class LastTurns:
-    """Replay at most the last `count` turns before the one in hand. 0 replays none."""
+    """Replay at most the last `count` turns before the current one. 0 replays none."""
 
     count: int
 
@@ -78,15 +78,15 @@ class FitContextWindow:
     def fit(self, messages: Iterable[Message], *, token_counter: TokenCounter | None = None) -> list[Message]:
         """Truncate by hand: the leading system messages, the last turn, and as many turns before it as fit."""
         if self.max_tokens is None:
-            raise InputError("To truncate by hand, give the size: FitContextWindow(max_tokens).")
+            raise InputError("To truncate by current, give the size: FitContextWindow(max_tokens).")
         meter, checked = Meter(token_counter), checked_messages(messages)
         system = list(takewhile(lambda message: message.role == "system", checked))
         turns = [kept for turn in turns_backwards(reversed(checked[len(system) :])) if (kept := well_formed(turn))]
         first = first_task(turns[-1]) if self.keep_first and len(turns) > 1 else []
         room = self.max_tokens - reserve(self, self.max_tokens) - meter.messages(system + first)
         trimmer = Trimmer(meter, tool_cap(self, self.max_tokens))
-        hand = trimmer.in_hand(turns[0] if turns else [], room)
-        return system + trimmer.history(turns[1:], room - meter.messages(hand), first) + hand
+        current = trimmer.current_turn(turns[0] if turns else [], room)
+        return system + trimmer.history(turns[1:], room - meter.messages(current), first) + current
 
 
 Strategy = LastTurns | RollingSummary | FitContextWindow
@@ -131,10 +131,10 @@ class Trimmer:
     meter: Meter
     tool_cap: int
     is_needed: Callable[[Message], bool] = lambda _: False
-    """Which messages in the middle of the turn in hand must stay."""
+    """Which messages in the middle of the current turn must stay."""
 
-    def in_hand(self, turn: list[Message], room: int) -> list[Message]:
-        """The turn in progress. It gives up the length of its tool results, then its middle, but never its task."""
+    def current_turn(self, turn: list[Message], room: int) -> list[Message]:
+        """Fit the current turn: shorten its tool results, then drop its middle, but never its task."""
         cap = self.tool_cap
         while self.meter.messages(fitted := self._capped(turn, cap)) > room and cap > _SHORTEST_RESULT:
             cap = max(cap * 3 // 4, _SHORTEST_RESULT)
@@ -153,7 +153,7 @@ class Trimmer:
         return [message for at, step in enumerate(parts) if at not in dropped for message in step]
 
     def history(self, newest_first: Iterable[list[Message]], room: int, first: list[Message]) -> list[Message]:
-        """The `first` task, which is paid for already, and the newest whole turns that fit. No older one is read."""
+        """The `first` task, whose tokens are already counted, and the newest whole turns that fit."""
         kept: list[list[Message]] = []
         for turn in newest_first:
             holds_first = any(one is task or (task.id and one.id == task.id) for task in first for one in turn)

@@ -1,4 +1,4 @@
-"""Messages from outside and for outside: checking what callers pass in, and the form of OpenAI's chat completions."""
+"""Checking the messages that callers pass in, and converting to and from OpenAI's chat completion format."""
 
 import base64
 import json

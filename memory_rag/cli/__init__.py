@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
-    except SystemExit as stop:  # To a coding agent, a hook's 2 means that the prompt is refused.
+    except SystemExit as stop:  # A coding agent takes a hook's exit status 2 to mean "block the prompt".
         if stop.code == 2 and list(sys.argv[1:] if argv is None else argv)[:1] == ["hook"]:
             return 1
         raise

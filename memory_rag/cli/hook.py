@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from memory_rag.memory import Memory
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
-_MOST_TOKENS = 2_200  # The agent takes 10,000 characters whole.
+_MOST_TOKENS = 2_200  # The agent truncates output that is longer than 10,000 characters.
 _LOCK_SECONDS, _SECONDS = 5.0, 25.0
-_EMBEDDED = 32  # So many waiting passages get their vectors with each prompt.
-_SAME_MOMENT = 2.0  # In seconds. Some file systems keep times no finer.
-_IN_CONTEXT = 40  # So many of the session's messages are taken to be in the agent's context still.
+_EMBED_PER_PROMPT = 32  # How many passages that lack a vector are embedded with each prompt.
+_TIME_RESOLUTION = 2.0  # In seconds: the timestamp resolution of some file systems.
+_IN_CONTEXT = 40  # How many of the session's newest messages are assumed to be in the agent's context.
 
 
 def register(commands: Commands) -> None:
@@ -97,7 +97,7 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
 
 
 def _refuse_if_foreign(store: Path) -> None:
-    """A store that comes with a project would put its author's words before the agent, and take the user's prompts."""
+    """Refuse a store shipped with a project: it could inject text into prompts, and would collect the user's."""
     if not store.is_symlink() and not (store.is_dir() and any(store.iterdir())):
         return
     mark = shlex.quote(str(store / ".gitignore"))
@@ -130,7 +130,7 @@ def _was_made_here(store: Path) -> bool:
     try:
         mark = (store / ".gitignore").lstat()
         stamps = [mark, store.lstat()] if store.is_symlink() else [mark]
-        if any(abs(one.st_ctime - one.st_mtime) > _SAME_MOMENT for one in stamps):
+        if any(abs(one.st_ctime - one.st_mtime) > _TIME_RESOLUTION for one in stamps):
             return False
         if mark.st_mode & 0o777 == 0o600:
             return True
@@ -171,7 +171,7 @@ def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any]
         turn = HostedTurn(reader, session, prompt, history, earlier)
         with backend_of(memory).embedding.paused():  # Loading a model or scoring a profile may outlast the deadline.
             turn.store([Message("user", prompt, metadata=label)])
-        backend_of(memory).embed_waiting(reader.user, _EMBEDDED)
+        backend_of(memory).embed_waiting(reader.user, _EMBED_PER_PROMPT)
         return turn.section
     reply = masked(str(event.get("last_assistant_message") or _last_reply(transcript))).strip()
     if reply and not (earlier and (earlier[-1].role, earlier[-1].text) == ("assistant", reply)):

@@ -1,4 +1,4 @@
-"""Results go to stdout and progress to stderr, and nothing in them can steer the terminal."""
+"""Results go to stdout and progress to stderr, with terminal escape sequences made harmless."""
 
 import argparse
 import dataclasses

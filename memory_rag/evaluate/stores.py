@@ -46,7 +46,7 @@ class CachedEmbedder:
         self._model, self._path, self._lock = model, folder / FILE, threading.Lock()
         self.name = model.name
         self.failure: MemoryRagError | None = None
-        """A store rides out a failed embedder, but a measurement must not."""
+        """A store tolerates a failed embedder, but a measurement must not."""
         probe = model.documents([_PROBE], None)[0]
         self._size = len(probe)
         with self._explained():
@@ -183,7 +183,7 @@ def _file_hash(path: Path) -> str | None:
 
 
 def _fill(memory: Memory, dataset: Dataset, embedder: CachedEmbedder | None, tally: Path, progress: bool) -> None:
-    """Take the steps that are not yet done. `tally` has a byte for each, and repeating one is harmless."""
+    """Run the steps that are not done yet. `tally` has one byte for each, and repeating one is harmless."""
     steps = _steps(memory, dataset, progress)
     done = tally.stat().st_size if tally.exists() else 0
     shown = progress and len(steps) > 1

@@ -21,7 +21,7 @@ class Column:
     result: Result
     overall: Figures
     differences: Figures
-    """From the first configuration, whose own are empty."""
+    """The differences from the first configuration. Empty for that one itself."""
     categories: dict[str, Figures]
     latency: dict[str, float]
 

@@ -78,7 +78,7 @@ def upload(
 
 
 def metadata_of(document: Document, given: dict[str, Any]) -> dict[str, Any]:
-    """What the caller gives goes before the document's own, which gives way if both are too much to store."""
+    """The caller's metadata overrides the document's own, which is dropped if both together are too large."""
     try:
         return checked_metadata(document.metadata | given) if document.metadata else given
     except InputError:

@@ -18,7 +18,7 @@ REASON = "It was forgotten or replaced. To store it again, ingest it by its own 
 
 
 def among(ledger: Ledger, scope: str, root: Root, new: Mapping[str, File], named: str, dry_run: bool) -> list[str]:
-    """Those of the `new` files that stay out. The file or folder that the caller `named` is let in from now on."""
+    """The `new` files to leave out. The file or folder that the caller `named` is allowed again from now on."""
     with ledger.read() as tx:
         if not (new and tombstones.exist(tx, scope)):
             return []

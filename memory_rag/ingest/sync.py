@@ -90,7 +90,7 @@ class _Sync:
         self._folder = "" if self._below == "." else f"{display(self._below)}/"
         self._given = {key: value for key in options.REMEMBERED if (value := getattr(request, key)) is not None}
         self._is_lone_file = not request.target.is_dir()
-        # The earlier state of each file by its name under this root, also where it was ingested through a subfolder.
+        # Each file's previous state by its name under this root, even if it was ingested through a subfolder.
         self._earlier = {
             self._name(below) + name.removeprefix(root.name): file
             for below, root, theirs in self._inner
@@ -274,7 +274,7 @@ class _Sync:
         return [name for name in gone if not name.startswith(unreadable)]
 
     def _remove(self, names: list[str]) -> None:
-        # Only now, so that a renamed file has already taken over the vectors of its old self.
+        # Remove last, so that a renamed file has already reused the vectors of its old name.
         self._report.removed += [name for name in names if name in self._stored]
         for at in range(0, 0 if self._request.dry_run else len(names), 100):
             with self._store.ledger.write() as tx:

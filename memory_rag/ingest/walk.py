@@ -114,7 +114,7 @@ class _Walker:
         if ".gitignore" in entries:
             rules = rules + gitignore(self._root / folder, folder)
         for name, entry in entries.items():
-            # What a link to a folder inside the root leads to is walked under its own name.
+            # The target of a link to a folder inside the root is walked under its own name.
             is_folder = entry.is_dir(follow_symlinks=False)
             path = f"{folder}{name}/" if is_folder else folder + name
             rule = never_read(name) or _of_a_store(name, entries) or self._ruled_out(path, rules)

@@ -40,7 +40,7 @@ class MemoryStore(base.BaseStore):
     """With `user`, all items are that user's. Without, each namespace is a user, as "langgraph:notes.dana"."""
 
     def __init__(self, memory: Memory, *, user: str | None = None) -> None:
-        Reader(memory=memory, user=user)  # It checks both.
+        Reader(memory=memory, user=user)  # This validates both arguments.
         self._memory, self._backend, self._user = memory, backend_of(memory), user
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
@@ -60,7 +60,7 @@ class MemoryStore(base.BaseStore):
             return base.Item(**item) if item else None
         if op.value is not None:
             self._put(place, op)
-        elif self._items([place]):  # A name that is no document's could be taken for a folder's.
+        elif self._items([place]):  # Check first: `forget` would treat an unknown name as a folder.
             self._memory.forget(user=place.user, source=place.source)
         return None
 

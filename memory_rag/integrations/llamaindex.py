@@ -110,7 +110,7 @@ class MemoryBlock(BaseMemoryBlock[str]):
 
 
 def _spoken(session: str, messages: Sequence[ChatMessage]) -> list[Message]:
-    """A message's id follows from its words, so it is stored once, however often it comes by."""
+    """A message's id is a hash of its text, so it is stored only once however often it is seen."""
     spoken = (one for one in messages if one.role.value in ("user", "assistant"))
     said = [(one.role.value, _REASONING.sub("", one.content or "")) for one in spoken]
     return [

@@ -39,7 +39,7 @@ class MemorySession(SessionABC):
         self._chat = memory.conversation(session, user=user)
         self._turn: HostedTurn | None = None
         self._trace: object = None
-        """Tells the run that the turn belongs to. A run has one even where tracing is off."""
+        """Identifies the run that the turn belongs to. A run has one even if tracing is off."""
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = self.session_settings.limit if limit is None and self.session_settings else limit

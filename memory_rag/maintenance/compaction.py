@@ -1,4 +1,4 @@
-"""Leaving no byte of what was removed. An index keeps deleted entries in its files, so it is built again."""
+"""Erasing removed data from the disk. An index keeps deleted entries in its files, so it is rebuilt."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Eraser:
-    """Forgets, and erases the bytes, at a cost in step with the size of those who owned it."""
+    """Forgets, and erases the bytes, at a cost in proportion to the size of the affected scopes."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer, self._store = writer, (store := writer.store)
@@ -54,7 +54,9 @@ class Eraser:
                 _outdate_indexes(tx, scope, began)
         pending = self._erase(scope) if erase else None
         if rewritten:
-            with suppress(EmbedderError):  # What is left of a message is found by keyword until a later write.
+            with suppress(
+                EmbedderError
+            ):  # The rest of an edited message is found by keyword until a later write embeds it.
                 self._writer.embed_pending(scope)
         return replace(forgotten, pending=pending)
 
@@ -65,7 +67,7 @@ class Eraser:
         self._erase(scope)
 
     def _erase(self, scope: str) -> str | None:
-        """Returns what is still to be erased, and will be with no further call."""
+        """Returns a description of any erasure that continues in the background."""
         store = self._store
         _erase_here(store, thorough=False)
         with store.ledger.read() as tx:
@@ -120,7 +122,7 @@ def compact(store: Store) -> None:
 
 
 def _outdate_indexes(tx: Transaction, scope: str, since: int) -> None:
-    """Those of the scope, and of all others that have lost passages since a change number."""
+    """Invalidate the indexes of this scope, and of all others that have lost passages since a change number."""
     if private := {*epochs.with_removals(tx, since), epochs.tag(tx.store_id, scope)} - {SHARED}:
         epochs.start(tx, private, tx.seq)
     if scope == SHARED and passages.removed(tx, SHARED, 0, tx.seq):
@@ -151,7 +153,7 @@ def _replace_indexes(store: Store, tags: Collection[str] | None, *, rebuild: boo
 
 
 def _build_anew(store: Store, buckets: set[str], epoch: int) -> None:
-    """One that cannot be built, as on a full disk, is only deleted: erasing must not wait for room."""
+    """An index that cannot be built, as on a full disk, is just deleted: erasure must not wait for space."""
     for index in store.every_index() if buckets - {SHARED} else store.indexes(SHARED) if buckets else ():
         try:
             if not isinstance(index, IndexFolder):

@@ -1,4 +1,4 @@
-"""Building the next vector index in a child process. Chroma keeps Python's lock for seconds while it takes a batch,
+"""Building the next vector index in a child process. Chroma keeps the GIL for seconds while it takes a batch,
 which would hold every other thread of a server."""
 
 import json
@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from memory_rag.store.store import Store
 
-_WORTH_A_PROCESS = 2_000  # Vectors.
+_WORTH_A_PROCESS = 2_000  # The fewest vectors for which a child process is worth starting.
 
 
 def head_start(store: Store) -> None:
-    """Whatever the child leaves undone, the caller's own catching up does."""
+    """Build as much of the index as possible in a child process. The caller's `catch_up` does the rest."""
     if (state := store.embedded.state()) and state.added >= _WORTH_A_PROCESS:
         command, env = [sys.executable, "-P", "-m", __name__], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with (
@@ -22,7 +22,9 @@ def head_start(store: Store) -> None:
             subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env) as child,
         ):
             assert child.stdin
-            child.stdin.write(f"{json.dumps(store.place)}\n".encode())  # As an argument, a password would be on show.
+            child.stdin.write(
+                f"{json.dumps(store.place)}\n".encode()
+            )  # On stdin, since a password in an argument shows in `ps`.
             child.wait()
 
 

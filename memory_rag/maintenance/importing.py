@@ -66,7 +66,7 @@ class _Import:
                 for item in batch:
                     if isinstance(item, ReadRoot):
                         self._add_root(tx, item)
-                    elif isinstance(item, ForgottenLine):  # These come last, so they hold back nothing of this export.
+                    elif isinstance(item, ForgottenLine):  # These come last, so they block nothing in this export.
                         tombstones.insert(
                             tx, [tombstones.Tombstone(item.salt, item.owner, one) for one in item.digests]
                         )
@@ -87,12 +87,12 @@ class _Import:
         return self._tally.counts()
 
     def _settle(self, tx: Transaction, header: Header) -> int | None:
-        """Give a new store the export's settings. Returns the store's embedder, if the export's vectors are its."""
+        """Give a new store the export's settings. Returns the store's embedder, if it made the export's vectors."""
         theirs, ours = header.embedder, vectors.active(tx)
         if not parts.sources(tx):
             if self._writer.passage_size == DEFAULT_PASSAGE_SIZE:
                 self._writer.resize(tx, header.passage_size)
-            # A model or server that the file names is not taken up: only the user chooses where their text goes.
+            # Ignore any model or server that the file names: only the user chooses where their text goes.
             if (
                 theirs is None
                 and self._writer.embedding.unset
@@ -184,7 +184,7 @@ def _unseen(
     """The parts that the source lacks, placed after those that it has."""
     used, seen = parts.last_position(tx, source), set(present)
     for part, cut in item.parts:
-        # A summary's watermark is a position, which holds only in a conversation that is new here.
+        # A summary refers to a position, which is only valid in a conversation that is new here.
         if part.uid not in seen and not (part.role == "summary" and (used or present)):
             seen.add(part.uid)
             used = used if part.role == "summary" else max(part.position, used + 1)

@@ -1,1 +1,1 @@
-"""The HTTP and MCP doors. Each needs its own extra, so nothing is imported here."""
+"""The HTTP and MCP servers. Each needs its own extra, so nothing is imported here."""

@@ -88,7 +88,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
-    # A search lets go of Python's lock hundreds of times. At the default, a busy thread keeps it for 5 ms each time.
+    # A search lets go of the GIL hundreds of times. At the default, a busy thread keeps it for 5 ms each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # There is no access log: paths and queries hold the names of users and their documents.
     return uvicorn.Server(

@@ -30,7 +30,7 @@ from memory_rag.text.render import label
 _SOURCES = "\n\nSources:"
 _LISTED_SOURCES = re.compile(rf"{_SOURCES}(?:\n\[\d+\] [^\n]*)+\s*\Z")
 _INTERLEAVED = 50  # Messages of other chats that may share the session.
-_LEAST_ROOM = 500  # Where the window's size is only assumed, a long history must not switch the memory off.
+_LEAST_ROOM = 500  # If the window's size is a guess, keep this many tokens for passages however long the history is.
 _BACKGROUND_TASK = "### Task:"  # How Open WebUI asks for a title, tags or follow-ups. They are not the user's words.
 _ATTACHMENT = Message("user", Media(media_type="image/png", data=b"."))
 
@@ -77,7 +77,7 @@ class Exchange:
         self._turn = Turn(self._chat, text, earlier, None if self._is_background_task else recall, names=[user])
 
     def prepare(self, upstream: Upstream, budget: Budget) -> dict[str, Any]:
-        """The client's body, with the passages that fit beside it in its system prompt."""
+        """The client's request body, with the passages that fit added to its system prompt."""
         body, meter = self._request.passed_on(), upstream.meter
         upstream.model.warn_if_assumed(budget, self._turn.warnings)
         room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
@@ -146,7 +146,7 @@ class Exchange:
 
 
 def _ids(messages: Sequence[ClientMessage], session: str) -> list[str]:
-    """The hash in the id of each message, had it been stored. It depends on all that the user said before."""
+    """The hash that each message's id would have if stored. It depends on all the earlier user messages."""
     turn, ids = content_hash(session), []
     for message in messages:
         if message.role == "user":

@@ -1,4 +1,4 @@
-"""What every request must pass before a byte of its body is read: Host, Origin, token and size."""
+"""With no tokens, every caller is an admin."""
 
 import ipaddress
 import re
@@ -30,7 +30,7 @@ class Access:
     """How many requests may wait in each lane."""
 
     def allows_host(self, header: str) -> bool:
-        """A page can point its own name at this machine, but it cannot do so with an address."""
+        """Stops DNS rebinding: a web page can point its own host name at this machine, but not an IP address."""
         found = _HOST.fullmatch(header.lower())
         name = found[1] or found[2] if found else ""
         try:
@@ -54,7 +54,7 @@ class Guard:
                 if scope["path"] not in _OPEN_PATHS:
                     scope.setdefault("state", {})["caller"] = self._caller(headers)
                 self._check_size(int(headers.get("content-length", 0)))
-                if "\n" in scope["path"]:  # The router would drop a final one, and so pick another document.
+                if "\n" in scope["path"]:  # The router would drop a trailing newline, and so pick another document.
                     raise HTTPException(400, "A name in a path must not hold a line break.")
             except HTTPException as refusal:
                 await response_for(refusal)(scope, receive, send)

@@ -1,4 +1,4 @@
-"""How many requests run at once, and how many may wait. Searches, writes and chats each have a lane of their own."""
+"""Concurrency limits. Searches, writes and chats each have their own queue, called a lane."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ Kind = Literal["read", "write", "chat"]
 
 _RUNNING: dict[Kind, int] = {"read": 16, "write": 8, "chat": 128}
 _STARTING = _RUNNING | {"read": 2}
-"""More searches at once would only fight over Python's lock, and starve the writer that all writers wait for."""
+"""More searches at once would only contend for the GIL, and starve the thread that holds the write lock."""
 _TICK_SECONDS, _TICKS = 0.01, 10
 _THREADS = sum(_RUNNING.values()) + 8  # So that no lane can take the thread that /health needs.
 _UNQUEUED = ("/health", "/metrics")

@@ -1,4 +1,4 @@
-"""MCP over streamable HTTP. Each request stands alone, so it acts for its own token and needs no one replica."""
+"""MCP over streamable HTTP. Requests are stateless: each acts for its own token, and any replica can serve it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -31,7 +31,9 @@ class _Answered(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         from mcp.server.transport_security import TransportSecuritySettings
 
-        guarded = TransportSecuritySettings(enable_dns_rebinding_protection=False)  # Our guard has checked all that.
+        guarded = TransportSecuritySettings(
+            enable_dns_rebinding_protection=False
+        )  # `Guard` has already checked the host and origin.
         self._server.streamable_http_app(json_response=True, stateless_http=True, transport_security=guarded)
         async with (manager := self._server.session_manager).run():
             await manager.handle_request(scope, receive, send)

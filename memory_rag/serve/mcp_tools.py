@@ -204,7 +204,7 @@ class _Tools:
 
 
 class _StrictServer(MCPServer):
-    """The SDK drops an argument that it does not know. A misspelt filter would then widen a search in silence."""
+    """Refuses unknown arguments. The SDK would drop them, so a misspelt filter would silently widen a search."""
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()

@@ -1,4 +1,4 @@
-"""A client's chat-completion request. What passes through is listed, so that none of it can name a URL to fetch."""
+"""A client's chat completion request. Only listed fields are passed on, so none can name a URL to fetch."""
 
 import json
 from collections.abc import Collection
@@ -20,7 +20,7 @@ _PASSED_ON = frozenset(CompletionCreateParamsBase.__annotations__) | {
     "top_k",
     "typical_p",
 }
-# Clients send back whole responses as history, with fields that are no input.
+# Clients send whole responses back as history, including fields that are not valid input.
 _MESSAGE_FIELDS = frozenset(
     """
     role content name refusal tool_calls tool_call_id function_call cache_control reasoning reasoning_content

@@ -1,4 +1,4 @@
-"""A client's request to the Responses API, as the chat completion that stands for it."""
+"""A client's request to the Responses API, converted to a chat completion request."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -15,7 +15,7 @@ from memory_rag.serve.openai_shapes import CompletionRequest, OpenAIRequest
 Json = dict[str, Any]
 
 _SAME = {"temperature", "top_p", "parallel_tool_calls", "stream", "store", "user", "safety_identifier"}
-_LOOKED_BACK = 2_000  # Turns.
+_MAX_TURNS_SEARCHED = 2_000  # Turns.
 
 
 class ResponseRequest(OpenAIRequest):
@@ -87,7 +87,7 @@ class ResponseRequest(OpenAIRequest):
 def history(chat: Conversation, response_id: str | None) -> list[Json]:
     """The stored turns that lead to a response. Each turn's question notes its response and the one before."""
     turns, wanted = [], response_id
-    for turn in islice(turns_backwards(log_of(for_model(chat)).backwards()), _LOOKED_BACK) if wanted else ():
+    for turn in islice(turns_backwards(log_of(for_model(chat)).backwards()), _MAX_TURNS_SEARCHED) if wanted else ():
         if (noted := turn[0].metadata).get("response") == wanted:
             turns.append(turn)
             if not (wanted := noted.get("previous_response")):
@@ -105,7 +105,7 @@ def _add(messages: list[Json], item: Json) -> None:
             role = "system" if item["role"] == "developer" else item["role"]
             content = _content(item["content"])
             if role == "system" and [one["role"] for one in messages] == ["system"] and isinstance(content, str):
-                messages[0]["content"] += f"\n\n{content}"  # Some chat templates refuse a second.
+                messages[0]["content"] += f"\n\n{content}"  # Some chat templates refuse a second system message.
             else:
                 messages.append({"role": role, "content": content})
         case "function_call":

@@ -29,16 +29,16 @@ class Caller:
     bound_to: str | None
     """The one user that it may act for; None for an admin."""
     groups: tuple[str, ...] = ()
-    """Those that a user belongs to."""
+    """The groups that the user belongs to."""
 
     def reading(self, named: Sequence[str]) -> list[str]:
-        """The groups of a request that names these. A user who names none reads all of theirs."""
+        """The groups that a request may read. A user who names none reads all of theirs."""
         if self.bound_to is not None and (others := [name for name in named if name not in self.groups]):
             raise ForbiddenError(f"This token is not of the group {others[0]!r:.80}.")
         return list(named or self.groups)
 
     def acting_for(self, named: str | None) -> str | None:
-        """The user of a request that names this one, or none."""
+        """The user that a request acts for, given the one that it names, if any."""
         if self.bound_to is None:
             return None if named is None else checked_name(named, "user", MAX_USER_CHARS)
         if named not in (None, self.bound_to):
@@ -102,7 +102,7 @@ def _digest(token: str) -> bytes:
 def remove_one(
     memory: Memory, *, user: str | None = None, group: str | None = None, dry_run: bool = False, **named: Any
 ) -> Forgotten:
-    """`Memory.forget` of one thing of the caller's own: never a whole folder, and never nothing in silence."""
+    """`Memory.forget` for one item of the caller's. It refuses a folder, and raises if nothing matches."""
     if "source" in named:
         memory.read(named["source"], user=user, groups=[group] if group else None)  # Raises unless it is a document.
     if counts := memory.forget(user=user, group=group, dry_run=dry_run, **named):

@@ -1,1 +1,1 @@
-"""The ledger, which is the only truth, and the two indexes that follow it."""
+"""The ledger, a SQL database that is the source of truth, and the keyword and vector indexes built from it."""

@@ -43,8 +43,8 @@ def make_private_folder(folder: Path) -> None:
 
 
 def keep_out_of_git(folder: Path) -> None:
-    """Start a new store's folder with a .gitignore. Its mode and times also tell the hook that it was made here."""
-    with suppress(OSError):  # The ledger says why the folder cannot be used.
+    """Write a new store's .gitignore. The hook checks its mode and times to see that the store was made here."""
+    with suppress(OSError):  # Opening the ledger reports why the folder cannot be used.
         if not folder.exists() or (folder.name == ".memory_rag" and not any(folder.iterdir())):
             make_private_folder(folder)
             with open(folder / ".gitignore", "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

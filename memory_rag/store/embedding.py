@@ -1,4 +1,4 @@
-"""The embedder of one store: the caller's choice, held against what the ledger records."""
+"""The embedder of one store: the caller's choice, checked against the one that the ledger records."""
 
 import enum
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ class Embedding:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Load no model meanwhile. What is written gets its vector later."""
+        """Load no model inside this block. Passages written in it are embedded later."""
         before, self._keywords_only = self._keywords_only, True
         try:
             yield
@@ -74,7 +74,7 @@ class Embedding:
             self._keywords_only = before
 
     def expect(self, model: CheckedEmbedder | None) -> None:
-        """Have a model at hand for the moment when the store is converted to it."""
+        """Keep a model ready to use as soon as the store is converted to it."""
         self._coming = model
 
     def adopt(self, model: CheckedEmbedder | None) -> None:
@@ -90,7 +90,7 @@ class Embedding:
         recorded, wanted = vectors.active(tx), spec_of(self._model)
         if recorded and is_same(self._model, recorded):
             return wanted["kind"] == "own" or not _moved(wanted, recorded.spec)
-        # A name that never gave a vector, such as a mistyped one, binds the store to nothing.
+        # A recorded embedder that never produced a vector, such as a mistyped name, may be replaced.
         if not (recorded.size if recorded else passages.count(tx)):
             return False
         built = embedder_specs.described(recorded.name, recorded.spec) if recorded else "no embedder (keywords only)"
@@ -118,5 +118,5 @@ def is_same(model: CheckedEmbedder, recorded: vectors.Recorded) -> bool:
 
 
 def _moved(wanted: embedder_specs.Spec, recorded: embedder_specs.Spec) -> bool:
-    """Whether the caller gave the same model a setting, such as its server's address, that is new to the ledger."""
+    """Whether the caller gave the recorded model a new setting, such as another server address."""
     return any(recorded.get(key) != value for key, value in wanted.items() if key != "kind")

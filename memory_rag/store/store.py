@@ -1,4 +1,4 @@
-"""A ledger with its indexes, and the keeping of them in step."""
+"""A ledger and its indexes, and the code that keeps them in sync."""
 
 import logging
 import os
@@ -50,12 +50,12 @@ class View:
 
 
 @dataclass
-class _Followed:
-    """A scope that is in use."""
+class _CachedScope:
+    """The cached index and catalog of a scope that is in use."""
 
     index: KeywordIndex
     catalog: Catalog | None = None
-    """Without the lock, read it once: a search takes it away while it follows the ledger."""
+    """None while a search updates it, so code that lacks the lock must read it only once."""
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     @property
@@ -95,17 +95,17 @@ class Store:
         self.embedded = VectorIndex(self.ledger, self.index_folder, SHARED)
         self.vectors = ServerIndex(self.ledger, server) if server else self.embedded
         """Only the shared passages are in Chroma, which cannot erase one user's vectors from among the others."""
-        self._shared = _Followed(KeywordIndex(self.ledger, self.index_folder, SHARED))
-        self._private: OrderedDict[str, _Followed] = OrderedDict()
+        self._shared = _CachedScope(KeywordIndex(self.ledger, self.index_folder, SHARED))
+        self._private: OrderedDict[str, _CachedScope] = OrderedDict()
         self._listing = threading.Lock()
         self._swept = 0
         self.on_timed: Callable[[str, float], object] = lambda stage, seconds: None
         if not self.read_only:
-            self._drop_indexes_from_the_future()
+            self._drop_indexes_ahead_of_ledger()
 
     @interruptible
     def view(self, scopes: Sequence[str], *, keywords: bool = True) -> Iterator[View]:
-        """The scopes as they are now, with every committed write in them. Views do not wait for one another."""
+        """A catalog or index may already include an edit that is newer than `tx`. If so, retry."""
         self.ledger.check_open()
         followed, valid_from = [self._followed(scope) for scope in scopes], 0
         while True:
@@ -119,7 +119,7 @@ class Store:
                     return
 
     def follow(self, indexes: Sequence[Index], *, due_only: bool = False) -> None:
-        """Bring indexes up to date. A failure costs only speed, so it is logged and not raised."""
+        """How many changes the shared indexes and the embedder have not processed yet."""
         try:
             with self.ledger.read() as tx:
                 self._sweep_if_due(tx)
@@ -143,7 +143,7 @@ class Store:
         self.on_timed(stage, time.perf_counter() - began)
 
     def lag(self) -> dict[str, int]:
-        """How many changes the shared indexes, and the embedder, have yet to follow."""
+        """A scope's keyword index. It is written to disk only once the scope has a batch of passages."""
         keywords = self._shared.index.state()
         with self.ledger.read() as tx:
             return {
@@ -153,7 +153,7 @@ class Store:
             }
 
     def keywords(self, scope: str) -> KeywordIndex:
-        """A scope has its index on disk only once it has a batch of passages."""
+        """Delete this machine's indexes and catalogs that are older than their scope's epoch."""
         return self._followed(scope).index
 
     def indexes(self, scope: str) -> list[Index]:
@@ -177,7 +177,7 @@ class Store:
         self._swept = latest
 
     def distrust_keywords(self, scopes: Sequence[str]) -> None:
-        """Drop keyword indexes after a query found one damaged. The next search writes them again."""
+        """It is already closed, or was inherited through a fork."""
         for followed in map(self._followed, scopes):
             with followed.lock:
                 followed.catalog = None
@@ -185,7 +185,7 @@ class Store:
 
     def forget_catalogs(self) -> None:
         with self._listing:
-            self._shared, self._private = _Followed(self._shared.index), OrderedDict()
+            self._shared, self._private = _CachedScope(self._shared.index), OrderedDict()
 
     def close(self) -> None:
         with suppress(StoreError):  # Closed already, or ours only by a fork.
@@ -197,7 +197,7 @@ class Store:
         if self._ephemeral:
             self._ephemeral()
 
-    def _followed(self, scope: str) -> _Followed:
+    def _followed(self, scope: str) -> _CachedScope:
         if scope == SHARED:
             return self._shared
         with self._listing:
@@ -205,14 +205,14 @@ class Store:
                 held = sum(one.held for one in self._private.values())
                 while len(self._private) >= _SCOPES or (held > _CACHED_BYTES and len(self._private) > 1):
                     held -= self._private.popitem(last=False)[1].held
-                self._private[scope] = _Followed(KeywordIndex(self.ledger, self.index_folder, scope))
+                self._private[scope] = _CachedScope(KeywordIndex(self.ledger, self.index_folder, scope))
             self._private.move_to_end(scope)
             return self._private[scope]
 
-    def _catalog(self, tx: Transaction, followed: _Followed, reached: int, keywords: bool) -> Catalog:
+    def _catalog(self, tx: Transaction, followed: _CachedScope, reached: int, keywords: bool) -> Catalog:
         """`reached` is where the catalog was before `tx` began. A ledger that is behind that has been restored."""
         with followed.lock:
-            # It is out of the cache while it changes, so that an interrupt cannot leave a half-updated one behind.
+            # The index's snapshot, if it matches this ledger. A missing or stale index is rebuilt for later searches.
             catalog, followed.catalog = followed.catalog, None
             if reached > tx.seq:
                 followed.index.close()
@@ -243,7 +243,7 @@ class Store:
             with suppress(StoreError, OSError):
                 self.sweep(0)
 
-    def _drop_indexes_from_the_future(self) -> None:
+    def _drop_indexes_ahead_of_ledger(self) -> None:
         """A ledger restored from a backup will give its next change numbers to other passages."""
         local = [(index, index.state()) for index in (self._shared.index, self.embedded)]
         with self.ledger.read() as tx:

@@ -1,4 +1,4 @@
-"""Chunk, embed, commit: the one way into the store."""
+"""Chunk, embed, commit: the write path for all documents, messages and facts."""
 
 import logging
 from collections import defaultdict, deque
@@ -22,7 +22,7 @@ BATCH = 256
 """Passages embedded between two commits."""
 
 _SMALL = 32
-_LONGEST_WAIT = 75 * BATCH  # Within one write of the vector index.
+_MAX_UNINDEXED = 75 * BATCH  # The most passages to embed between two writes of the vector index.
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Write:
         passages.remove(self.tx, old)
 
     def index_fact(self, fact: parts.Part, cut: Sequence[Passage]) -> None:
-        """Make a version searchable if it holds now or later, under its key and topics too."""
+        """Index a version of a fact, with its key and topics, if it is current now or will be."""
         if not fact.is_replaced():
             title = " ".join([fact.metadata.get("key", ""), *fact.metadata.get("topics", ())]).strip() or None
             self.set_passages(
@@ -67,7 +67,7 @@ class Write:
             )
 
     def supersede(self, fact: parts.Part, time: datetime) -> None:
-        """End a version at `time`. Until then it is found, through new passages that tell catalogs of its end."""
+        """End a version at `time`. Its passages are rewritten, so that catalogs see the new end time."""
         fact = replace(fact, superseded_at=time)
         parts.update(self.tx, fact)
         if fact.is_replaced():
@@ -98,7 +98,7 @@ class Write:
         return old is not None
 
     def _set_pieces(self, part_id: int, held: list[pieces.Placed], new: list[pieces.Piece]) -> None:
-        """The old ones go last, so that the new ones can take over their vectors."""
+        """Replace a document's pieces. The old ones are removed last, so that the new ones can reuse their vectors."""
         tx, spare = self.tx, defaultdict[str, deque[pieces.Placed]](deque)
         unpieced = [] if held else passages.of_parts(tx, [part_id])
         for placed in sorted(held, key=lambda placed: placed.start):
@@ -186,8 +186,8 @@ class Writer:
             embedded += self.embed(active, batch)
             done += len(batch)
             advance(len(batch))
-            # Each write goes over the whole index, so a long run writes ever more seldom.
-            if done - indexed >= min(done // 3, _LONGEST_WAIT):
+            # Each write rewrites the whole index, so a long run writes less and less often.
+            if done - indexed >= min(done // 3, _MAX_UNINDEXED):
                 self.store.follow(indexes, due_only=True)
                 indexed = done
         if done > indexed:

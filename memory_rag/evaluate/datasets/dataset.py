@@ -16,7 +16,7 @@ _Asked = TypeVar("_Asked")
 
 
 class Target(NamedTuple):
-    """One thing to find. Any of its names will do: a phrase can stand in several sources."""
+    """One thing to find. Any of its names counts, since a phrase can occur in several sources."""
 
     names: tuple[str, ...]
     grade: int = 1

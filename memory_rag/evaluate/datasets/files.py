@@ -95,7 +95,7 @@ def _values(path: Path, text: str) -> Iterator[Record]:
 
 
 def _storable(value: Any) -> Any:
-    """Half an emoji, which scraped chats do hold, must not cost the record."""
+    """Replace lone surrogates, which scraped chats contain, rather than lose the record."""
     if isinstance(value, dict):
         return {key: _storable(item) for key, item in value.items()}
     if isinstance(value, list):

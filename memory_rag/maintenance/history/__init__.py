@@ -31,7 +31,7 @@ from memory_rag.text.secrets import masked
 
 _BATCH, _BATCH_CHARS = 200, 2_000_000
 _TITLE_CHARS = 200
-_TELLING = 200  # A transcript's first message comes within so many lines.
+_SNIFFED_LINES = 200  # A transcript's first message comes within this many lines.
 _DAMAGE = (ijson.JSONError, UnicodeError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
 _KNOWN = "memory-rag, ChatGPT or Claude, a coding agent's JSONL transcript, or mem0's memories as JSON"
@@ -76,7 +76,7 @@ class _Import:
         self.skipped[what] += 1
 
     def add(self, file: File, records: Iterator[Record]) -> None:
-        for record in islice(file.records(), _TELLING):
+        for record in islice(file.records(), _SNIFFED_LINES):
             if record.keys() & {"mapping", "chat_messages"}:
                 self._add_chats(records)
             elif isinstance(record.get("memory"), str):

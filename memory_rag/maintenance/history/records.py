@@ -20,8 +20,8 @@ Skip = Callable[[str], None]
 _WANTED = re.compile(r"conversations(?:\W[^/]*|_\d+)?\.json|.*\.jsonl|mem0.*\.json", re.IGNORECASE)
 _LISTS = ("results", "memories", "conversations")
 _HEAD = 1 << 16
-_DEEPEST = 2  # OpenAI's privacy portal sends an archive of archives.
-_PARSER = ijson.get_backend("python")  # The faster ones refuse half of an emoji, which real exports hold.
+_DEEPEST = 2  # Archive nesting: OpenAI's privacy portal sends an archive of archives.
+_PARSER = ijson.get_backend("python")  # The faster parsers refuse lone surrogates, which real exports contain.
 
 
 def ignore(_: object) -> None:

@@ -92,7 +92,7 @@ def distinct_id(file: File, name: str, stored_text: Callable[[str, str], str | N
 
 
 def _is_stored_as(text: str, stored: str) -> bool:
-    """Versions of the screen differ in what they mask, so texts are compared up to the first mask."""
+    """Releases mask different secrets, so texts are compared only up to the first mask."""
     if (text := storable(text)) == stored or (text := masked(text)) == stored:
         return True
     shared = min((one.index(MASK) for one in (text, stored) if MASK in one), default=None)

@@ -19,7 +19,7 @@ class Catalog(Rows):
         self._terms, self.sketch, self.labels = Terms(), Sketch(), Labels(scope)
 
     def take_keywords(self, tx: Transaction, snapshot: Snapshot) -> None:
-        """Make a view ready for `postings` and `frequency`."""
+        """Attach the keyword index to this view. Call it before `postings` and `frequency`."""
         self._tail = self._terms.follow(tx, self, snapshot)
         self.valid_from = max(self.valid_from, self._tail.snapshot.applied)
 
@@ -28,11 +28,11 @@ class Catalog(Rows):
         return self._terms.postings(self, self._tail, terms)
 
     def frequency(self, term: str) -> int:
-        """How many rows hold the term: exactly if they are few, and otherwise roughly."""
+        """How many rows contain the term: exact for a rare term, an estimate for a common one."""
         return self._terms.frequency(self, self._tail, term)
 
     def cosines(self, tx: Transaction, rows: Ints, query: Floats) -> Floats:
-        """The similarity of each row to a unit vector, or NaN for one that awaits its own."""
+        """The cosine of each row with a unit vector, or NaN for a row that is not embedded yet."""
         found, ready = np.full(len(rows), np.nan, dtype=np.float32), self.has_vector(rows)
         found[ready] = self.sketch.cosines(tx, self.vector_seq, self.slot[rows[ready]], query)
         return found

@@ -62,7 +62,7 @@ class Server:
 
 def embedded_client(folder: Path) -> Any:
     chromadb = library()
-    # An open or close that was interrupted leaves its engine in Chroma's cache, blind to all later writes by others.
+    # An interrupted open or close leaves a stale engine in Chroma's cache, which misses other processes' writes.
     shared = chromadb.api.shared_system_client.SharedSystemClient
     shared._identifier_to_system.pop(str(folder), None)
     shared._identifier_to_refcount.pop(str(folder), None)

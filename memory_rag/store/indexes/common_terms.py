@@ -25,13 +25,13 @@ _COUNT_BITS = 4
 @dataclass(frozen=True)
 class CommonTerms:
     through: int = 0
-    """The change number that it is complete to."""
+    """The last change number that it includes."""
     places: Places = field(default_factory=dict)
     packed: Ints = field(default_factory=lambda: NO_ROWS)
 
     @classmethod
     def among(cls, folder: Path, checked: Collection[str]) -> "CommonTerms":
-        """The one whose files are among those that have been checked, if any."""
+        """Load it from the index's verified files, if they include one."""
         for name in checked:
             if name.endswith(".places") and (data := Path(name).with_suffix(".postings")).name in checked:
                 through, places = json.loads((folder / name).read_bytes())
@@ -44,7 +44,7 @@ class CommonTerms:
 
 
 def passages_in(names: Iterable[str]) -> int:
-    """How many the index had when it was written, or 0 if these files do not hold one."""
+    """How many passages the index had when this array was written, or 0 if there is no array."""
     return next((int(name.split("-")[1]) for name in names if name.endswith(".places")), 0)
 
 
@@ -58,7 +58,7 @@ def pack(file: IO[bytes], postings: Iterable[tuple[str, Ints, Ints]]) -> Places:
 
 
 def keep(folder: Path, packed: IO[bytes], places: Places, through: int, passages: int) -> None:
-    """In place of any earlier one."""
+    """Save it, replacing any earlier one."""
     for path in folder.glob("common-*"):
         path.unlink()
     packed.seek(0)

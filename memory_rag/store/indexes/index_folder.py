@@ -29,14 +29,14 @@ from memory_rag.store.scopes import SHARED, partition_of
 Added = TypeVar("Added")
 
 BATCH = 256
-"""How many changes may wait. Search scores them exactly meanwhile."""
+"""How many changes may be unindexed. Search scores those passages by brute force."""
 
 STEP = 2_000
 """How many are applied at a time."""
 
 _DEAD_FLOOR = 2_000
 _ROOM_BYTES = 32_000_000
-"""An index is not written with less free space: the rest is the ledger's."""
+"""With less free disk space an index is not written, to leave room for the ledger."""
 _FULL_BYTES = 1_000_000
 _STATE_FILE = "state.json"
 _STATE_KEYS = ("identity", "directory", "born", "applied", "added", "removed", "dirty", "files", "checksums", "witness")
@@ -61,7 +61,7 @@ class State:
     """Sizes by name."""
     checksums: dict[str, int] = field(default_factory=dict)
     newest: list[int | str] = field(default_factory=list)
-    """The id and hash of the newest passage at `applied`. A ledger with another history has another there."""
+    """The id and hash of the newest passage at `applied`, to detect a ledger that was restored and has diverged."""
 
 
 @dataclass(frozen=True)
@@ -127,14 +127,14 @@ class IndexFolder(ABC, Generic[Added]):
         return seen[1]
 
     def is_due(self, tx: Transaction) -> bool:
-        """Whether a batch waits, or what is on disk is of no use."""
+        """Whether a full batch of changes is unindexed, or the index on disk is unusable."""
         state = self.state()
         if state and (state.dirty or not self._is_current(tx, state)):
             return True
         return self._has_batch(tx, state)
 
     def catch_up(self, wait: float | None = None) -> None:
-        """Apply what the ledger holds now, a batch at a time, so that searches get their turn."""
+        """Apply the ledger's changes in batches, so that searches can run in between."""
         with self._ledger.read() as tx:
             goal = tx.seq
         try:
@@ -152,17 +152,17 @@ class IndexFolder(ABC, Generic[Added]):
             ) from error
 
     def discard(self, *, unless_sound: bool = False, wait: float | None = None) -> None:
-        """Delete the index's files. `unless_sound` spares one that can be trusted."""
-        if self._folder.parent.exists():  # Its own folder may be about to be made, by the holder of the lock.
+        """Delete the index's files. With `unless_sound`, a valid index is kept."""
+        if self._folder.parent.exists():  # Not its own folder, which the lock's owner may be about to create.
             with self._lock.held(wait), self._ledger.read() as tx:
                 if not (unless_sound and self.sound_state(tx)):
                     self._wipe()
 
     def draft(self) -> Self:
-        """The one that `rebuild` builds."""
+        """The temporary index that `rebuild` builds."""
         draft = copy.copy(self)
         draft._folder, draft._checked = self._folder.with_name(f"{self._folder.name}-next"), {}
-        if self.scope == SHARED:  # A private one keeps the lock, which an erasure of its owner waits for.
+        if self.scope == SHARED:  # A private draft shares the lock, so that erasing its owner waits for it.
             draft._lock = Lock(draft._folder, f"the next {self.name}")
         return draft
 
@@ -212,7 +212,7 @@ class IndexFolder(ABC, Generic[Added]):
         return itertools.repeat(STEP)
 
     def _finish(self, wait: float | None) -> None:
-        """What is left to do once it has caught up."""
+        """A hook that runs after the index has caught up."""
 
     def _newest_passage(self, tx: Transaction, through: int) -> list[int | str]:
         query = "SELECT id, embed_hash FROM passages WHERE scope = ? AND id <= ? ORDER BY id DESC LIMIT 1"
@@ -278,7 +278,7 @@ class IndexFolder(ABC, Generic[Added]):
             raise IndexFailedError(f"The {self.name} could not be written: the disk is nearly full")
 
     def _settled(self, state: State) -> State:
-        """Put the index's files on disk, privately, and note what they hold."""
+        """Flush the index's files, make them private, and record their sizes and checksums."""
         sizes, checksums = {}, {}
         self._checked = {path: known for path, known in self._checked.items() if self._is_kept(path)}
         for path in [*self._path(state).rglob("*"), self._path(state)]:

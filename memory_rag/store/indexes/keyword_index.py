@@ -32,12 +32,12 @@ if TYPE_CHECKING:
     import tantivy
 
 _VERSION = 2
-_HIGHEST_COUNT = 12  # BM25 has all but levelled off by then.
+_HIGHEST_COUNT = 12  # BM25 gains almost nothing from a higher term count.
 _OPEN_SECONDS = 2.0
 _MAPPED = (".term", ".idx", ".fast", ".fieldnorm", ".postings")
 _COMMON = 200
 _LARGE, _GROWTH, _GROWTH_IN_PASSING = 8_000, 1.05, 2
-"""In an index of this size, the common terms are listed afresh once it has grown so much."""
+"""From this size on, the array of common terms is rebuilt whenever the index has grown by this factor."""
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Analysed(NamedTuple):
 
 
 def analysed(tx: Transaction, some: Sequence[Stored]) -> list[Analysed]:
-    """Each passage's terms. A document's first passage also holds those that the document is known by."""
+    """Each passage's terms. A document's first passage also gets the terms of its name and title."""
     names, found = passages.opened_by(tx, [one.id for one in some]), []
     for one in some:
         counts = {**Counter(words.indexed_terms(one.passage.indexed_text)), **titles.definitions(one.passage.text)}
@@ -77,7 +77,7 @@ class Snapshot:
         if not after and term in self.common.places:
             found, after = [self.common.postings(term)], self.common.through
         for token, total in self._tokens(term) if after < self.applied else ():
-            # Those past `after` are mostly few, so that many are asked for first.
+            # Few postings usually lie past `after`, so try a small limit first.
             limit = min(total, 16 + 4 * total * (self.applied - after) // self.applied)
             if len(ids := self._newest(token, limit)) == limit < total and ids[-1] > after:
                 ids = self._newest(token, total)
@@ -155,7 +155,7 @@ class KeywordIndex(IndexFolder[Analysed]):
         self._open = (None, EMPTY)
 
     def _finish(self, wait: float | None) -> None:
-        """List the common terms. That is slow, so it is done without the lock, in a file that has no name."""
+        """Rebuild the array of common terms. That is slow, so it is done without the lock, in an anonymous file."""
         state, growth = self.state(), _GROWTH if wait is None else _GROWTH_IN_PASSING
         if not state or state.added < max(_LARGE, growth * common_terms.passages_in(state.files)):
             return
@@ -217,7 +217,7 @@ class KeywordIndex(IndexFolder[Analysed]):
         index = tantivy.Index(_schema(), str(self._path(state)))
         index.config_reader("manual")
         writer = index.writer(heap_size=50_000_000, num_threads=1)
-        if state.dirty:  # The commit that was cut short may have landed.
+        if state.dirty:  # The interrupted commit may have succeeded.
             later = tantivy.Query.range_query(_schema(), "id", tantivy.FieldType.Integer, state.applied + 1, 2**62)
             writer.delete_documents_by_query(later)
         if changes.removed:

@@ -26,21 +26,21 @@ class Labels:
         self._rows: dict[str, dict[str, array[int]]] = defaultdict(lambda: defaultdict(lambda: array("q")))
         self._through = 0
         self._skipped = NO_ROWS
-        """The rows that were gone for the view that read them. An older view still has those."""
+        """Rows that were already removed when this was cached. An older view may still need them."""
         self._verdicts: dict[Callable[[str], bool], Mask] = {}
 
     def named(self, tx: Transaction, catalog: Rows, wanted: Callable[[str], bool]) -> Mask:
-        """Which rows are of a source whose name is wanted."""
+        """A mask of the rows whose source's name passes the test."""
         verdicts = self._verdicts.get(wanted, np.zeros(0, dtype=np.bool_))
         if new := catalog.source_id[len(verdicts) : int(catalog.source.max()) + 1].tolist():
             names = parts.names(tx, new)
             verdicts = np.concatenate([verdicts, [number in names and wanted(names[number]) for number in new]])
-            if self._scope == SHARED:  # Elsewhere there are facts, whose sources can be renamed.
+            if self._scope == SHARED:  # Only these are cached: private scopes have facts, whose sources can be renamed.
                 self._verdicts = (self._verdicts if len(self._verdicts) < _CACHED_TESTS else {}) | {wanted: verdicts}
         return verdicts[catalog.source]
 
     def having(self, tx: Transaction, catalog: Rows, key: str, wanted: Sequence[Any] | Callable[[Any], bool]) -> Mask:
-        """Which rows have, under the key, alone or in a list, one of these values or one that passes this test."""
+        """A mask of the rows whose metadata under the key, or an item of it, matches these values or this test."""
         with self._lock:
             self._follow(tx, catalog)
             held = self._rows.get(key, {})

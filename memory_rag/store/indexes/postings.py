@@ -53,7 +53,7 @@ NONE = Postings(NO_ROWS, np.zeros(0, dtype=np.float32), NO_ROWS, NO_ROWS)
 
 @dataclass(eq=False)
 class Tail:
-    """A snapshot of the index, and the terms of the passages from there `through` an id."""
+    """A snapshot of the index, plus the terms of the newer passages up to the id `through`."""
 
     snapshot: keyword_index.Snapshot
     through: int

@@ -1,7 +1,7 @@
 """One scope's passages as columns in memory, kept in step with the ledger.
 
 A row is a passage, in the order of ids. Rows are only ever added, and a removed passage is marked dead, so following
-a change costs in step with the change. Each search gets a `view` of its own, which later changes leave usable.
+a change costs in proportion to it. Each search gets a `view` of its own, which later changes leave usable.
 Whatever an index returns is matched against the rows, so nothing removed can be found through it.
 """
 
@@ -41,7 +41,7 @@ class Rows:
     role: Ints = NO_ROWS
     speaker: Ints = NO_ROWS
     slot: Ints = NO_ROWS
-    """The place of its vector in `embedded`."""
+    """The index of its vector in `embedded`."""
     place: Ints = NO_ROWS
     """How many rows of its source come before it."""
     alive: Mask = NO_ROWS > 0
@@ -68,13 +68,13 @@ class Rows:
         self.speakers: dict[str | None, int] = {None: 0}
         self.seq = self.size = self.characters = self.sources = self.dead = self._first_pending = 0
         self.valid_from = 0
-        """To a transaction before this change number it may lack passages, which have been removed since."""
+        """Older transactions cannot use it: it may lack passages that they still see."""
         self._numbers: dict[int, int] = {}
         self._buffers: dict[str, NDArray[Any]] = {}
         """Each column with its spare room."""
 
     def __len__(self) -> int:
-        """The live passages. `size` counts the dead rows too."""
+        """The number of live passages. `size` also counts removed ones."""
         return self.size - self.dead
 
     def can_follow(self, tx: Transaction) -> bool:
@@ -104,7 +104,7 @@ class Rows:
         self.seq = tx.seq
 
     def view(self, tx: Transaction) -> Self:
-        """For one search. It lacks what is newer than `tx`."""
+        """A snapshot for one search, without the rows that are newer than `tx`."""
         view = copy.copy(self)
         if tx.seq < self.seq:
             view.seq, view.size = tx.seq, int(self.ids.searchsorted(tx.seq, "right"))
@@ -142,7 +142,7 @@ class Rows:
         return self._step(self._following, rows)
 
     def neighbours(self, rows: Ints, reach: int) -> Ints:
-        """A line for each step back or on, with the row that it leads to from each of `rows`, or -1."""
+        """A matrix with one line for each offset: the row at that offset from each of `rows`, or -1."""
         steps = []
         for links in (self._previous, self._following):
             step = rows
@@ -185,14 +185,14 @@ class Rows:
         self.source_kind[sources], self.source_time[sources] = kind, times
 
     def _drop(self, rows: Ints) -> None:
-        self._buffers["alive"] = self._buffers["alive"].copy()  # A view's own must not change under it.
+        self._buffers["alive"] = self._buffers["alive"].copy()  # Copy it, so that open views do not change.
         self.alive = self._buffers["alive"][: self.size]
         self.alive[rows] = False
         self.dead += len(rows)
         np.subtract.at(self.source_length, self.source[rows], self.length[rows])
 
     def _link(self, tx: Transaction, gone: Ints, new: Ints) -> None:
-        """Chain new rows to their neighbours, and chain afresh the sources that have changed in the middle."""
+        """Link new rows to their neighbours, and relink the sources that were edited in the middle."""
         changed = np.concatenate([gone, new])
         documents = changed[self.kind[changed] == KINDS.index("document")]
         placed = pieces.of_parts(tx, distinct(self.part[documents]).tolist())
@@ -209,7 +209,7 @@ class Rows:
         self._chain(rows[np.lexsort((offsets, self.source[rows]))])
 
     def _chain(self, rows: Ints) -> None:
-        """The rows, in the order of their sources and then of reading, go after their sources' last."""
+        """Link rows, sorted by source and reading order, after the last row of their source."""
         sources, steps = self.source[rows], np.arange(len(rows))
         opens = np.diff(sources, prepend=-1) != 0
         closes, last = np.roll(opens, -1), self._last_row[sources]

@@ -20,8 +20,8 @@ Signs = NDArray[np.uint64]
 _WHOLE_BYTES = 128_000_000
 _PAGE = 10_000
 _SAMPLE = 2_000
-_RECENTRED = 1.5  # The mean is taken again once there are this many times the vectors.
-_BLOCK = 65_536  # So many distances stay in the processor's cache.
+_RECENTRE_GROWTH = 1.5  # The mean is recomputed when the number of vectors has grown by this factor.
+_BLOCK = 65_536  # This many distances fit in the CPU cache.
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Sketch:
         self._whole: tuple[Floats, int] | None = None
         self._signs: _Signs | None = None
         self.blank = NO_ROWS
-        """The slots whose vectors were gone when a view read them. An older view still has those."""
+        """Slots whose vectors were already removed when they were read. An older view may still need them."""
 
     @property
     def held(self) -> int:
-        """How many bytes it takes, about."""
+        """Its approximate size in bytes."""
         return self._whole[0][: self._whole[1]].nbytes if self._whole else 0
 
     def cosines(self, tx: Transaction, seqs: Ints, slots: Ints, query: Floats) -> Floats:
@@ -63,7 +63,7 @@ class Sketch:
         return found
 
     def distances(self, tx: Transaction, seqs: Ints, query: Floats) -> NDArray[np.uint16]:
-        """For each slot, in how many signs its vector differs from the query."""
+        """The Hamming distance between the query's signs and those of each slot."""
         signs = self._signed(tx, seqs, len(query))
         asked, found = _signs_of(query[None] - signs.mean)[0], np.zeros(len(seqs), dtype=np.uint16)
         for at in range(0, len(seqs), _BLOCK):
@@ -73,7 +73,7 @@ class Sketch:
         return found
 
     def likeness(self, slots: Ints, query: Floats) -> Floats:
-        """Finer than `distances`, which must have been asked: the query's own numbers, summed by each slot's signs."""
+        """A finer score: the dot product of the query with each slot's signs. Call `distances` first."""
         assert self._signs
         signs = np.stack([words[slots] for words in self._signs.words], axis=1)
         bits = np.unpackbits(signs.view(np.uint8), axis=1, count=len(query))
@@ -103,7 +103,7 @@ class Sketch:
             return signs
         with self._lock:
             signs = self._signs
-            if signs is None or len(seqs) > _RECENTRED * signs.centred_at:
+            if signs is None or len(seqs) > _RECENTRE_GROWTH * signs.centred_at:
                 sample = self.matrix(tx, seqs, np.linspace(0, len(seqs) - 1, _SAMPLE).astype(np.int64), size)
                 empty = tuple(np.zeros(0, dtype=np.uint64) for _ in range(0, size, 64))
                 signs = _Signs(sample.sum(axis=0) / max(int(sample.any(axis=1).sum()), 1), len(seqs), 0, empty)

@@ -69,19 +69,19 @@ class VectorIndex(IndexFolder[vectors.Entry]):
             super().catch_up(wait)
 
     def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
-        """None if the index cannot serve just now: the caller then does without."""
+        """The nearest passages, or None if the index is unavailable. The caller then searches without it."""
         if _forked() or (state := self.state()) is None:
             return None
         self._load_library()
         with suppress(StoreError, OSError), self._lock.held(0 if state.dirty else _QUERY_WAIT_SECONDS):
             opened, state = _clients.get(self._folder), self.state()
             if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
-                return None  # It may only be newer than `tx`.
+                return None  # It is not damaged; it may just be newer than `tx`.
             if state.dirty or not (opened and opened.version == (state.directory, state.applied)):
                 with self._ledger.read() as now:
                     state = self.sound_state(now)
             if state is None:
-                self._wipe()  # So that the next write finds it due.
+                self._wipe()  # The next write then rebuilds it.
                 return None
             try:
                 return Nearest(chroma.nearest(self._opened(state).collection, vector, count), state.applied)
@@ -125,7 +125,7 @@ class VectorIndex(IndexFolder[vectors.Entry]):
         return vectors.count_shared(tx, applied, size) + removed >= size
 
     def _steps(self, goal: int, wait: float | None) -> Iterable[int]:
-        """A write that cannot wait does work in step with its own size, so that it never pays for a rebuild."""
+        """A non-blocking catch-up does work in proportion to the new changes, so it never pays for a rebuild."""
         before, self._last_goal = max(self._last_goal, self._ledger.opened_at), goal
         if wait != 0:
             return itertools.repeat(_BULK if goal > 8 * _BULK else STEP)

@@ -45,7 +45,7 @@ class ServerIndex:
         self._down: tuple[float, str] = (0.0, "")
 
     def reached(self, tx: Transaction) -> int:
-        """As last seen."""
+        """The change number that the server last reported."""
         handle = self._handle
         return handle.applied if handle and handle.name == self._name(tx) else 0
 
@@ -55,7 +55,7 @@ class ServerIndex:
         return passages.changes_after(tx, SHARED, self.reached(tx), BATCH) >= BATCH
 
     def catch_up(self, wait: float | None = None) -> None:
-        """There is no lock to `wait` for."""
+        """`wait` is ignored, because a server has no lock."""
         with self._ledger.read() as tx:
             goal = tx.seq
             if not tx.embedder_id:
@@ -102,7 +102,7 @@ class ServerIndex:
             self._call(partial(chroma.drop_collection, self._connected(), name))
 
     def prepare(self, epoch: int) -> None:
-        """Fill the collection of an epoch that is about to start, while the present one serves."""
+        """Fill the next epoch's collection while the current one still answers queries."""
         coming = ServerIndex(self._ledger, self._server)
         coming._epoch = epoch
         try:
@@ -163,7 +163,7 @@ class ServerIndex:
             if self._server.token:
                 cause = cause.replace(self._server.token, "***")
             message = f"The Chroma server at {self._server.url} is unavailable ({cause})"
-            # A server that hangs is left alone for longer than one that refuses at once.
+            # Back off for longer after a timeout than after a refused connection.
             pause = RETRY_SECONDS + 3 * (time.monotonic() - started)
             self._handle, self._down = None, (time.monotonic() + pause, message)
             raise IndexFailedError(message) from error

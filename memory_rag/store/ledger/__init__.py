@@ -1,1 +1,1 @@
-"""The ledger, which is the only truth: its tables, and all the SQL that reads and writes them."""
+"""The ledger, the store's source of truth: its tables, and all the SQL that reads and writes them."""

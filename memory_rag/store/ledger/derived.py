@@ -34,12 +34,12 @@ def cited(
 
 
 def scopes_of(citation: Citation, scope: str) -> tuple[str, ...]:
-    """Where a passage may lie that an answer in `scope` cites."""
+    """The scopes that an answer in `scope` may have cited this passage from."""
     return (scope, SHARED) if citation.group is None else (of_group(citation.group),)
 
 
 def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> set[Standing]:
-    """Link an answer to what it cites. Returns what has become of that, if any of it is not intact."""
+    """Link an answer to what it cites. Returns the states, "changed" or "gone", of citations that are not intact."""
     found = [cited(tx, scopes_of(citation, answer.source.scope), citation, for_user=False) for citation in citations]
     links = [link._replace(part_id=answer.id) for _, link in found if link]
     parts.unlink(tx, links)
@@ -48,7 +48,7 @@ def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> set[Sta
 
 
 def follow_edit(tx: Transaction, old: Part, text: str) -> None:
-    """Keep the links whose cited words are still in `text`. The other answers leave recall."""
+    """Keep the links whose cited words are still in `text`, and make the other answers unsearchable."""
     links = parts.links_from(tx, [old.id])
     starts = [text.find(old.text[link.start : link.stop]) for link in links]
     moved = [
@@ -63,7 +63,7 @@ def follow_edit(tx: Transaction, old: Part, text: str) -> None:
 
 
 def leave_recall(tx: Transaction, part_ids: Sequence[int]) -> None:
-    """Make parts unsearchable, with the answers that rest on them. They stay in the ledger."""
+    """Make parts unsearchable, with the answers that cite them. They stay in the ledger."""
     passages.remove(tx, passages.of_parts(tx, [*part_ids, *answers_from(tx, part_ids)]))
 
 
@@ -76,7 +76,9 @@ def remove(tx: Transaction, doomed: Sequence[Part], *, keep: parts.Source | None
     leave_recall(tx, [part.id for part in gone])
     parts.delete(tx, gone)
     for source in {part.source for part in gone} - {keep}:
-        if parts.is_recalled(tx, source):  # An emptied conversation that is out of recall stays so.
+        if parts.is_recalled(
+            tx, source
+        ):  # An emptied conversation is kept if it has to remember `remember_exchange=False`.
             parts.drop_if_empty(tx, source)
     tally = parts.Tally()
     tally.add(gone)
@@ -102,7 +104,7 @@ def answers_from(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
 
 
 def _named(tx: Transaction, scopes: Sequence[str], citation: Citation, for_user: bool) -> list[tuple[int, bool]]:
-    """The ids of the parts that a citation may mean, each with whether it still holds."""
+    """The ids of the parts that a citation may refer to, each with whether it is still valid."""
     scopes = [scope for scope in scopes if group_of(scope) == citation.group]
     if citation.kind == "document" or not scopes:
         return [(number, True) for scope in scopes if (number := parts.document_id(tx, scope, citation.source))]

@@ -22,7 +22,7 @@ def bucket(scope_tag: str) -> str:
 
 
 def of(tx: Transaction, scope: str) -> int:
-    """Whatever has followed the scope from before this change number is of no use."""
+    """The scope's epoch. An index or catalog that was started before this change number must be rebuilt."""
     query = "SELECT seq FROM epochs WHERE bucket = ?"
     return int(latest(tx) and (tx.value(query, bucket(tag(tx.store_id, scope))) or 0))
 
@@ -44,7 +44,7 @@ def with_removals(tx: Transaction, after: int = 0) -> set[str]:
 
 
 def start(tx: Transaction, tags: Collection[str], seq: int) -> None:
-    """Drop the record of these scopes' removals up to `seq`, which no index that is started later needs."""
+    """Start a new epoch for these scopes, and drop their removal records up to `seq`, which new indexes do not need."""
     tx.set("erased", noted := tx.number())
     tx.many("DELETE FROM removals WHERE shelf = ? AND seq <= ?", ((one, seq) for one in tags))
     tx.many(

@@ -32,7 +32,7 @@ class FileState:
     name: str
     root: str
     signature: str = ""
-    """Size and times. While they stand, the file is not read again."""
+    """Size and timestamps. While they are unchanged, the file is not read again."""
     hash: str = ""
     pipeline: str = ""
     """The versions and settings that made its passages."""
@@ -41,9 +41,9 @@ class FileState:
     reason: SkipReason | None = None
     """Why it was skipped."""
     detail: str = ""
-    """More on that; or, without a reason, what could not be read of it."""
+    """Details of why it was skipped or, if `reason` is None, what could not be read."""
     options: dict[str, Any] = field(default_factory=dict)
-    """Those that were given for this file alone."""
+    """The options that were given for this file alone."""
 
 
 # The stored keys, in the order of the fields above. The ledger and exports hold them, so they never change.
@@ -53,7 +53,7 @@ FILE_KEYS = ("name", "root", "signature", "hash", "pipeline", "metadata", "encod
 
 
 def to_json(record: Root | FileState, *, without: int = 0) -> dict[str, Any]:
-    """The ledger goes `without` the first keys, which it has as columns."""
+    """For the ledger, `without` leaves out the first keys, which it stores as columns."""
     return dict(list(zip(ROOT_KEYS if isinstance(record, Root) else FILE_KEYS, astuple(record), strict=True))[without:])
 
 
@@ -127,6 +127,6 @@ def keep_out(tx: Transaction, scope: str, name: str) -> None:
 
 
 def tombstone_keys(root: Root, name: str, content: str = "") -> list[tombstones.Key]:
-    """Its name outlasts a move of the root, its path a new root above it, and the hash of its `content` a renaming."""
+    """Three keys: the name survives a moved root, the path a new root above it, and the content hash a rename."""
     keys = [("file", name), ("path", root.path.rstrip("/") + name.removeprefix(root.name)), ("bytes", content)]
     return [key for key in keys if key[1]]

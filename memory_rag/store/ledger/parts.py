@@ -21,7 +21,7 @@ UNRECALLED = "unrecalled"
 """The key in the payload of a message that was stored with `remember_exchange=False`."""
 
 SUMMARY_POSITION = 0
-"""Messages count from 1."""
+"""The position of a conversation's summary. Messages count from 1."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIELDS = (
@@ -54,10 +54,10 @@ class Part:
     turn: str | None = None
     superseded_at: datetime | None = None
     digest: str | None = None
-    """Recognises a fact that is stated again."""
+    """A hash of a fact's text, to detect that it is stated again."""
     metadata: dict[str, Any] = field(default_factory=dict)
     payload: dict[str, Any] = field(default_factory=dict)
-    """What only this kind of part has."""
+    """The fields that are specific to this kind of part."""
     withheld: bool = False
     """A message that holds something forgotten. It stays in its transcript, and no model is shown it."""
     learned: bool = False
@@ -274,7 +274,7 @@ def names(tx: Transaction, source_ids: Sequence[int]) -> dict[int, str]:
 
 
 def scopes(tx: Transaction) -> list[str]:
-    """Those that hold anything."""
+    """The scopes that are not empty."""
     rows = tx.rows("SELECT DISTINCT scope FROM sources s WHERE EXISTS (SELECT 1 FROM parts WHERE source_id = s.id)")
     return sorted(scope for (scope,) in rows)
 
@@ -360,7 +360,7 @@ def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
 
 
 def owners(tx: Transaction, prefix: str) -> list[str]:
-    """The names behind the scopes with this prefix that hold anything."""
+    """The names of the users or groups, by the scope's prefix, that have anything stored."""
     return [scope.removeprefix(prefix) for scope in scopes(tx) if scope.startswith(prefix)]
 
 

@@ -18,7 +18,7 @@ from memory_rag.text.chunking import Passage
 LONG = 100_000
 """Characters. A shorter document is stored whole."""
 
-_MEAN, MOST = 32, 256  # Passages in a piece.
+_MEAN, MOST = 32, 256  # The mean and the maximum number of passages in a piece.
 
 
 class Piece(NamedTuple):
@@ -39,7 +39,7 @@ class Placed(NamedTuple):
 
 
 def cut(text: str, passages: Sequence[Passage], metadata: object, time: object) -> list[Piece]:
-    """New metadata renews every piece and a new time the first, since whatever follows the ledger sees only that."""
+    """New metadata replaces every piece, and a new time the first, since indexes only notice replaced passages."""
     firsts = [0]
     for at, passage in enumerate(passages[1:], 1):
         if zlib.crc32(passage.text.encode()) % _MEAN == 0 or at - firsts[-1] == MOST:
@@ -87,7 +87,7 @@ def delete(tx: Transaction, placed: Sequence[Placed]) -> None:
 
 
 def excerpt(tx: Transaction, part_id: int, start: int = 0, end: int = 2**62) -> str | None:
-    """None for a part that is stored whole."""
+    """A span of a document that is stored in pieces, or None for a part that is stored whole."""
     query = "SELECT start FROM pieces WHERE part_id = ? AND start <= ? ORDER BY start DESC LIMIT 1"
     if (first := tx.value(query, part_id, start)) is None:
         return None

@@ -8,13 +8,13 @@ from memory_rag.store.ledger.transactions import Transaction
 
 
 class Scored(NamedTuple):
-    """A span of a message or fact. It hangs on that part's first passage, and goes when the part leaves recall."""
+    """A span of a message or fact. It is keyed by the part's first passage, and is deleted with that passage."""
 
     passage_id: int
     start: int
     stop: int
     data: bytes
-    """Empty for a sentence that was said in passing, and in the one row of a message that states nothing."""
+    """Empty for a passing remark, and in the placeholder row of a message that states nothing."""
 
 
 def weights(tx: Transaction, scorer: str) -> bytes | None:
@@ -23,7 +23,7 @@ def weights(tx: Transaction, scorer: str) -> bytes | None:
 
 
 def save_weights(tx: Transaction, scorer: str, embedder_id: int, data: bytes) -> None:
-    """They replace those that were fitted to other examples, with all that those scored."""
+    """Save the weights. Those fitted to other examples are deleted, with their scores."""
     tx.run("DELETE FROM scorers WHERE embedder_id = ?", embedder_id)
     tx.run("INSERT INTO scorers VALUES (?, ?, ?)", scorer, embedder_id, data)
     tx.run("DELETE FROM statements WHERE scorer NOT IN (SELECT name FROM scorers)")
@@ -47,7 +47,7 @@ def unscored(tx: Transaction, scope: str, passage_id: int, limit: int) -> list[t
 
 
 def insert(tx: Transaction, scorer: str, scope: str, scored: Sequence[Scored]) -> None:
-    """Those whose passage has been forgotten meanwhile are left out."""
+    """Insert scores, skipping any whose passage has been forgotten meanwhile."""
     tx.many(
         "INSERT INTO statements SELECT ?, ?, id, ?, ?, ? FROM passages WHERE id = ? ON CONFLICT DO NOTHING",
         ((scorer, scope, one.start, one.stop, one.data, one.passage_id) for one in scored),

@@ -126,7 +126,7 @@ class SQLite:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'meta'").fetchall())
 
     def prepare(self, connection: sqlite3.Connection) -> None:
-        """The file is the place."""
+        """Nothing to do: the tables are in the file itself."""
 
     def explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -41,7 +41,7 @@ def exist(tx: Transaction, scope: str) -> bool:
 
 
 def among(tx: Transaction, scope: str, keys: Sequence[Key]) -> set[Key]:
-    """Those of the keys that have a tombstone."""
+    """The keys that have a tombstone."""
     found = set()
     for salt in _salts(tx):
         by_digest = {_hash(salt, scope, *key): key for key in keys}
@@ -51,7 +51,7 @@ def among(tx: Transaction, scope: str, keys: Sequence[Key]) -> set[Key]:
 
 
 def of_scope(tx: Transaction, scope: str | None) -> list[Tombstone]:
-    """For None, everyone's."""
+    """The tombstones of one scope, or of all for None."""
     query = "SELECT salt, owner, digest FROM tombstones"
     if scope is None:
         return sorted(Tombstone(*row) for row in tx.rows(query))

@@ -48,7 +48,7 @@ class Dialect(Protocol):
     def has_tables(self, connection: Any) -> bool: ...
 
     def prepare(self, connection: Any) -> None:
-        """Make the place for the tables, if there is none."""
+        """Create the schema for the tables, if it is missing."""
 
     def explain(self, error: Exception) -> StoreError: ...
 
@@ -76,7 +76,7 @@ class Transaction:
         return rows[0][0] if rows else None
 
     def count(self, rows: str, *values: object, limit: int) -> int:
-        """How many `TABLE WHERE ...` there are, counted up to `limit`."""
+        """Count the rows of an SQL `table WHERE ...` clause, stopping at `limit`."""
         return int(self.value(f"SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT ?) AS few", *values, limit))
 
     def among(self, sql: str, items: Sequence[object], *values: object) -> list[Row]:
