@@ -133,19 +133,10 @@ def checked_recall(
         raise InputError("groups= says what to read of a memory, and needs memory=.")
     if options is not None and (memory is None or not isinstance(options, Retrieval)):
         raise InputError("retrieval takes a Retrieval(...), and needs memory=.")
-    return (
-        None
-        if memory is None
-        else Recall(
-            backend_of(memory) if isinstance(memory, Memory) else memory,
-            user,
-            options,
-            groups=groups,
-            max_tokens=max_tokens,
-            chunk_size=chunk_size,
-            meter=meter,
-        )
-    )
+    if memory is None:
+        return None
+    source = backend_of(memory) if isinstance(memory, Memory) else memory
+    return Recall(source, user, options, groups=groups, max_tokens=max_tokens, chunk_size=chunk_size, meter=meter)
 
 
 def checked_extraction(option: bool | FactExtraction, memory: object) -> FactExtraction | None:

@@ -1,7 +1,7 @@
 """A reply as it is written. The turn is recorded when the stream ends; one that is closed early records nothing."""
 
-from collections.abc import AsyncGenerator, Generator
-from typing import Self
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 
 from memory_rag.agent.effects import Done
 from memory_rag.agent.reply import Reply
@@ -20,14 +20,11 @@ class _Stream:
         return self._reply
 
 
-class ReplyStream(_Stream):
+class ReplyStream(_Stream, Iterator[str], AbstractContextManager["ReplyStream"]):
     """Pieces of text to iterate over, then `.reply`."""
 
     def __init__(self, items: Generator[str | Done[Reply], None, None]) -> None:
         self._items = items
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> str:
         while isinstance(item := next(self._items), Done):
@@ -45,21 +42,15 @@ class ReplyStream(_Stream):
     def close(self) -> None:
         self._items.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncReplyStream(_Stream):
+class AsyncReplyStream(_Stream, AsyncIterator[str], AbstractAsyncContextManager["AsyncReplyStream"]):
     """Pieces of text to iterate over with `async for`, then `.reply`."""
 
     def __init__(self, items: AsyncGenerator[str | Done[Reply], None]) -> None:
         self._items = items
-
-    def __aiter__(self) -> Self:
-        return self
 
     async def __anext__(self) -> str:
         while isinstance(item := await anext(self._items), Done):
@@ -76,9 +67,6 @@ class AsyncReplyStream(_Stream):
 
     async def aclose(self) -> None:
         await self._items.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()

@@ -78,7 +78,7 @@ class FitContextWindow:
     def fit(self, messages: Iterable[Message], *, token_counter: TokenCounter | None = None) -> list[Message]:
         """Truncate by hand: the leading system messages, the last turn, and as many turns before it as fit."""
         if self.max_tokens is None:
-            raise InputError("To truncate by current, give the size: FitContextWindow(max_tokens).")
+            raise InputError("To truncate by hand, give the size: FitContextWindow(max_tokens).")
         meter, checked = Meter(token_counter), checked_messages(messages)
         system = list(takewhile(lambda message: message.role == "system", checked))
         turns = [kept for turn in turns_backwards(reversed(checked[len(system) :])) if (kept := well_formed(turn))]

@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from memory_rag.checks import expanded
 from memory_rag.cli.documents import ingest_with_progress
-from memory_rag.cli.options import Commands, add_answering, add_command, add_narrowing, embedder_option, open_memory
+from memory_rag.cli.options import (
+    Commands,
+    add_answering,
+    add_command,
+    add_narrowing,
+    embedder_option,
+    open_memory,
+    require_paths,
+)
 from memory_rag.cli.output import show, show_json
-from memory_rag.errors import missing_path
 
 if TYPE_CHECKING:
     from memory_rag.cli.answerers import Answerer
@@ -84,10 +90,7 @@ def _answerer(arguments: argparse.Namespace, *, session: str | None) -> Iterator
 
     if (arguments.context_length or arguments.model_option) and not arguments.model:
         arguments.usage_error("--context-length and --model-option need --model")
-    folders = arguments.docs or []
-    for folder in folders:
-        if not expanded(folder).exists():
-            raise missing_path(folder)
+    require_paths(folders := arguments.docs or [])
     with open_memory(arguments, create=bool(folders) or session is not None, **embedder_option(arguments)) as memory:
         answerer = (Writer if arguments.model else Quoter)(memory, arguments, session)  # A missing key shows at once.
         for folder in folders:

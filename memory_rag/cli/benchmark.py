@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from memory_rag.cli.options import Commands, add_command, embedder_option, positive
-from memory_rag.cli.output import note, show, show_json
+from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, positive
+from memory_rag.cli.output import note, show_result
 from memory_rag.errors import InputError
 from memory_rag.records import Mode
 
@@ -30,11 +30,7 @@ def register(commands: Commands) -> None:
 
     group = parser.add_argument_group("configuration")
     group.add_argument("--mode", choices=get_args(Mode), default="hybrid", help="default: hybrid")
-    group.add_argument(
-        "--embedder",
-        metavar="MODEL",
-        help="a sentence-transformers model, openai:MODEL, or none (default: all-MiniLM-L6-v2)",
-    )
+    add_embedder(group, "")
     group.add_argument("--passage-size", type=positive, metavar="CHARS", help="the most characters in a passage")
     group.add_argument("--rerank", action="store_true", help="blend in a cross-encoder")
     group.add_argument(
@@ -94,10 +90,7 @@ def run_eval(arguments: argparse.Namespace) -> int:
         if result.mean(name) < floor and not math.isclose(result.mean(name), floor)
     ]
     try:
-        if arguments.json:
-            show_json(report.to_dict())
-        else:
-            show(str(report))
+        show_result(report.to_dict(), str(report), arguments)
     except BrokenPipeError:  # `| head` must not turn a failure into a pass.
         if not failures:
             raise

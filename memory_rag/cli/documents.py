@@ -18,9 +18,10 @@ from memory_rag.cli.options import (
     options_named,
     pairs,
     positive,
+    require_paths,
 )
-from memory_rag.cli.output import note, show, show_json, show_list
-from memory_rag.errors import EmbedderError, InputError, missing_path
+from memory_rag.cli.output import note, show, show_json, show_list, show_result
+from memory_rag.errors import EmbedderError, InputError
 from memory_rag.records import IngestReport
 from memory_rag.text.render import label
 
@@ -65,9 +66,7 @@ def ingest(arguments: argparse.Namespace) -> None:
     options["metadata"] = metadata and {
         key: values if len(values) > 1 else values[0] for key, values in metadata.items()
     }
-    for path in arguments.paths:
-        if not expanded(path).exists():
-            raise missing_path(path)
+    require_paths(arguments.paths)
     settings = {} if arguments.dry_run else {"passage_size": arguments.passage_size, **embedder_option(arguments)}
     with open_memory(arguments, create=True, pretend=arguments.dry_run, **settings) as memory:
         if arguments.watch:
@@ -99,33 +98,23 @@ def search(arguments: argparse.Namespace) -> None:
     """Show the passages that best match a query."""
     with open_memory(arguments) as memory:
         hits = memory.search(arguments.query, **filters(arguments))
-    if arguments.json:
-        show_json(hits)
-    elif not hits:
+    if not (hits or arguments.json):
         note("Nothing found.")
-    else:
-        bodies = ("\n".join(filter(None, (hit.table_header, hit.name and f"{hit.name}:", hit.text))) for hit in hits)
-        show(
-            "\n\n".join(
-                f"{n}. {label(hit)}\n{textwrap.indent(body, '   ')}"
-                for n, (hit, body) in enumerate(zip(hits, bodies, strict=True), 1)
-            )
-        )
+        return
+    bodies = ("\n".join(filter(None, (hit.table_header, hit.name and f"{hit.name}:", hit.text))) for hit in hits)
+    entries = (f"{label(hit)}\n{textwrap.indent(body, '   ')}" for hit, body in zip(hits, bodies, strict=True))
+    show_result(hits, "\n\n".join(f"{n}. {entry}" for n, entry in enumerate(entries, 1)), arguments)
 
 
 def status(arguments: argparse.Namespace) -> None:
     """Show what the store holds and what still waits."""
     with open_memory(arguments) as memory:
         found = memory.status()
-    if arguments.json:
-        show_json(found)
-        return
-    show(f"Embedder   {found.embedder or 'none (keywords only)'}")
-    for name in ("documents", "sessions", "messages", "facts", "passages"):
-        show(f"{name.capitalize():<10} {getattr(found, name):,}")
-    show(
-        f"Waiting    {found.waiting:,}" + (" passages have no vector yet; keywords find them" if found.waiting else "")
-    )
+    counts = ("documents", "sessions", "messages", "facts", "passages")
+    lines = [f"{name.capitalize():<10} {getattr(found, name):,}" for name in counts]
+    waiting = f"Waiting    {found.waiting:,}" + " passages have no vector yet; keywords find them" * bool(found.waiting)
+    embedder = f"Embedder   {found.embedder or 'none (keywords only)'}"
+    show_result(found, "\n".join([embedder, *lines, waiting]), arguments)
 
 
 def sources(arguments: argparse.Namespace) -> None:

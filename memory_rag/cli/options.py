@@ -8,8 +8,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from memory_rag.checks import checked_time
-from memory_rag.errors import InputError, StoreError
+from memory_rag.checks import checked_time, expanded
+from memory_rag.errors import InputError, StoreError, missing_path
 from memory_rag.records import Kind, Mode
 
 if TYPE_CHECKING:
@@ -121,11 +121,11 @@ def narrowing(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"sources": arguments.sources, "where": conditions(arguments)}
 
 
-def add_embedder(parser: argparse.ArgumentParser) -> None:
+def add_embedder(parser: argparse._ActionsContainer, when: str = "for a new store: ") -> None:
     parser.add_argument(
         "--embedder",
         metavar="MODEL",
-        help="for a new store: a sentence-transformers model, openai:MODEL, or none (default: all-MiniLM-L6-v2)",
+        help=f"{when}a sentence-transformers model, openai:MODEL, or none (default: all-MiniLM-L6-v2)",
     )
 
 
@@ -178,6 +178,12 @@ def filters(arguments: argparse.Namespace) -> dict[str, Any]:
     from memory_rag.retrieval.query import OPTIONS
 
     return options_named(arguments, "k", "user", "groups", *OPTIONS) | narrowing(arguments)
+
+
+def require_paths(paths: list[str]) -> None:
+    for path in paths:
+        if not expanded(path).exists():
+            raise missing_path(path)
 
 
 def open_memory(

@@ -26,6 +26,14 @@ def show_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=_plain), flush=True)
 
 
+def show_result(value: object, text: str, arguments: argparse.Namespace) -> None:
+    """`value` with --json, and otherwise `text`."""
+    if arguments.json:
+        show_json(value)
+    else:
+        show(text)
+
+
 def show_list(items: Sequence[Item], line: Callable[[Item], str], arguments: argparse.Namespace, if_empty: str) -> None:
     if arguments.json:
         show_json(items)
@@ -36,13 +44,10 @@ def show_list(items: Sequence[Item], line: Callable[[Item], str], arguments: arg
 
 
 def show_counts(verb: str, counts: Counts, arguments: argparse.Namespace) -> None:
-    if arguments.json:
-        show_json(counts)
-        return
     singular = {"summaries": "summary"}
     numbers = ((field.name, getattr(counts, field.name)) for field in dataclasses.fields(Counts))
     listed = [f"{n:,} {singular.get(kind, kind[:-1]) if n == 1 else kind}" for kind, n in numbers if n]
-    show(f"{verb} {', '.join(listed) or 'nothing'}.")
+    show_result(counts, f"{verb} {', '.join(listed) or 'nothing'}.", arguments)
 
 
 def _plain(value: object) -> object:

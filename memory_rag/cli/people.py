@@ -1,6 +1,7 @@
 """The commands about people: what is known of them, and forgetting it. Also `why`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from memory_rag.cli.options import (
     options_named,
     positive,
 )
-from memory_rag.cli.output import note, show, show_counts, show_json, show_list
+from memory_rag.cli.output import note, show, show_counts, show_json, show_list, show_result
 from memory_rag.records import Explanation, Fact
 from memory_rag.text.render import label
 
@@ -77,10 +78,7 @@ def remember(arguments: argparse.Namespace) -> None:
     expiry = {"expires": arguments.expires} if arguments.expires else {}
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
         fact = memory.remember(arguments.text, topics=arguments.topic, **options, **expiry)
-    if arguments.json:
-        show_json(fact)
-    else:
-        show(_fact_line(fact))
+    show_result(fact, _fact_line(fact), arguments)
 
 
 def facts(arguments: argparse.Namespace) -> None:
@@ -165,10 +163,7 @@ def why(arguments: argparse.Namespace) -> None:
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
         column = backend_of(memory).source_or_phrase(arguments.expect, arguments.user, arguments.groups)
-    if arguments.json:
-        show_json(explanation)
-    else:
-        _print_explanation(explanation)
+    show_result(explanation, "\n".join(_explanation_lines(explanation)), arguments)
     if arguments.save:
         from memory_rag.evaluate.datasets.questions import append_question
 
@@ -176,15 +171,15 @@ def why(arguments: argparse.Namespace) -> None:
         note(f"Saved to {arguments.save}.")
 
 
-def _print_explanation(explanation: Explanation) -> None:
-    show(f"{explanation.stage.replace('_', ' ').capitalize()}. {explanation.detail}")
+def _explanation_lines(explanation: Explanation) -> Iterator[str]:
+    yield f"{explanation.stage.replace('_', ' ').capitalize()}. {explanation.detail}"
     if explanation.hit:
-        show(f"\n{label(explanation.hit)}\n  {' '.join(explanation.hit.text.split())}")
+        yield f"\n{label(explanation.hit)}\n  {' '.join(explanation.hit.text.split())}"
     if explanation.signals:
-        show(f"\n{'signal':<12}{'this':>8}{'first':>8}")
+        yield f"\n{'signal':<12}{'this':>8}{'first':>8}"
         for name, share in explanation.signals.items():
             if share or explanation.best_signals[name]:
-                show(f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}")
+                yield f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}"
 
 
 def _fact_line(fact: Fact) -> str:

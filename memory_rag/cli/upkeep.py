@@ -2,10 +2,8 @@
 
 import argparse
 
-from memory_rag.checks import expanded
-from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory
-from memory_rag.cli.output import show, show_counts, show_json
-from memory_rag.errors import missing_path
+from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, require_paths
+from memory_rag.cli.output import show_counts, show_result
 
 
 def register(commands: Commands) -> None:
@@ -30,11 +28,9 @@ def doctor(arguments: argparse.Namespace) -> int:
     """Check the ledger and the indexes."""
     with open_memory(arguments) as memory:
         diagnosis = memory.doctor(repair=arguments.repair)
-    if arguments.json:
-        show_json(diagnosis)
-    else:
-        recall = [f"Vector search finds {diagnosis.recall:.1%} of the closest passages."] if diagnosis.recall else []
-        show("\n".join([*diagnosis.repaired, *recall, *(diagnosis.problems or ["The store is sound."])]))
+    recall = [f"Vector search finds {diagnosis.recall:.1%} of the closest passages."] if diagnosis.recall else []
+    lines = [*diagnosis.repaired, *recall, *(diagnosis.problems or ["The store is sound."])]
+    show_result(diagnosis, "\n".join(lines), arguments)
     return 1 if diagnosis.problems else 0
 
 
@@ -42,10 +38,7 @@ def compact(arguments: argparse.Namespace) -> None:
     """Erase from the disk all that was forgotten or replaced."""
     with open_memory(arguments) as memory:
         memory.compact()
-        if arguments.json:
-            show_json(memory.status())
-        else:
-            show("Compacted.")
+        show_result(memory.status(), "Compacted.", arguments)
 
 
 def reembed(arguments: argparse.Namespace) -> None:
@@ -53,10 +46,8 @@ def reembed(arguments: argparse.Namespace) -> None:
     with open_memory(arguments) as memory:
         embedded = memory.reembed(progress=True, **embedder_option(arguments))
         name = memory.status().embedder
-    if arguments.json:
-        show_json({"embedder": name, "embedded": embedded})
-    else:
-        show(f"Embedded {embedded:,} passages. The store now uses {name or 'keywords only'}.")
+    text = f"Embedded {embedded:,} passages. The store now uses {name or 'keywords only'}."
+    show_result({"embedder": name, "embedded": embedded}, text, arguments)
 
 
 def export(arguments: argparse.Namespace) -> None:
@@ -67,8 +58,7 @@ def export(arguments: argparse.Namespace) -> None:
 
 def import_(arguments: argparse.Namespace) -> None:
     """Add what an export holds: ours, ChatGPT's, Claude's, mem0's, or a coding agent's transcripts."""
-    if not expanded(arguments.file).exists():
-        raise missing_path(arguments.file)
+    require_paths([arguments.file])
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
         counts = memory.import_(arguments.file, user=arguments.user, restore=arguments.restore, progress=True)
     show_counts("Imported", counts, arguments)

@@ -25,7 +25,7 @@ from memory_rag.text.layout import UnreadableError
 
 _BATCH_PASSAGES = 1_000
 _BATCH_SECONDS = 1.0
-_MAY_PASS = ("unreadable", "damaged")
+_TEMPORARY_FAILURES = ("unreadable", "damaged")
 """A file in these states may be locked or half saved, so its last good version stays."""
 
 
@@ -217,7 +217,7 @@ class _Sync:
                 loaded.data, wanted.name, encoding=wanted.encoding, ocr=ocr, progress=self._request.progress
             )
         except UnreadableError as error:
-            kept = error.reason in _MAY_PASS and wanted.name in self._stored
+            kept = error.reason in _TEMPORARY_FAILURES and wanted.name in self._stored
             detail = f"{error.detail} Its earlier version stays in the store." if kept else error.detail
             retry = error.reason == "unreadable"
             return _Change(
@@ -238,7 +238,7 @@ class _Sync:
         report, stored = self._report, state.name in self._stored
         if state.reason:
             report.skipped.append(Skipped(source=state.name, reason=state.reason, detail=state.detail))
-            if stored and state.reason not in _MAY_PASS and state.name in self._known:
+            if stored and state.reason not in _TEMPORARY_FAILURES and state.name in self._known:
                 report.removed.append(state.name)
         else:
             (report.unchanged if not changed else report.updated if stored else report.added).append(state.name)

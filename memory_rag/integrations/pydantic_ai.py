@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 from memory_rag.agent.hosted import HostedTurn, Reader
@@ -63,13 +63,7 @@ class MemoryCapability(AbstractCapability[Any]):
             user = self.user(ctx) if callable(self.user) else ctx.user_id if self.user is None else self.user
             if user is None and self.user is not None:  # All such runs would share one memory.
                 raise InputError("The function that was given as user= returned None, not a name.")
-            reader = Reader(
-                memory=self.memory,
-                user=user,
-                groups=self.groups,
-                memory_tokens=self.memory_tokens,
-                retrieval=self.retrieval,
-            )
+            reader = Reader(user=user, **{f.name: getattr(self, f.name) for f in fields(Reader) if f.name != "user"})
             history = _spoken(ctx.messages)
             last = history[-1].text if history and history[-1].role == "user" else ""
             question = _words(ctx.prompt or last)

@@ -25,6 +25,7 @@ from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, So
 from memory_rag.text.chunking import Passage
 
 _MAX_LINE_BYTES = 12 * checks.MAX_DOCUMENT_CHARS + 1_000_000  # JSON may spell a character in 12 bytes.
+_COPIED = ("position", "text", "uid", "role", "speaker", "turn", "metadata", "payload", "withheld", "learned")
 _ROLES: dict[Kind, set[str | None]] = {
     "document": {None},
     "fact": {None},
@@ -313,17 +314,8 @@ def _part(line: _PartLine, item: ReadSource) -> Part:
         time=checks.checked_time(line.time),
         superseded_at=checks.checked_time(line.superseded_at) if line.superseded_at and kind == "fact" else None,
         digest=digest(line.text) if kind == "fact" else None,
-        position=line.position,
-        text=line.text,
-        uid=line.uid,
-        role=line.role,
-        speaker=line.speaker,
-        turn=line.turn,
-        metadata=line.metadata,
-        payload=line.payload,
-        withheld=line.withheld,
-        learned=line.learned,
         expires=checks.checked_time(line.expires) if line.expires and kind == "fact" else None,
+        **{name: getattr(line, name) for name in _COPIED},
     )
     if item.parts and part.position <= item.parts[-1][0].position:
         raise ValueError("the parts are out of order")

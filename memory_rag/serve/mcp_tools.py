@@ -96,17 +96,8 @@ class _Tools:
         Returns the closest short passages, best first, even if none answers the query: judge each one. To see more
         around a hit, use read_document or read_conversation.
         """
-        hits = self._memory.search(
-            query,
-            k=k,
-            user=self._user,
-            groups=self._groups,
-            kinds=kinds or None,
-            since=since,
-            until=until,
-            sources=sources or None,
-            where=where,
-        )
+        search = functools.partial(self._memory.search, user=self._user, groups=self._groups)
+        hits = search(query, k=k, kinds=kinds or None, sources=sources or None, where=where, since=since, until=until)
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
 
     def read_document(
@@ -253,18 +244,8 @@ def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _passage(hit: Hit) -> Passage:
-    return Passage(
-        text=hit.text,
-        kind=hit.kind,
-        source=hit.source,
-        location=str(hit.location),
-        start=hit.location.start,
-        id=hit.id,
-        speaker=hit.name or hit.role,
-        table_header=hit.table_header,
-        group=hit.group,
-        shared=hit.shared,
-    )
+    shown = {"location": str(hit.location), "start": hit.location.start, "speaker": hit.name or hit.role}
+    return Passage.model_validate(vars(hit) | shown)
 
 
 def _position(chat: Conversation, message_id: str | None) -> int:

@@ -15,7 +15,7 @@ from memory_rag.serve.openai_shapes import CompletionRequest, OpenAIRequest
 Json = dict[str, Any]
 
 _SAME = {"temperature", "top_p", "parallel_tool_calls", "stream", "store", "user", "safety_identifier"}
-_MAX_TURNS_SEARCHED = 2_000  # Turns.
+_MAX_TURNS_SEARCHED = 2_000
 
 
 class ResponseRequest(OpenAIRequest):

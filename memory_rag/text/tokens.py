@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 TokenCounter = Callable[[str], int]
 
-DEFAULT_ENCODING = "cl100k_base"
+_ENCODING = "cl100k_base"
 NO_VOCABULARY = "tiktoken's vocabulary is not cached and could not be downloaded; token counts are estimates."
 _LOAD_SECONDS = 4.0
 _SLICE = 20_000  # Byte-pair encoding is quadratic in the length of an unbroken run.
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 _loading = threading.Lock()
 
 
-def count_tokens(text: str, encoding: str = DEFAULT_ENCODING) -> int:
+def count_tokens(text: str) -> int:
     """How many tokens `text` takes. Special tokens such as <|endoftext|> count as plain text."""
     with _loading:
-        vocabulary = _vocabulary(encoding)
+        vocabulary = _vocabulary()
     if vocabulary is None:
         return estimate_tokens(text)
     return sum(len(vocabulary.encode_ordinary(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
@@ -38,16 +38,16 @@ def estimate_tokens(text: str) -> int:
 
 
 @functools.cache
-def _vocabulary(encoding: str) -> "tiktoken.Encoding | None":
+def _vocabulary() -> "tiktoken.Encoding | None":
     import tiktoken
 
     loaded: list[tiktoken.Encoding] = []
 
     def load() -> None:
         try:
-            loaded.append(tiktoken.get_encoding(encoding))
+            loaded.append(tiktoken.get_encoding(_ENCODING))
         except (OSError, ValueError) as error:
-            log.debug("tiktoken could not load %s: %s", encoding, error)
+            log.debug("tiktoken could not load %s: %s", _ENCODING, error)
 
     # tiktoken downloads with no timeout. A slow download goes on behind us and fills its cache for the next run.
     loader = threading.Thread(target=load, daemon=True)
@@ -55,10 +55,5 @@ def _vocabulary(encoding: str) -> "tiktoken.Encoding | None":
     loader.join(_LOAD_SECONDS)
     if loaded:
         return loaded[0]
-    _warn_once()
-    return None
-
-
-@functools.cache
-def _warn_once() -> None:
     log.warning(NO_VOCABULARY)
+    return None

@@ -1,6 +1,6 @@
 """Files to text, with the headings, pages, slides and sheets that citations need."""
 
-from typing import Self
+from contextlib import AbstractContextManager
 
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.ingest.readers.convert import IN_PROCESS, convert
@@ -13,7 +13,7 @@ from memory_rag.text.layout import Document
 from memory_rag.text.secrets import screened
 
 
-class Reader:
+class Reader(AbstractContextManager["Reader"]):
     """Reads files of any supported format. Safe between threads.
 
     Parsers that could hang or crash run in a child process, which starts with the first file that needs it.
@@ -44,9 +44,6 @@ class Reader:
     def close(self) -> None:
         """Stop the child process, once any file that it is reading is done."""
         self._process.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -28,6 +28,7 @@ _FIELDS = (
     "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, "
     "withheld, learned, expires"
 )
+_FACTS = "s.scope = ? AND s.kind = 'fact'"
 _SELECT = (
     f"SELECT s.id, s.scope, s.kind, s.name, p.id, p.{_FIELDS.replace(', ', ', p.')} "
     "FROM parts p JOIN sources s ON s.id = p.source_id"
@@ -313,13 +314,11 @@ def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
 def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
     """Every version of every fact, oldest first."""
     condition, values = ("AND p.digest = ?", (digest,)) if digest else ("", ())
-    return _select(tx, f"s.scope = ? AND s.kind = 'fact' {condition} ORDER BY p.time, p.id", scope, *values)
+    return _select(tx, f"{_FACTS} {condition} ORDER BY p.time, p.id", scope, *values)
 
 
 def pinned(tx: Transaction, scope: str) -> list[Part]:
-    found = _select(
-        tx, "s.scope = ? AND s.kind = 'fact' AND p.payload LIKE ? ORDER BY p.time DESC", scope, '%"pinned"%'
-    )
+    found = _select(tx, f"{_FACTS} AND p.payload LIKE ? ORDER BY p.time DESC", scope, '%"pinned"%')
     return [fact for fact in found if fact.payload.get("pinned") and not fact.is_replaced()]
 
 
@@ -333,14 +332,8 @@ def unsearchable_facts(tx: Transaction) -> list[Part]:
 
 
 def superseded_origins(tx: Transaction, scope: str, now: datetime) -> list[str]:
-    """The ids of the messages from which facts were drawn that no longer hold."""
-    old = _select(
-        tx,
-        "s.scope = ? AND s.kind = 'fact' AND (p.superseded_at <= ? OR p.expires <= ?)",
-        scope,
-        micros(now),
-        micros(now),
-    )
+    """The ids of the messages that stated facts which are no longer current."""
+    old = _select(tx, f"{_FACTS} AND (p.superseded_at <= ? OR p.expires <= ?)", scope, micros(now), micros(now))
     return [fact.payload["origin"]["message"] for fact in old if "origin" in fact.payload]
 
 

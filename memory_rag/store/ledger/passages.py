@@ -56,11 +56,9 @@ def remove(tx: Transaction, ids: Sequence[int]) -> None:
     owned = tx.among("SELECT scope, id FROM passages WHERE id IN ({})", ids)
     removals = ((tx.number(), epochs.tag(tx.store_id, scope), number) for scope, number in owned)
     tx.many("INSERT INTO removals VALUES (?, ?, ?)", removals)
-    for table, column in (
-        *((table, "passage_id") for table in ("pending", "vectors", "statements")),
-        ("passages", "id"),
-    ):
-        tx.many(f"DELETE FROM {table} WHERE {column} = ?", ((number,) for number in ids))
+    for table in ("pending", "vectors", "statements"):
+        tx.many(f"DELETE FROM {table} WHERE passage_id = ?", ((number,) for number in ids))
+    tx.many("DELETE FROM passages WHERE id = ?", ((number,) for number in ids))
 
 
 def of_parts(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
