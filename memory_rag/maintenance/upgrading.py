@@ -18,6 +18,7 @@ def finish_upgrade(writer: Writer) -> None:
             return
     for label in ("keyword", "vector"):  # Before format 3, all users shared two indexes.
         shutil.rmtree(store.index_folder / f"{label}-private", ignore_errors=True)
+    store.follow([store.vectors], due_only=True)  # A vector index from before format 3 has another identity.
     restore_passages(writer)
     with store.ledger.write() as tx:
         keep_file_options(tx)
