@@ -1,6 +1,7 @@
 """The commands about people: what is known of them, and forgetting it. Also `why`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from memory_rag.cli.options import (
     filters,
     moment,
     open_memory,
+    options_named,
     positive,
 )
-from memory_rag.cli.output import note, show, show_counts, show_json, show_list
+from memory_rag.cli.output import note, show, show_counts, show_json, show_list, show_result
 from memory_rag.records import Explanation, Fact
 from memory_rag.text.render import label
 
@@ -72,33 +74,17 @@ def register(commands: Commands) -> None:
 
 def remember(arguments: argparse.Namespace) -> None:
     """Store a fact."""
+    options = options_named(arguments, "user", "group", "key", "time", "pinned")
+    expiry = {"expires": arguments.expires} if arguments.expires else {}
     with open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-        fact = memory.remember(
-            arguments.text,
-            user=arguments.user,
-            group=arguments.group,
-            key=arguments.key,
-            topics=arguments.topic,
-            time=arguments.time,
-            pinned=arguments.pinned,
-            **({"expires": arguments.expires} if arguments.expires else {}),
-        )
-    if arguments.json:
-        show_json(fact)
-    else:
-        show(_fact_line(fact))
+        fact = memory.remember(arguments.text, topics=arguments.topic, **options, **expiry)
+    show_result(fact, _fact_line(fact), arguments)
 
 
 def facts(arguments: argparse.Namespace) -> None:
     """List the facts."""
     with open_memory(arguments) as memory:
-        found = memory.facts(
-            user=arguments.user,
-            group=arguments.group,
-            history=arguments.history,
-            as_of=arguments.as_of,
-            topic=arguments.topic,
-        )
+        found = memory.facts(**options_named(arguments, "user", "group", "history", "as_of", "topic"))
     show_list(found, _fact_line, arguments, "There are no facts.")
 
 
@@ -152,9 +138,7 @@ def sessions(arguments: argparse.Namespace) -> None:
 
 def forget(arguments: argparse.Namespace) -> None:
     """Remove a user, group, document, session, fact, message or phrase, with all that was derived from it."""
-    selectors = {
-        key: getattr(arguments, key) for key in ("user", "group", "source", "session", "fact", "message", "containing")
-    }
+    selectors = options_named(arguments, "user", "group", "source", "session", "fact", "message", "containing")
     if all(value is None for value in selectors.values()):
         arguments.usage_error(
             "say what to forget: --user, --group, --source, --session, --fact, --message or --containing"
@@ -173,19 +157,13 @@ def forget(arguments: argparse.Namespace) -> None:
 def why(arguments: argparse.Namespace) -> None:
     """Explain why a query does not bring up a passage."""
     from memory_rag.memory import backend_of
-    from memory_rag.retrieval.cases import column_for
-    from memory_rag.store.scopes import readable
 
     with open_memory(arguments) as memory:
         explanation = memory.why(
             arguments.query, arguments.expect, max_tokens=arguments.max_tokens, **filters(arguments)
         )
-        with backend_of(memory).store.ledger.read() as tx:
-            column = column_for(tx, readable(arguments.user, arguments.groups), arguments.expect)
-    if arguments.json:
-        show_json(explanation)
-    else:
-        _print_explanation(explanation)
+        column = backend_of(memory).source_or_phrase(arguments.expect, arguments.user, arguments.groups)
+    show_result(explanation, "\n".join(_explanation_lines(explanation)), arguments)
     if arguments.save:
         from memory_rag.evaluate.datasets.questions import append_question
 
@@ -193,15 +171,15 @@ def why(arguments: argparse.Namespace) -> None:
         note(f"Saved to {arguments.save}.")
 
 
-def _print_explanation(explanation: Explanation) -> None:
-    show(f"{explanation.stage.replace('_', ' ').capitalize()}. {explanation.detail}")
+def _explanation_lines(explanation: Explanation) -> Iterator[str]:
+    yield f"{explanation.stage.replace('_', ' ').capitalize()}. {explanation.detail}"
     if explanation.hit:
-        show(f"\n{label(explanation.hit)}\n  {' '.join(explanation.hit.text.split())}")
+        yield f"\n{label(explanation.hit)}\n  {' '.join(explanation.hit.text.split())}"
     if explanation.signals:
-        show(f"\n{'signal':<12}{'this':>8}{'first':>8}")
+        yield f"\n{'signal':<12}{'this':>8}{'first':>8}"
         for name, share in explanation.signals.items():
             if share or explanation.best_signals[name]:
-                show(f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}")
+                yield f"{name:<12}{share:>8.2f}{explanation.best_signals[name]:>8.2f}"
 
 
 def _fact_line(fact: Fact) -> str:

@@ -25,7 +25,7 @@ from memory_rag.text.layout import UnreadableError
 
 _BATCH_PASSAGES = 1_000
 _BATCH_SECONDS = 1.0
-_MAY_PASS = ("unreadable", "damaged")
+_TEMPORARY_FAILURES = ("unreadable", "damaged")
 """A file in these states may be locked or half saved, so its last good version stays."""
 
 
@@ -90,7 +90,7 @@ class _Sync:
         self._folder = "" if self._below == "." else f"{display(self._below)}/"
         self._given = {key: value for key in options.REMEMBERED if (value := getattr(request, key)) is not None}
         self._is_lone_file = not request.target.is_dir()
-        # The earlier state of each file by its name under this root, also where it was ingested through a subfolder.
+        # Each file's previous state by its name under this root, even if it was ingested through a subfolder.
         self._earlier = {
             self._name(below) + name.removeprefix(root.name): file
             for below, root, theirs in self._inner
@@ -217,7 +217,7 @@ class _Sync:
                 loaded.data, wanted.name, encoding=wanted.encoding, ocr=ocr, progress=self._request.progress
             )
         except UnreadableError as error:
-            kept = error.reason in _MAY_PASS and wanted.name in self._stored
+            kept = error.reason in _TEMPORARY_FAILURES and wanted.name in self._stored
             detail = f"{error.detail} Its earlier version stays in the store." if kept else error.detail
             retry = error.reason == "unreadable"
             return _Change(
@@ -238,7 +238,7 @@ class _Sync:
         report, stored = self._report, state.name in self._stored
         if state.reason:
             report.skipped.append(Skipped(source=state.name, reason=state.reason, detail=state.detail))
-            if stored and state.reason not in _MAY_PASS and state.name in self._known:
+            if stored and state.reason not in _TEMPORARY_FAILURES and state.name in self._known:
                 report.removed.append(state.name)
         else:
             (report.unchanged if not changed else report.updated if stored else report.added).append(state.name)
@@ -274,7 +274,7 @@ class _Sync:
         return [name for name in gone if not name.startswith(unreadable)]
 
     def _remove(self, names: list[str]) -> None:
-        # Only now, so that a renamed file has already taken over the vectors of its old self.
+        # Remove last, so that a renamed file has already reused the vectors of its old name.
         self._report.removed += [name for name in names if name in self._stored]
         for at in range(0, 0 if self._request.dry_run else len(names), 100):
             with self._store.ledger.write() as tx:

@@ -51,7 +51,7 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
     )
     lanes = load.lanes()
     app.state.memory, app.state.answering, app.state.tokens = memory, answering, access.tokens
-    app.state.metrics = metrics.Metrics(backend_of(memory).store, lanes)
+    app.state.metrics = metrics.Metrics(backend_of(memory), lanes)
     app.include_router(page.router)
     for routes in (search_routes, document_routes, people_routes, session_routes, openai_routes, mcp_route, metrics):
         app.include_router(routes.router, dependencies=[Depends(check_query)])
@@ -88,7 +88,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
-    # A search lets go of Python's lock hundreds of times. At the default, a busy thread keeps it for 5 ms each time.
+    # A search lets go of the GIL hundreds of times. At the default, a busy thread keeps it for 5 ms each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # There is no access log: paths and queries hold the names of users and their documents.
     return uvicorn.Server(

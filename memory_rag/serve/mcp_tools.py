@@ -96,17 +96,8 @@ class _Tools:
         Returns the closest short passages, best first, even if none answers the query: judge each one. To see more
         around a hit, use read_document or read_conversation.
         """
-        hits = self._memory.search(
-            query,
-            k=k,
-            user=self._user,
-            groups=self._groups,
-            kinds=kinds or None,
-            since=since,
-            until=until,
-            sources=sources or None,
-            where=where,
-        )
+        search = functools.partial(self._memory.search, user=self._user, groups=self._groups)
+        hits = search(query, k=k, kinds=kinds or None, sources=sources or None, where=where, since=since, until=until)
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
 
     def read_document(
@@ -119,11 +110,8 @@ class _Tools:
         shared: Annotated[bool, Field(description="Whether that hit is shared.")] = False,
     ) -> Excerpt:
         """Read a stored document around a search hit. To read on, pass the returned end as start, with before=0."""
-        if shared or group:
-            owner = "shared" if shared else f"group:{self._owner(group)['group']}"
-            text = documents.read(backend_of(self._memory).store.ledger, checked_name(source, "source"), (owner,))
-        else:
-            text = self._memory.read(source, user=self._user, groups=self._groups)
+        owner = "shared" if shared else f"group:{self._owner(group)['group']}" if group else None
+        text = documents.read(backend_of(self._memory).store, source, self._user, self._groups, owner)
         if start > len(text):
             raise InputError(f"start is past the end: the document has {len(text):,} characters.")
         first, last = max(0, start - before), min(len(text), start + after)
@@ -207,7 +195,7 @@ class _Tools:
 
 
 class _StrictServer(MCPServer):
-    """The SDK drops an argument that it does not know. A misspelt filter would then widen a search in silence."""
+    """Refuses unknown arguments. The SDK would drop them, so a misspelt filter would silently widen a search."""
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -256,18 +244,8 @@ def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _passage(hit: Hit) -> Passage:
-    return Passage(
-        text=hit.text,
-        kind=hit.kind,
-        source=hit.source,
-        location=str(hit.location),
-        start=hit.location.start,
-        id=hit.id,
-        speaker=hit.name or hit.role,
-        table_header=hit.table_header,
-        group=hit.group,
-        shared=hit.shared,
-    )
+    shown = {"location": str(hit.location), "start": hit.location.start, "speaker": hit.name or hit.role}
+    return Passage.model_validate(vars(hit) | shown)
 
 
 def _position(chat: Conversation, message_id: str | None) -> int:

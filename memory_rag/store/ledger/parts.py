@@ -21,13 +21,14 @@ UNRECALLED = "unrecalled"
 """The key in the payload of a message that was stored with `remember_exchange=False`."""
 
 SUMMARY_POSITION = 0
-"""Messages count from 1."""
+"""The position of a conversation's summary. Messages count from 1."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIELDS = (
     "position, uid, role, speaker, turn, time, superseded_at, digest, metadata, payload, text, "
     "withheld, learned, expires"
 )
+_FACTS = "s.scope = ? AND s.kind = 'fact'"
 _SELECT = (
     f"SELECT s.id, s.scope, s.kind, s.name, p.id, p.{_FIELDS.replace(', ', ', p.')} "
     "FROM parts p JOIN sources s ON s.id = p.source_id"
@@ -54,10 +55,10 @@ class Part:
     turn: str | None = None
     superseded_at: datetime | None = None
     digest: str | None = None
-    """Recognises a fact that is stated again."""
+    """A hash of a fact's text, to detect that it is stated again."""
     metadata: dict[str, Any] = field(default_factory=dict)
     payload: dict[str, Any] = field(default_factory=dict)
-    """What only this kind of part has."""
+    """The fields that are specific to this kind of part."""
     withheld: bool = False
     """A message that holds something forgotten. It stays in its transcript, and no model is shown it."""
     learned: bool = False
@@ -134,23 +135,15 @@ def rename_source(tx: Transaction, source: Source, name: str) -> Source:
     return source._replace(name=name)
 
 
-def sources(tx: Transaction, scope: str | None = None, kind: Kind | None = None) -> list[Source]:
-    """Sources in the order in which they were made."""
-    given = {column: value for column, value in {"scope": scope, "kind": kind}.items() if value}
+def sources(
+    tx: Transaction, scope: str | None = None, kind: Kind | None = None, *, prefix: bool = False
+) -> list[Source]:
+    """Sources, oldest first. With `prefix`, those of every scope whose name starts with `scope`."""
+    scope_column = f"substr(scope, 1, {len(scope or '')})" if prefix else "scope"
+    given = {column: value for column, value in {scope_column: scope, "kind": kind}.items() if value}
     condition = " AND ".join(f"{column} = ?" for column in given) or "1 = 1"
-    return [
-        Source(*row)
-        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", *given.values())
-    ]
-
-
-def documents_of_scopes(tx: Transaction, prefix: str) -> list[Source]:
-    """Those of every scope whose name starts so, in the order in which they were made."""
-    condition = f"kind = 'document' AND substr(scope, 1, {len(prefix)}) = ?"
-    return [
-        Source(*row)
-        for row in tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", prefix)
-    ]
+    rows = tx.rows(f"SELECT id, scope, kind, name FROM sources WHERE {condition} ORDER BY id", *given.values())
+    return [Source(*row) for row in rows]
 
 
 def sessions(tx: Transaction, scope: str) -> list[str]:
@@ -266,6 +259,11 @@ def at_position(tx: Transaction, source: Source, position: int) -> Part | None:
     return next(iter(_select(tx, "p.source_id = ? AND p.position = ?", source.id, position)), None)
 
 
+def document(tx: Transaction, scope: str, name: str) -> Part | None:
+    source = find_source(tx, scope, "document", name)
+    return source and at_position(tx, source, 1)
+
+
 def document_id(tx: Transaction, scope: str, name: str) -> int | None:
     """The id of a document's one part, with no reading of its text."""
     source = find_source(tx, scope, "document", name)
@@ -277,7 +275,7 @@ def names(tx: Transaction, source_ids: Sequence[int]) -> dict[int, str]:
 
 
 def scopes(tx: Transaction) -> list[str]:
-    """Those that hold anything."""
+    """The scopes that are not empty."""
     rows = tx.rows("SELECT DISTINCT scope FROM sources s WHERE EXISTS (SELECT 1 FROM parts WHERE source_id = s.id)")
     return sorted(scope for (scope,) in rows)
 
@@ -316,13 +314,11 @@ def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
 def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
     """Every version of every fact, oldest first."""
     condition, values = ("AND p.digest = ?", (digest,)) if digest else ("", ())
-    return _select(tx, f"s.scope = ? AND s.kind = 'fact' {condition} ORDER BY p.time, p.id", scope, *values)
+    return _select(tx, f"{_FACTS} {condition} ORDER BY p.time, p.id", scope, *values)
 
 
 def pinned(tx: Transaction, scope: str) -> list[Part]:
-    found = _select(
-        tx, "s.scope = ? AND s.kind = 'fact' AND p.payload LIKE ? ORDER BY p.time DESC", scope, '%"pinned"%'
-    )
+    found = _select(tx, f"{_FACTS} AND p.payload LIKE ? ORDER BY p.time DESC", scope, '%"pinned"%')
     return [fact for fact in found if fact.payload.get("pinned") and not fact.is_replaced()]
 
 
@@ -336,14 +332,8 @@ def unsearchable_facts(tx: Transaction) -> list[Part]:
 
 
 def superseded_origins(tx: Transaction, scope: str, now: datetime) -> list[str]:
-    """The ids of the messages from which facts were drawn that no longer hold."""
-    old = _select(
-        tx,
-        "s.scope = ? AND s.kind = 'fact' AND (p.superseded_at <= ? OR p.expires <= ?)",
-        scope,
-        micros(now),
-        micros(now),
-    )
+    """The ids of the messages that stated facts which are no longer current."""
+    old = _select(tx, f"{_FACTS} AND (p.superseded_at <= ? OR p.expires <= ?)", scope, micros(now), micros(now))
     return [fact.payload["origin"]["message"] for fact in old if "origin" in fact.payload]
 
 
@@ -363,7 +353,7 @@ def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
 
 
 def owners(tx: Transaction, prefix: str) -> list[str]:
-    """The names behind the scopes with this prefix that hold anything."""
+    """The names of the users or groups, by the scope's prefix, that have anything stored."""
     return [scope.removeprefix(prefix) for scope in scopes(tx) if scope.startswith(prefix)]
 
 
