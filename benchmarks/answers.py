@@ -17,7 +17,9 @@ def wikiqa(path: Path) -> Dataset:
     documents, questions = {}, []
     for number, group in groupby(rows, lambda row: row["QuestionID"]):
         page = list(group)
-        documents[page[0]["DocumentID"]] = "\n\n".join([f"# {page[0]['DocumentTitle']}", *(row["Sentence"] for row in page)])
+        documents[page[0]["DocumentID"]] = "\n\n".join(
+            [f"# {page[0]['DocumentTitle']}", *(row["Sentence"] for row in page)]
+        )
         answers = tuple(row["Sentence"] for row in page if row["Label"] == "1")
         questions.append(Question(id=number, text=page[0]["Question"], answers=answers))
     return Dataset(name="WikiQA", path=path, metrics=(), questions=tuple(questions), documents=documents)
@@ -37,4 +39,6 @@ def xquad_with_gaps(path: Path) -> Dataset:
                     yield question if is_kept or answer not in text else None
 
     chosen = tuple(filter(None, list(questions())[::2]))
-    return Dataset(name="XQuAD with gaps", path=path.with_suffix(".gaps"), metrics=(), questions=chosen, documents=documents)
+    return Dataset(
+        name="XQuAD with gaps", path=path.with_suffix(".gaps"), metrics=(), questions=chosen, documents=documents
+    )

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any, Self
 
 from memory_rag import checks
+from memory_rag.answer import quotations
 from memory_rag.backend import Backend
 from memory_rag.chat.conversation import Conversation, conversation_over
 from memory_rag.chat.transcript import MessageLog
@@ -19,6 +20,7 @@ from memory_rag.people.profile import context_for
 from memory_rag.people.selection import Selection
 from memory_rag.people.sessions import DurableTranscript
 from memory_rag.records import (
+    Answer,
     Citation,
     Context,
     Counts,
@@ -163,6 +165,24 @@ class Memory:
         request = Query.checked(query, user, groups, **_options(locals()))
         with retrieve(self._store, self._backend.embedding, request, checked_count(k, "k")) as ranking:
             return ranking.top(k)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        user: str | None = None,
+        groups: Iterable[str] | None = None,
+        kinds: Iterable[Kind] | None = None,
+        sources: Iterable[str] | None = None,
+        where: Where | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = False,
+        now: When | None = None,
+    ) -> Answer:
+        """Quote what answers a question, with no chat model. `stop_reason` is "done", "unsure" or "nothing_found"."""
+        return quotations.ask(self._backend, Query.checked(question, user, groups, **_options(locals())))
 
     def context(
         self,

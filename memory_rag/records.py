@@ -133,6 +133,8 @@ class Citation:
     group: str | None = None
     text: str = field(default="", compare=False)
     """The passage as the model saw it. It is never stored with the conversation."""
+    quote: str = field(default="", compare=False)
+    """The words within `text` that bear on the answer. It is not stored either."""
 
     @classmethod
     def of(cls, hit: Hit, *, number: int = 1) -> "Citation":
@@ -150,7 +152,9 @@ class Citation:
         )
 
 
-StopReason = Literal["done", "nothing_found", "length", "refused", "interrupted", "max_loops", "max_tool_rounds"]
+StopReason = Literal[
+    "done", "unsure", "nothing_found", "length", "refused", "interrupted", "max_loops", "max_tool_rounds"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +168,8 @@ class Answer:
     """Every document passage, message and fact that the answer could draw on, cited or not."""
     unmatched: list[int] = field(default_factory=list)
     """Marks in the text that cite nothing: no passage had that number, or it was copied out of a passage."""
+    unsupported: list[str] = field(default_factory=list)
+    """A model's statements with a number, a date or a name that none of the passages that they cite has."""
     stop_reason: StopReason = "done"
     quoted: bool = False
     """The text is quotations, and no model wrote it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from memory_rag.agent.effects import END, Emit, Read, Send, Steps, T
 from memory_rag.agent.reply import Tally
-from memory_rag.answer.turn import Warnings
+from memory_rag.answer.quotations import Warnings
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.window import FitContextWindow, reserve
 from memory_rag.chat.wire import to_openai

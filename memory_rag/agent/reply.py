@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from memory_rag.answer.turn import Warnings
+from memory_rag.answer.quotations import Warnings
 from memory_rag.messages import Message
 from memory_rag.records import Answer, Fact
 

@@ -1,1 +1,115 @@
-def quote(): ...
+"""Answering with no chat model: quotations, and whether they answer each part of the question."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from memory_rag.answer.citations import rewritten
+from memory_rag.answer.reading import Found, Sentence, read
+from memory_rag.answer.section import NOTHING_FOUND
+from memory_rag.backend import Backend
+from memory_rag.errors import EmbedderError
+from memory_rag.language.question import Question, is_request
+from memory_rag.records import Answer, Citation, StopReason
+from memory_rag.retrieval.packing import worth_showing
+from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.search import retrieve
+
+UNSURE = "Not sure. These are the closest passages:"
+
+_HITS, _ONE_EACH, _QUOTATIONS = 6, 8, 3
+
+log = logging.getLogger(__name__)
+
+
+class Warnings(list[str]):
+    """What went wrong without costing the answer."""
+
+    def add(self, text: str) -> None:
+        if text not in self:
+            self.append(text)
+            log.warning("%s", text)
+
+
+def ask(backend: Backend, query: Query, max_tokens: int = 2000, warnings: Warnings | None = None) -> Answer:
+    """It is "done" only if every part is answered. The passages that are read take up to `max_tokens` for each part."""
+    warnings = Warnings() if warnings is None else warnings
+    parts, earlier, lines, verdicts = query.question.parts(), query.earlier, list[str](), set[StopReason]()
+    citations: dict[object, Citation] = {}
+    for part in parts:
+        sentences = _answers(backend, replace(query, question=part, earlier=earlier), max_tokens, warnings.add)
+        verdict: StopReason = "nothing_found" if not sentences else "done" if sentences[0].answers else "unsure"
+        verdicts.add(verdict)
+        lines += _verdict_lines(verdict, part if len(parts) > 1 else None)
+        quoted = dict.fromkeys(_quotation(sentence, citations) for sentence in sentences)
+        lines += [line for line in quoted if verdict != "done" or line not in lines]
+        earlier = (*earlier, part.text) if any(one.refers_back for one in parts[1:]) else earlier
+    stop_reason = verdicts.pop() if len(verdicts) == 1 else "unsure"
+    cited = list(citations.values())
+    text = NOTHING_FOUND if stop_reason == "nothing_found" else "\n".join(lines)
+    return Answer(text=text, citations=cited, passages=cited, stop_reason=stop_reason, quoted=True, warnings=warnings)
+
+
+def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[str], None]) -> list[Sentence]:
+    question = query.question
+    with retrieve(backend.store, backend.embedding, query, _ONE_EACH) as ranking:
+        if ranking.degraded:
+            warn(ranking.degraded)
+        shown = worth_showing(ranking)
+        wants_each = question.lists_sources or "spread" in ranking.signals
+        # The cross-encoder can find an answer in a passage that does not look relevant, so long as some passage does.
+        entries = shown if wants_each or not len(shown) else ranking.order[: 2 * _HITS]
+        entries = entries[~ranking.repeats.every[entries] | question.asks_about_talk]
+        for step in ranking.signals.keys() & {"edition", "evidence"}:  # What these put second is not to be quoted.
+            entries = entries[ranking.signals[step][entries] == 0]
+        hits, weights = ranking.hits(entries[: _ONE_EACH if wants_each else _HITS]), ranking.term_weights()
+    hits = [
+        hit
+        for hit, size in zip(hits, accumulate(len(hit.text) // 4 for hit in hits), strict=True)
+        if size <= max_tokens
+    ] or hits[:1]
+    if wants_each:
+        each = (read(question, Found([hit], weights), None, warn)[:1] for hit in hits)
+        return [replace(one, answers=True) for some in each for one in some]
+    try:
+        embedder = backend.embedding.active()
+    except EmbedderError:  # The search has warned of it.
+        embedder = None
+    # "And in 2023?" and "How much is it?" do not say what they are about.
+    asked = question.after(_last_question(query)) if question.is_follow_up and len(question.content) < 3 else question
+    return list(_trusted(read(asked, Found(hits, weights), embedder, warn), question))[:_QUOTATIONS]
+
+
+def _last_question(query: Query) -> list[str]:
+    return [text for text in query.earlier if is_request(text)][-1:] or list(query.earlier[-1:])
+
+
+def _trusted(sentences: list[Sentence], question: Question) -> Iterator[Sentence]:
+    """The assistant's earlier words show only what was said."""
+    for one in sentences:
+        yield replace(one, answers=False) if one.hit.role == "assistant" and not question.asks_about_talk else one
+
+
+def _verdict_lines(verdict: StopReason, part: Question | None) -> list[str]:
+    if verdict == "done":
+        return []
+    if part is None:
+        return [UNSURE]
+    about = " ".join(part.text.split()).rstrip("?,;")
+    return [
+        f"Not sure about “{about}”. These are the closest passages:"
+        if verdict == "unsure"
+        else f"Nothing was found for “{about}”."
+    ]
+
+
+def _quotation(sentence: Sentence, citations: dict[object, Citation]) -> str:
+    """Its line of the answer. A passage that is not among the `citations` yet is added, with the next number."""
+    hit = sentence.hit
+    new = Citation.of(hit, number=len(citations) + 1)
+    quote = sentence.paragraph.as_written(sentence.quoted)
+    cited = citations.setdefault((hit.source, hit.group, hit.id, hit.hash), replace(new, quote=quote))
+    text = rewritten(sentence.quoted, lambda mark: f"(ref. {', '.join(re.findall(r'[0-9–-]+', mark))})")
+    return f'"{text}" [{cited.number}]'

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+from memory_rag.answer.quotations import Warnings, ask
 from memory_rag.answer.section import packed
 from memory_rag.backend import Backend
 from memory_rag.chat.meter import Meter
@@ -12,10 +13,9 @@ from memory_rag.checks import When, as_texts, checked_count, checked_time
 from memory_rag.errors import InputError
 from memory_rag.language.question import Question
 from memory_rag.people.profile import context_for
-from memory_rag.records import Hit, Kind, Mode
+from memory_rag.records import Answer, Hit, Kind, Mode
 from memory_rag.retrieval.query import OPTIONS, Query, parsed
 from memory_rag.store import scopes
-from memory_rag.store.embedding import Embedding
 from memory_rag.text.render import numbered
 
 _CANDIDATES = 20
@@ -50,6 +50,9 @@ class Retrieval:
     rerank: bool | None = None
     now: When | None = None
 
+    _strict: ClassVar[bool] = True
+    """Whether `required` wants a passage that is clearly relevant, or takes the closest too."""
+
     def __post_init__(self) -> None:
         if self.required and not self.automatic:
             raise InputError("Retrieval(required=True) needs automatic retrieval.")
@@ -80,6 +83,7 @@ class Recall:
         meter: Meter | None = None,
     ) -> None:
         self.options, self.max_tokens, self._meter = options or Retrieval(), max_tokens, meter or Meter()
+        self._is_strict = self.options.required and self.options._strict
         self._memory, self._user, self._chunk_size = memory, user, chunk_size
         self._filters = {name: value for name in OPTIONS if (value := getattr(self.options, name)) is not None}
         if not (isinstance(memory, Backend) or callable(getattr(memory, "search", None))):
@@ -90,10 +94,6 @@ class Recall:
         needing += ["Retrieval(profile_tokens=)"] * bool(self.options.profile_tokens)
         if needing and not isinstance(memory, Backend):
             raise InputError(f"{needing[0]} needs a Memory. Filter in your own search method.")
-
-    @property
-    def embedding(self) -> Embedding | None:
-        return self._memory.embedding if isinstance(self._memory, Backend) else None
 
     def today(self) -> datetime:
         return datetime.now().astimezone() if self.options.now is None else checked_time(self.options.now)
@@ -121,8 +121,11 @@ class Recall:
             asked = "\n".join([*earlier, query]) if question.is_follow_up else query
             found = self._memory.search(asked, k=_CANDIDATES, user=self._user)
             return Recalled(packed((self._shortened(hit, room) for hit in found), room, self._meter.text), [])
-        request = Query.checked(question, self._user, self._groups, exclude=exclude, **self._filters)
-        request = replace(request, earlier=tuple(earlier), upcoming=profile)
+        request = replace(
+            self._query(question, earlier, exclude),
+            upcoming=profile,
+            weak_matches="none" if self._is_strict else "more",
+        )
         wanted = self.max_tokens // 2 if self.options.profile_tokens is None else self.options.profile_tokens
         share = min(wanted, self.max_tokens) * room // self.max_tokens * profile
         context = context_for(
@@ -136,6 +139,16 @@ class Recall:
         if context.degraded:
             warn(context.degraded)
         return Recalled(context.hits[: context.found], context.hits[context.found :])
+
+    def ask(
+        self, question: Question, *, earlier: Sequence[str], exclude: Collection[str], warnings: Warnings
+    ) -> Answer:
+        assert isinstance(self._memory, Backend)
+        return ask(self._memory, self._query(question, earlier, exclude), self.max_tokens, warnings)
+
+    def _query(self, question: Question, earlier: Sequence[str], exclude: Collection[str]) -> Query:
+        query = Query.checked(question, self._user, self._groups, exclude=exclude, **self._filters)
+        return replace(query, earlier=tuple(earlier))
 
     def _shortened(self, hit: Hit, room: int) -> Hit:
         if not isinstance(hit, Hit) or not isinstance(hit.text, str) or not isinstance(hit.source, str):

@@ -80,6 +80,8 @@ class Numbering:
     def __init__(self) -> None:
         self._numbers: dict[tuple[object, ...], int] = {}
         self._shown: dict[int, Citation] = {}
+        self.labelled: dict[int, str] = {}
+        """Each shown passage under its label, without its number."""
 
     def proposed(self, hits: Iterable[Hit]) -> dict[int, Hit]:
         """The numbers that `hits` would get if they were shown now."""
@@ -91,6 +93,7 @@ class Numbering:
         for number, hit in passages.items():
             self._numbers[_identity(hit)] = number
             self._shown[number] = Citation.of(hit, number=number)
+            self.labelled[number] = numbered(number, hit).partition(" ")[2]
 
     @property
     def shown(self) -> list[Citation]:

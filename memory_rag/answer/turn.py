@@ -1,12 +1,12 @@
 """The one way from a question to a stored answer. The agent, the servers and the command line all take it."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from memory_rag.answer.checking import checked
 from memory_rag.answer.citations import resolve, uncited_sources, without_marks
-from memory_rag.answer.quotations import quote
+from memory_rag.answer.quotations import Warnings
 from memory_rag.answer.recall import Recall, Recalled, Retrieval
 from memory_rag.answer.section import NOTHING_FOUND, Numbering
 from memory_rag.backend import Backend
@@ -15,7 +15,6 @@ from memory_rag.chat.meter import Meter
 from memory_rag.chat.wire import checked_messages, words_of
 from memory_rag.language.question import parse
 from memory_rag.language.repeats import Claims
-from memory_rag.language.sentences import QUESTION_MARKS
 from memory_rag.language.words import content_terms
 from memory_rag.messages import MODEL_STATE, Message
 from memory_rag.people.reach import REDACTED
@@ -31,17 +30,6 @@ REMEMBERED_QUESTIONS = 4
 _LATER = 500
 _ASKED_CHARS, _ANSWERED_CHARS = 300, 300
 _DRAFT_IN_QUERY = 1000
-
-log = logging.getLogger(__name__)
-
-
-class Warnings(list[str]):
-    """What went wrong without costing the answer."""
-
-    def add(self, text: str) -> None:
-        if text not in self:
-            self.append(text)
-            log.warning("%s", text)
 
 
 class Turn:
@@ -93,42 +81,31 @@ class Turn:
         return self._source.find(self._source.parse(query), room=room, exclude=held, warn=self.warnings.add).found
 
     def cite(self, answer: Message) -> Answer:
-        """Resolve a model's `[n]` marks to the passages that it was shown."""
-        citations, unmatched = resolve(words_of(answer), shown := self.numbering.shown)
+        """Resolve a model's `[n]` marks to the passages that it was shown, and check its statements against them."""
+        words, shown = words_of(answer), self.numbering.shown
+        citations, unmatched = resolve(words, shown)
+        citations, unsupported = checked(words, citations, self.numbering.labelled, " ".join(filter(None, self._names)))
         return Answer(
-            text=answer.text, citations=citations, passages=shown, unmatched=unmatched, warnings=self.warnings
+            text=answer.text,
+            citations=citations,
+            passages=shown,
+            unmatched=unmatched,
+            unsupported=unsupported,
+            warnings=self.warnings,
         )
 
     def tied(self, answer: Message) -> Message:
         """The answer with the passages that it cites, and those that it repeats without a mark."""
-        cited, known = self.cite(answer), " ".join(filter(None, [self.question, *self._names]))
-        uncited = uncited_sources(words_of(answer), cited.passages, cited.citations, known=known)
-        return replace(answer, citations=tuple(cited.citations), draws_on=tuple(uncited))
+        words, shown = words_of(answer), self.numbering.shown
+        cited = resolve(words, shown)[0]
+        uncited = uncited_sources(words, shown, cited, known=" ".join(filter(None, [self.question, *self._names])))
+        return replace(answer, citations=tuple(cited), draws_on=tuple(uncited))
 
-    def quote(self, room: int, *, held: Collection[str] = ()) -> Answer:
+    def quote(self, *, held: Collection[str] = ()) -> Answer:
         """The answer with no model. It is retrieved text, so it is never stored."""
-        # Asked a second time, a question would find itself.
-        hits = [
-            hit
-            for hit in self._relevant(room, held).found
-            if not (hit.role == "user" and hit.text.rstrip().endswith(QUESTION_MARKS))
-        ]
-        # "And in 2023?" has too few words to choose a sentence by.
-        bare = self._asked.is_follow_up and not any(map(str.isalpha, self._asked.content))
-        quotations = quote(
-            self._asked.after(self._earlier[-1:]) if bare else self._asked,
-            hits,
-            self._source.embedding if self._source else None,
-        )
-        citations = list({one.citation.number: one.citation for one in quotations}.values())
-        return Answer(
-            text="\n".join(f'"{one.text}" [{one.citation.number}]' for one in quotations) or NOTHING_FOUND,
-            citations=citations,
-            passages=citations,
-            quoted=True,
-            stop_reason="done" if quotations else "nothing_found",
-            warnings=self.warnings,
-        )
+        if self._source is None:
+            return Answer(text=NOTHING_FOUND, citations=[], passages=[], stop_reason="nothing_found", quoted=True)
+        return self._source.ask(self._asked, earlier=self._earlier, exclude=held, warnings=self.warnings)
 
     def store(self, messages: Sequence[Message], *, answered: bool = False, once: bool = False) -> list[Message]:
         """Store the turn's messages. If `answered`, the last is the answer. With `once`, known ids are left out."""
@@ -145,10 +122,20 @@ class Turn:
         """A client that keeps its own history still shows its model what was forgotten, and the model may repeat it."""
         if not (forgotten := self._log.transcript.forgotten_in(self._history)):
             return messages
-        terms = [content_terms(text) for text in forgotten]
+        said = [one for one in self._history if " ".join(one.text.split()) in forgotten]
+
+        def repeats(answer: Message) -> bool:
+            claims = Claims.of(answer.text, self.question)
+            # Of the assistant's own words only codes count, since its stock phrases recur in any answer.
+            return any(
+                claims.repeat(content_terms(one.text) & claims.codes if one.role != "user" else content_terms(one.text))
+                for one in said
+            )
+
+        blank = Message("assistant", REDACTED)
         return [
-            replace(one, content=REDACTED, citations=(), draws_on=(), metadata={})
-            if one.role == "assistant" and any(map(Claims.of(one.text, self.question).repeat, terms))
+            replace(blank, id=one.id, turn=one.turn)
+            if one.role == "assistant" and not one.tool_calls and repeats(one)
             else one
             for one in messages
         ]
@@ -192,7 +179,7 @@ def quoted_turn(
     recall = Recall(backend, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH)
     turn = Turn(conversation, question, earlier, recall)
     later = [] if before is None else conversation.page(after=before - 1, limit=_LATER)
-    answer = turn.quote(max_tokens, held=[message.id or "" for message in later])
+    answer = turn.quote(held=[message.id or "" for message in later])
     if before is None:
         narrowed = {ASKED_IN: list(options.sources)} if options and options.sources else {}
         turn.store([Message("user", question, metadata=narrowed)])

@@ -23,6 +23,12 @@ _UNFINISHED = {
 }
 
 
+class _AnyPassage(Retrieval):
+    """`ask` calls the model unless every passage is clearly unrelated."""
+
+    _strict = False
+
+
 class Answerer(Protocol):
     conversation: Conversation
 
@@ -46,7 +52,7 @@ class Writer:
             session=session,
             context_length=arguments.context_length,
             memory_tokens=arguments.memory_tokens,
-            retrieval=Retrieval(
+            retrieval=_AnyPassage(
                 required=session is None, profile_tokens=arguments.profile_tokens, **narrowing(arguments)
             ),
         )
@@ -100,12 +106,20 @@ class Quoter:
 def show_sources(answer: Answer) -> None:
     """What the answer rests on. Passages that the model was given but did not cite are never shown as citations."""
     if answer.citations:
-        show("\nSources:\n" + "\n".join(f"[{one.number}] {label(one)}" for one in answer.citations))
+        show("\nSources:")
+        for one in answer.citations:
+            quote = f'\n    "{" ".join(one.quote.split())}"' if one.quote and not answer.quoted else ""
+            show(f"[{one.number}] {label(one)}{quote}")
     elif answer.passages:
         shown = dict.fromkeys(map(label, answer.passages))
         show("\nThe model cited nothing. It was given these passages:\n" + "\n".join(f"- {one}" for one in shown))
     if answer.unmatched:
         show(f"\nThese marks cite no source: {' '.join(f'[{number}]' for number in answer.unmatched)}")
+    if answer.unsupported:
+        show(
+            "\nThe cited passages lack a number, date or name in:\n"
+            + "\n".join(f"- {one}" for one in answer.unsupported)
+        )
     if answer.quoted and answer.citations:
         show(f"\n{_QUOTED}")
     if answer.stop_reason in _UNFINISHED:

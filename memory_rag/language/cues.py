@@ -21,6 +21,29 @@ PRONOUN = re.compile(
     r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|(?:that|this|which) one|(?:that|this)(?=\W*$)"
     r"|(?:is|was|does|did|will) (?:that|this))\b"
 )
+ABOUT_TALK = re.compile(
+    r"\b(?:did|have|had|do) (?:i|we|you) (?:\w+ )?(?:ask|sa[yi]|t[eo]l|talk|discuss|mention|answer)"
+    r"|\b(?:did|have|had) you (?:\w+ )?(?:recommend|suggest|advise|give)"
+    r"|\b(?:i|we|you)(?:'ve| have| had)? (?:asked|said|told|talked|discussed|mentioned|recommended|suggested)"
+    r"|\byou (?:gave|provided|wrote)\b|\b(?:your|my|our) (?:earlier|last|previous) "
+    r"(?:questions?|answers?|advice|suggestions?|recommendations?|conversations?|chats?)\b"
+)
+OLD_EDITION = re.compile(
+    r"\b(?:(?<!how )(?<!years )(?<!year-)old(?:er)?|previous(?:ly)?|former(?:ly)?|archived?|earlier|superseded"
+    r"|used to be|did .* use to)\b"
+)
+REQUEST = re.compile(
+    r"\W*(?:(?:hi|hello|hey|ok|so|and|please|also)\W+)*"
+    r"(?:(?:tell|show|give|remind) (?:me|us)|let me know|explain|describe|list|find|look up|check|search|summari[sz]e"
+    r"|(?:can|could|would|will) you|i wonder|i(?: was|'m| am) wondering|i(?:'d| would)? (?:like|want|need) to know"
+    r"|(?:what|where|who|when|why|how|which)(?: (?!i\b|we\b)\w+){0,2}(?:'?s| is| are| was| do| does| did| can)"
+    r"|(?:is|are|does|did|can|should) (?:the|there|it|i|we|my)|do (?:i|we|you))\b"
+)
+NEXT_QUESTION = re.compile(
+    r"(?<=[?？؟])\s+(?=\S)|(?:[,;]?\s(?:and|plus|also)(?: also)?,?|;)\s(?=(?:what|where|when|who|why|how|which)\b"
+    r"|(?:is|are|do|does|can|will) (?:it|there|they|i|we|you|the)\b)",
+    re.IGNORECASE,
+)
 DEFINITION = re.compile(r"\b(?:defin(?:ed|es?|ition)|declar(?:ed|ation)|implement(?:ed|ation))\b(?!(?: of)? an? )")
 OVERVIEW = re.compile(
     r"\b(?:summar(?:y|i[sz]e)|sum up|overview|outline|gist|tl;?dr|(?:main|key) points)\b|^what.*\babout\W*$"
@@ -42,3 +65,4 @@ DEFINITION_WORDS = """define definition declare declaration implement implementa
 OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
     short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
 TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"
+REQUEST_WORDS = "tell show give remind let know explain check find look wonder like want need please whether"

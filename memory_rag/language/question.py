@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from memory_rag.language import cues, words
+from memory_rag.language.boilerplate import is_greeting
 from memory_rag.language.dates import Period, find_period
 from memory_rag.language.detection import function_terms, seems_english
+from memory_rag.language.editions import edition_of
+from memory_rag.language.pasted_errors import essentials
+from memory_rag.language.sentences import QUESTION_MARKS, sentences
 
 _READ_CHARS = 2_000  # Cues are looked for in so many characters.
 _MAX_TERMS = 256
@@ -51,6 +55,21 @@ class Question:
     lists_sources: bool
     """As in "Which documents mention asbestos?"."""
 
+    asks_about_talk: bool
+    """It asks what was said, not what is true: "Which book did you recommend?"."""
+    wants_old_edition: bool
+    names_edition: bool
+    """It has a year or a version number."""
+
+    def parts(self) -> list["Question"]:
+        """The questions that it is made of: "How long is the window, and what does shipping cost?"."""
+        texts = cues.NEXT_QUESTION.split(self.text) if len(self.text) < _READ_CHARS else []
+        texts = [text for text in texts if words.content_terms(text)]
+        is_several = (
+            1 < len(texts) <= 4 and all(map(is_request, texts)) and all(len(text.split()) > 2 for text in texts)
+        )
+        return [parse(text, self.now) for text in texts] if is_several else [self]
+
     def after(self, earlier: Sequence[str]) -> "Question":
         """The question together with the end of the conversation. Only its subject is kept of that, not its cues."""
         both = parse("\n".join([*earlier, self.text]), self.now)
@@ -76,6 +95,7 @@ class Question:
 
 def parse(text: str, now: datetime) -> Question:
     """`now` is what "last week" counts from."""
+    text = essentials(text)
     typed = text[:_READ_CHARS]
     lower, is_english, split = typed.lower(), seems_english(typed), words.split(text)
     period, date_words = find_period(typed, now)
@@ -104,12 +124,27 @@ def parse(text: str, now: datetime) -> Question:
         identifiers=_identifiers(typed),
         overview_of=_overview_of(typed) if cues.OVERVIEW.search(lower) else None,
         lists_sources=bool(listing),
+        asks_about_talk=bool(last_session or cues.ABOUT_TALK.search(lower)),
+        wants_old_edition=bool(cues.OLD_EDITION.search(lower)),
+        names_edition=bool(period) or any(edition_of(typed[:200]).rank[1:]),
     )
 
 
 def is_one_question(text: str) -> bool:
     """Whether a text is one short question and nothing more."""
     return len(text) < 1_000 and bool(cues.ONE_QUESTION.fullmatch(text.strip().lower()))
+
+
+def is_request(text: str) -> bool:
+    """Whether a short message only asks for something, with or without a question mark, and so states nothing."""
+    each = sentences(text) if len(text) < 1_000 else []
+    asking = [one.endswith(QUESTION_MARKS) or bool(cues.REQUEST.match(one.lower().replace("’", "'"))) for one in each]
+    return any(asking) and all(asks or is_greeting(one) for asks, one in zip(asking, each, strict=True))
+
+
+def subject_of(request: str) -> set[str]:
+    """The terms of a request, without those of an opening such as "Tell me whether"."""
+    return {*words.query_terms(request)} - {*words.terms(cues.REQUEST_WORDS)}
 
 
 def is_only_talk(subject: set[str], speakers: Sequence[str]) -> bool:

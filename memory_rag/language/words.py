@@ -22,6 +22,11 @@ _WORD = regex.compile(
     rf"{_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{LETTER}+(?:[_.\-]+{LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1
 )
 _ASCII_WORD = re.compile(rf"{_SIGNED}|[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
+_GROUPED_NUMBER = re.compile(
+    r"\b(?=[\dA-Z])(?:[A-Z]{2}\d\d(?:\s[A-Z\d]{4}){2,7}(?:\s[A-Z\d]{1,3}\b)?"  # An IBAN.
+    r"|\d{1,3}(?:[,.'’]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3}"  # Thousands, and lakhs.
+    r"|\d{1,6}(?:(?:\)? |[-\xa0\u202f]| \()\d{2,8}){1,5})\b"  # A phone or card number, or thousands with spaces.
+)
 _PERIOD = re.compile(r"(?:([qh][1-4])(?=fy|\d{4}))?(?:(fy|cy)(\d\d)|(fy|cy)?((?:19|20)\d\d))([qh][1-4])?")
 _BY_A_DIGIT = re.compile(r"(?<=[a-z])_(?=\d)|(?<=\d)_(?=[a-z])")
 IS_UNSPACED = regex.compile(_UNSPACED)
@@ -65,7 +70,9 @@ IRREGULAR = """
 
 def terms(text: str) -> list[str]:
     """The terms of a passage, in order. Stop words are marked, so that only a query of nothing else uses them."""
-    return [term for word in split(text) for term in (_cached if len(word) <= _LONGEST else _analyse)(word)]
+    found = [term for word in split(text) for term in (_cached if len(word) <= _LONGEST else _analyse)(word)]
+    # A number that is written in groups is also found without its separators.
+    return found + [re.sub(r"\W", "", number).lower() for number in _GROUPED_NUMBER.findall(text)]
 
 
 def split(text: str) -> list[str]:
@@ -117,7 +124,8 @@ def is_distinctive(term: str) -> bool:
 
 def _analyse(word: str) -> tuple[str, ...]:
     if IS_UNSPACED.match(word):
-        singles = word if len(word) == 1 else _IS_HAN.findall(word)
+        # A Korean word of one syllable is written together with its particle.
+        singles = word[0] if len(word) == 1 or "가" <= word[0] <= "힣" else _IS_HAN.findall(word)
         return (*singles, *(left + right for left, right in pairwise(word)))
     pieces = [hump for piece in _JOINER.split(word) for hump in _HUMP.split(piece)]
     parts = tuple(term for piece in pieces for term in _period(piece) or [stem(piece)])

@@ -60,7 +60,12 @@ def forget(
         job.take_out(scope, selection) if selection.containing and selection.has_only("containing", "session") else {}
     )
     job.update_origins(scope, renamed)
-    return Forgotten(**vars(counts), changed=len(job.changed) + len(renamed) + job.questions), deleted
+    emptied = {
+        part.source for part in deleted if parts.is_message(part) and not parts.find_source(tx, *part.source[1:])
+    }
+    return Forgotten(
+        **vars(replace(counts, sessions=len(emptied))), changed=len(job.changed) + len(renamed) + job.questions
+    ), deleted
 
 
 class _Edits:

@@ -12,7 +12,7 @@ from memory_rag.language.question import Question
 from memory_rag.records import Context, Hit, content_hash
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.retrieval.relevance import relevant
+from memory_rag.retrieval.relevance import relevant, weak_matches
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
@@ -44,13 +44,16 @@ class _Block:
 
 
 def worth_showing(ranking: Ranking) -> Ints:
-    """The entries that a context may hold, best first. Empty when none is relevant."""
+    """The entries that a context may hold, best first. It may be empty."""
     order, last = ranking.without_repeats, ranking.order[ranking.repeats.reworded[ranking.order]]
-    if not (is_relevant := relevant(ranking)[order]).any():
-        return last
-    score, best = ranking.score[order], ranking.score[order[is_relevant][0]]
-    kept = is_relevant & (ranking.is_kind("fact")[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
-    return np.concatenate([order[kept | (score >= best - (1 - _NEAR_BEST) * abs(best))], last])
+    kept = is_relevant = relevant(ranking)[order]
+    if is_relevant.any():
+        score, best = ranking.score[order], ranking.score[order[is_relevant][0]]
+        kept = is_relevant & (ranking.is_kind("fact")[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
+        kept |= score >= best - (1 - _NEAR_BEST) * abs(best)
+    if not (is_relevant & ranking.is_kind("document")[order]).any():
+        kept = kept | np.isin(order, weak_matches(ranking))
+    return np.concatenate([order[kept], last])
 
 
 def in_force(tx: Transaction, fact: Hit, part_id: int, now: datetime) -> list[Hit]:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Query:
     exclude: tuple[str, ...]
     earlier: tuple[str, ...] = ()
     """For a follow-up: the end of the conversation, oldest first."""
+    weak_matches: Literal["none", "few", "more"] = "few"
+    """How readily a context takes the closest documents when they are not clearly relevant."""
     upcoming: bool = False
     """Also find the facts whose time is still to come. Only a model is shown those, marked so."""
 

@@ -32,7 +32,7 @@ class Ranking:
     """What each signal and each step adds to the score."""
     repeats: Repeats
     matched: Mask
-    """False for a candidate that only lies next to a match. It is no result by itself."""
+    """False for a candidate that is no result: a copy, or one that only lies next to a match."""
     accepted: Mask
     """A step has declared it relevant, whatever its words and vector."""
     via: Ints
@@ -68,6 +68,11 @@ class Ranking:
         return self.each(lambda pool: pool.catalog.ids[pool.rows]).astype(np.int64)
 
     @cached_property
+    def source(self) -> Ints:
+        """The id of each entry's document, session or fact."""
+        return self.each(lambda pool: pool.catalog.source_id[pool.catalog.source[pool.rows]]).astype(np.int64)
+
+    @cached_property
     def score(self) -> Floats:
         return sum(self.signals.values(), np.zeros(len(self.ids), dtype=np.float32))
 
@@ -89,13 +94,19 @@ class Ranking:
     def is_kind(self, kind: Kind) -> Mask:
         return self.each(lambda pool: pool.catalog.kind[pool.rows] == KINDS.index(kind))
 
+    def term_weights(self) -> dict[str, float]:
+        """The share of the question that each term makes up, by its rarity. Terms that nothing holds are left out."""
+        matches = self.pools[0].matches if self.pools else None
+        return {term: word.rarity / matches.total_rarity for term, word in matches.words.items()} if matches else {}
+
     def entries(self, pool: int, rows: Ints) -> Ints:
         return np.searchsorted(self.pool, pool) + np.searchsorted(self.pools[pool].rows, rows)
 
     def adjusted(self, step: str, shares: NDArray[Any], *, accept: Mask | bool = False) -> "Ranking":
         """With `shares` added to the scores under a step's name."""
         added = {**self.signals, step: shares.astype(np.float32)}
-        return replace(self, signals=added, matched=self.matched | (shares > 0), accepted=self.accepted | accept)
+        matched = self.matched | ((shares > 0) & (self.signals.get("copy", 0) == 0))
+        return replace(self, signals=added, matched=matched, accepted=self.accepted | accept)
 
     def with_rows(self, rows: Sequence[Ints]) -> "Ranking":
         """With more candidates for each pool. The signals are worked out again, and what steps have done is kept."""

@@ -11,7 +11,7 @@ import numpy as np
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.ranking import Ranking
-from memory_rag.store.indexes.arrays import Mask
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints, Mask
 from memory_rag.store.indexes.rows import KINDS, ROLES
 
 THRESHOLDS = {"sum": 1.3, "similarity": 1.1, "coverage": 0.3}
@@ -60,3 +60,21 @@ def _reaches_threshold(pool: Pool, intent: Intent, threshold_scale: float) -> Ma
         )
         found = np.where(np.isnan(similarity), found, with_vector)
     return found | pool.words.exact | (in_period & intent.no_subject)
+
+
+def weak_matches(ranking: Ranking) -> Ints:
+    """The first passages of documents, unless they are clearly unrelated.
+
+    A model can ignore a weak passage, but cannot use a missing one. A long, chatty question is far from every passage
+    and ranks them poorly, so it gets more of them: one for each of its words.
+    """
+    intent, count = ranking.intent, min(len(ranking.question.text.split()), 25)
+    order = ranking.order[ranking.is_kind("document")[ranking.order]][: count if count >= 12 else 3]
+    if intent.query.weak_matches == "none" or not (intent.meaning and intent.meaning.similarity and len(order)):
+        return NO_ROWS
+    # Among more passages, an unrelated question finds a closer one by chance.
+    by_chance = max(math.log(sum(len(pool.catalog) for pool in ranking.pools)) / 8, 0.5)
+    least = min(by_chance, 0.75 if intent.query.weak_matches == "more" else THRESHOLDS["similarity"])
+    unrelated, related = intent.meaning.similarity
+    close = (ranking.each(lambda pool: pool.cosine)[order] - unrelated) / (related - unrelated) >= least
+    return order if close.any() else NO_ROWS

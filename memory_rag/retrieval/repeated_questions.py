@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from memory_rag.language import words
-from memory_rag.language.question import Question, is_one_question
+from memory_rag.language.question import Question, is_request, subject_of
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.store.indexes.arrays import Ints, Mask
 from memory_rag.store.indexes.rows import ROLES
@@ -31,7 +31,7 @@ def find_repeats(tx: Transaction, pool: Pool, question: Question) -> Repeats:
     catalog, asked, rows = pool.catalog, {*words.query_terms(question.text)}, _suspects(pool, len(question.text))
     texts = {one.id: one.passage.text for one in passages.with_ids(tx, catalog.ids[rows].tolist())}
     said = {row: texts[int(catalog.ids[row])] for row in sorted(rows.tolist(), key=lambda row: catalog.time[row])}
-    same = [row for row, text in said.items() if is_one_question(text) and len({*words.query_terms(text)} - asked) < 2]
+    same = [row for row, text in said.items() if is_request(text) and len(subject_of(text) - asked) < 2]
     if not same:
         return Repeats(none, none, none)
     reworded = [row for row in same if words.terms(said[row]) != words.terms(question.text)]
@@ -42,7 +42,7 @@ def _suspects(pool: Pool, length: int) -> Ints:
     """The user's short, similar messages. One that another person answered is left out: it leads to that answer."""
     catalog, rows = pool.catalog, pool.rows
     close = (pool.words.coverage > 0.99) | (pool.cosine > 0.8)
-    rows = rows[close & (catalog.role[rows] == _USER) & (catalog.length[rows] <= 2 * length + 20)]
+    rows = rows[close & (catalog.role[rows] == _USER) & (catalog.length[rows] <= 2 * length + 40)]
     after = catalog.following(rows)
     answered = (after >= 0) & (catalog.role[after] == _USER) & (catalog.speaker[after] != catalog.speaker[rows])
     suspects: Ints = rows[~answered]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 
 from memory_rag.errors import StoreError
-from memory_rag.retrieval import follow_ups, steps
+from memory_rag.retrieval import follow_ups, precedence, steps
 from memory_rag.retrieval.candidates import gather
 from memory_rag.retrieval.hops import hop
 from memory_rag.retrieval.intent import Intent, read_intent
@@ -21,6 +21,9 @@ STEPS: tuple[Callable[[Ranking], Ranking], ...] = (
     steps.spread,  # For a summary, take passages from all over the document.
     hop,  # Follow the names in the first hits to the passages about them.
     steps.reranker,  # With rerank=True, add a cross-encoder's opinion.
+    precedence.edition,  # Prefer the current edition of a document.
+    precedence.copy,  # Show one of several copies.
+    precedence.evidence,  # Put documents before earlier questions and the assistant's replies.
     steps.fact,  # Keep documents from crowding out a relevant fact.
     steps.repeat,  # For a list of documents, put one passage of each first.
 )

@@ -75,8 +75,7 @@ def repeat(ranking: Ranking) -> Ranking:
     """For a list of documents, lower each source's further passages below the best passage of every other."""
     if not (ranking.question.lists_sources and len(order := ranking.order)):
         return ranking
-    sources = ranking.each(lambda pool: pool.catalog.source_id[pool.catalog.source[pool.rows]])
-    further = ~np.isin(np.arange(len(sources)), order[np.unique(sources[order], return_index=True)[1]])
+    further = ~np.isin(np.arange(len(ranking.ids)), order[np.unique(ranking.source[order], return_index=True)[1]])
     return ranking.adjusted("repeat", further * -(np.ptp(ranking.score) + 1e-3))
 
 

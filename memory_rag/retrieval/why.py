@@ -40,6 +40,9 @@ def explain(
     with retrieve(store, embedding, query, k) as ranking:
         if found := _placed(ranking, ids):
             return _judged(ranking, *found, Packer(ranking, max_tokens, size), k, max_tokens)
+        if "copy" in ranking.signals and ranking.signals["copy"][np.isin(ranking.ids, ids)].any():
+            detail = "Another document has the same passage, and is shown in its place. Name this one in `sources`."
+            return Explanation(stage="ranked_too_low", detail=detail)
     with retrieve(store, embedding, query, _DEEP) as ranking:
         if found := _placed(ranking, ids):
             return replace(

@@ -108,7 +108,7 @@ class Exchange:
 
     def quote(self) -> tuple[str, dict[str, Any]]:
         """With no model: the whole answer, and the fields to add to the response."""
-        answer = self._turn.quote(self._how.memory_tokens, held=self._in_history)
+        answer = self._turn.quote(held=self._in_history)
         self._store(None)
         sources, fields = self._additions(answer)
         return answer.text + sources, fields
@@ -136,7 +136,12 @@ class Exchange:
         sources = ""
         if self._how.show_sources and answer.citations and not (self._request.model_extra or {}).get("response_format"):
             sources = _SOURCES + "".join(f"\n[{one.number}] {label(one)}" for one in answer.citations)
-        return sources, {"citations": answer.citations, "unmatched": answer.unmatched, "warnings": answer.warnings}
+        return sources, {
+            "citations": answer.citations,
+            "unmatched": answer.unmatched,
+            "unsupported": answer.unsupported,
+            "warnings": answer.warnings,
+        }
 
     def _drop_old_marks(self, messages: list[dict[str, Any]]) -> None:
         cited = {_hash_in(message.id) for message in self._recent if message.citations}

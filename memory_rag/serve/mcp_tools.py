@@ -19,7 +19,7 @@ from memory_rag.errors import InputError, MemoryRagError, NotFoundError
 from memory_rag.ingest import documents
 from memory_rag.memory import Memory, backend_of
 from memory_rag.people.facts import KEEP
-from memory_rag.records import Fact, Forgotten, Hit, Kind
+from memory_rag.records import Answer, Fact, Forgotten, Hit, Kind
 from memory_rag.serve.tokens import remove_one
 
 _INSTRUCTIONS = (
@@ -32,6 +32,9 @@ _PAGE = 500
 
 Day = Annotated[str | None, Field(description="An ISO 8601 date or time, such as 2024-05-03.")]
 
+Kinds = Annotated[list[Kind] | None, Field(description="Only these kinds; by default all.")]
+Sources = Annotated[list[str] | None, Field(description='Only these files, folders or patterns: "*.pdf".')]
+Where = Annotated[dict[str, Any] | None, Field(description='Metadata, as {"year": {"$gte": 2020}}.')]
 Group = Annotated[str | None, Field(description="A group of the user's that owns it, in place of the user.")]
 
 
@@ -83,13 +86,11 @@ class _Tools:
         self,
         query: Annotated[str, Field(description="A question, or the exact words, names or codes to find.")],
         k: Annotated[int, Field(ge=1, le=50, description="How many passages.")] = 5,
-        kinds: Annotated[list[Kind] | None, Field(description="Only these kinds; by default all.")] = None,
+        kinds: Kinds = None,
         since: Day = None,
         until: Day = None,
-        sources: Annotated[
-            list[str] | None, Field(description='Only these files, folders or patterns: "*.pdf".')
-        ] = None,
-        where: Annotated[dict[str, Any] | None, Field(description='Metadata, as {"year": {"$gte": 2020}}.')] = None,
+        sources: Sources = None,
+        where: Where = None,
     ) -> Passages:
         """Search the user's documents, earlier conversations and facts, by meaning and by keyword.
 
@@ -99,6 +100,19 @@ class _Tools:
         search = functools.partial(self._memory.search, user=self._user, groups=self._groups)
         hits = search(query, k=k, kinds=kinds or None, sources=sources or None, where=where, since=since, until=until)
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
+
+    def ask(
+        self,
+        question: str,
+        kinds: Kinds = None,
+        since: Day = None,
+        until: Day = None,
+        sources: Sources = None,
+        where: Where = None,
+    ) -> Answer:
+        """Quote the sentences that answer a factual question. With stop_reason "unsure" they are only the closest."""
+        ask = functools.partial(self._memory.ask, user=self._user, groups=self._groups)
+        return ask(question, kinds=kinds or None, sources=sources or None, where=where, since=since, until=until)
 
     def read_document(
         self,
@@ -222,7 +236,14 @@ def create_server(memory: Memory, user: str | None, *, read_only: bool, groups: 
         )
         server.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
 
-    for reader in (tools.search, tools.read_document, tools.read_conversation, tools.list_facts, tools.profile):
+    for reader in (
+        tools.search,
+        tools.ask,
+        tools.read_document,
+        tools.read_conversation,
+        tools.list_facts,
+        tools.profile,
+    ):
         offer(reader)
     if not read_only:
         offer(tools.remember, writes=True)

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from memory_rag.ingest import documents
 from memory_rag.memory import backend_of
-from memory_rag.records import Citation, Context, Explanation
+from memory_rag.records import Answer, Citation, Context, Explanation
 from memory_rag.retrieval import cases
 from memory_rag.retrieval import why as reasons
 from memory_rag.retrieval.query import Query as Search
@@ -24,6 +24,12 @@ def search(body: shapes.SearchRequest, memory: Store, user: User, groups: Groups
     store, embedding = backend_of(memory).store, backend_of(memory).embedding
     hits, signals = reasons.with_signals(store, embedding, Search.checked(body.query, user, groups, **options), body.k)
     return shapes.Found(hits=hits, degraded=hits.degraded, signals=signals)
+
+
+@router.post("/ask", tags=["search"])
+def ask(body: shapes.AskRequest, memory: Store, user: User, groups: Groups) -> Answer:
+    """Quotations that answer the question, with no chat model. Nothing is stored."""
+    return memory.ask(**dict(body), user=user, groups=groups)
 
 
 @router.post("/context", tags=["search"])

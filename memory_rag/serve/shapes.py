@@ -25,13 +25,20 @@ class _Narrowed(Body):
     where: dict[str, Any] | None = Field(None, max_length=100)
 
 
-class _Query(_Narrowed):
-    query: str
+class _Filtered(_Narrowed):
     kinds: list[Kind] | None = None
     since: Time | None = None
     until: Time | None = None
     now: Time | None = None
     mode: Mode = "hybrid"
+
+
+class AskRequest(_Filtered):
+    question: str
+
+
+class _Query(_Filtered):
+    query: str
 
 
 class _Top(_Query):

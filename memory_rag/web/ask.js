@@ -147,9 +147,13 @@ function showAnswer(element, answer, isQuoted, ...actions) {
     const cited = answer.citations.find((one) => one.number === number);
     return cited && button(String(number), () => openSource(cited), { kind: "mark", about: `source, ${nameOf(cited)}` });
   };
-  const quotation = (line) => h("blockquote", line.replace(/^"|" \[\d+\]$/g, ""), " ", mark(Number(line.match(/(\d+)\]$/)?.[1])));
+  const quotation = (line) =>
+    line.startsWith('"')
+      ? h("blockquote", line.replace(/^"|" \[\d+\]$/g, ""), " ", mark(Number(line.match(/(\d+)\]$/)?.[1])))
+      : h("p.notice", line);
   const text = !isQuoted ? markdown(answer.text, mark) : answer.text.split("\n").map(quotation);
-  const notes = [ENDINGS[answer.stop_reason], ...(answer.warnings ?? [])].filter(Boolean);
+  const unsupported = (answer.unsupported ?? []).map((one) => `Check this. Its source lacks a number, date or name in it: ${one}`);
+  const notes = [ENDINGS[answer.stop_reason], ...unsupported, ...(answer.warnings ?? [])].filter(Boolean);
   const isEmpty = isQuoted && !answer.citations.length;
   fill(
     element,

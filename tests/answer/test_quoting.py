@@ -1,29 +1,29 @@
+"""`Memory.ask`: the right sentence, or an honest "not sure"."""
+
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_rag import Hit, Memory
-from memory_rag.answer import quotations as quoting
-from memory_rag.memory import backend_of
-from memory_rag.retrieval.query import parsed
+from memory_rag import Agent, Hit, Memory, Message, Retrieval
+from memory_rag.answer.paragraphs import paragraphs
+from memory_rag.models import cross_encoder
+from memory_rag.models.hub import ModelFiles
+from memory_rag.testing import ScriptedModel
 
-
-def quote(question, hits, memory):
-    return quoting.quote(parsed(question, None), hits, backend_of(memory).embedding)
+CHATTY = (
+    "hi there, bit of a silly one but I've changed my mind about the thing I bought last week and was wondering "
+    "where I stand"
+)
 
 
 @pytest.fixture(scope="module")
 def samples():
     with Memory() as memory:
         memory.ingest(Path(__file__).parents[2] / "knowledge_base")
-        yield memory
-
-
-@pytest.fixture(scope="module")
-def keywords():
-    with Memory(embedder=None) as memory:
         yield memory
 
 
@@ -38,14 +38,130 @@ def keywords():
         ("What temperature for green tea?", "brewing-presets.json", '{"drink": "Green tea"'),
         ("How do I make a warranty claim?", "warranty.docx", "Send the serial number"),
         ("What's new in firmware 2.4.0?", "firmware.yaml", "version: 2.4.0; date: 2025-03-10;"),
+        ("How long is the cord of the Birch?", "models.md", "Feature: Cord length | Aster: 75 cm | Birch: 90 cm"),
+        ("How do I send a kettle back?", "returns.md", "1. Write to returns@example.com with your order number. 2."),
     ],
 )
 def test_the_first_quotation_from_the_samples_is_the_answer(samples, question, source, start):
-    first = quote(question, samples.context(question).hits, samples)[0]
-    assert first.text.startswith(start)
-    assert len(first.text) <= 320
-    assert (first.citation.number, first.citation.source) == (1, f"knowledge_base/{source}")
-    assert samples.check(first.citation) == "intact"
+    answer = samples.ask(question)
+    first = answer.citations[0]
+    assert (answer.stop_reason, first.number, first.source) == ("done", 1, f"knowledge_base/{source}")
+    assert answer.text.startswith(f'"{start}')
+    assert first.quote
+    assert first.quote in first.text
+    assert samples.check(first) == "intact"
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Is there a student discount?",
+        "Who is the CEO of Brewmate?",
+        "Where is the Aster made?",
+        "Do you sell toasters?",
+    ],
+)
+def test_a_question_that_nothing_answers_is_not_done(samples, question):
+    answer = samples.ask(question)
+    assert answer.stop_reason != "done"
+    assert answer.text.startswith(("Not sure.", "Nothing relevant"))
+
+
+def test_an_unrelated_question_finds_nothing(samples):
+    answer = samples.ask("What is the capital of Mongolia?")
+    assert (answer.stop_reason, answer.citations) == ("nothing_found", [])
+
+
+@pytest.mark.parametrize(
+    "question", ["my kettle is leaking, what do I do", "hello", "Brewmate owners", "Quillfeather Support lid"]
+)
+def test_no_greeting_or_mail_header_is_quoted(samples, question):
+    text = samples.ask(question, sources=["*.eml"]).text
+    assert not any(
+        f'"{start}' in text for start in ("Hello", "To:", "From:", "Subject:", "Date:", 'Quillfeather Support"')
+    )
+
+
+@pytest.mark.parametrize(
+    ("question", "stop_reason", "holds"),
+    [
+        (
+            "How long is the refund window, and what does shipping to Norway cost?",
+            "unsure",
+            ["30 days", "Norway cost”"],
+        ),
+        ("How long is the refund window? Can I heat milk?", "done", ["30 days", "Milk scorches"]),
+        ("how much is the Birch and how long is its warranty", "done", ["$129", "3-year"]),
+        ("What does the Aster cost; who painted the Mona Lisa?", "unsure", ["$79", "Mona Lisa”"]),
+    ],
+)
+def test_each_part_is_answered_or_said_not_to_be(samples, question, stop_reason, holds):
+    answer = samples.ask(question)
+    assert (answer.stop_reason, [words for words in holds if words in answer.text]) == (stop_reason, holds)
+
+
+def test_the_closest_passages_reach_a_model_unless_a_relevant_one_is_required(samples):
+    model = ScriptedModel("OK.")
+    Agent("m", client=model.client, memory=samples).run(CHATTY)
+    assert "The refund window is 30 days" in model.requests[0]["messages"][0]["content"]
+    strict = Agent("m", client=model.client, memory=samples, retrieval=Retrieval(required=True))
+    assert strict.run(CHATTY).stop_reason == "nothing_found"
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "Tell me whether the Aster has a lifetime guarantee",
+        "I'd like to know if the Aster has a lifetime guarantee.",
+        "does the aster have a lifetime guarantee",
+        "Hi! Can you check the Aster's lifetime guarantee for me?",
+    ],
+)
+def test_ones_own_earlier_request_is_no_answer(memory, earlier):
+    memory.add("The Aster has a 2-year warranty.", source="warranty")
+    for session in range(9):
+        memory.conversation(str(session), user="dana").add("user", earlier)
+    question = "Does the Aster have a lifetime guarantee?"
+    assert [one.source for one in memory.ask(question, user="dana").citations] == ["warranty"]
+    assert memory.search(question, user="dana")[0].source == "warranty"
+
+
+@pytest.mark.parametrize(
+    "asked", ["What is my notice period?", "how much notice must I give", "Remind me of the notice"]
+)
+def test_the_assistants_earlier_words_do_not_outrank_a_document(memory, asked):
+    memory.add("Either party may end this contract by giving three months' notice.", source="contract")
+    said = [Message("user", asked), Message("assistant", "Your notice period is one month.")]
+    memory.conversation("last week", user="dana").extend(said)
+    question = "What is my notice period?"
+    assert memory.context(question, user="dana").hits[0].source == "contract"
+    assert "one month" not in memory.ask(question, user="dana").text
+    assert "one month" in memory.ask("What did you tell me about my notice period?", user="dana").text
+
+
+def test_without_the_cross_encoder_words_and_the_embedder_answer(samples, monkeypatch, tmp_path):
+    monkeypatch.setattr(cross_encoder, "FILES", ModelFiles(str(tmp_path)))
+    answer = samples.ask("How long is the refund window?")
+    assert (answer.stop_reason, "30 days" in answer.text, "cross-encoder" in answer.warnings[0]) == ("done", True, True)
+    assert samples.ask("Who is the CEO of Brewmate?").stop_reason == "unsure"
+
+
+def test_another_language_is_answered_by_its_words(memory):
+    memory.add("Der Deckel ist rot.\n\nDie Garantie dauert zwei Jahre.", source="hinweise")
+    answer = memory.ask("Wie lange dauert die Garantie?")
+    assert answer.text == '"Die Garantie dauert zwei Jahre." [1]'
+
+
+def test_a_search_and_a_store_for_keywords_load_no_cross_encoder():
+    code = """
+import sys
+from memory_rag import Memory
+with Memory() as full, Memory(embedder=None) as keywords:
+    for memory in (full, keywords):
+        memory.add("Owls hoot at night.", source="owls")
+    print(full.search("owls")[0].source, keywords.ask("When do owls hoot?").stop_reason, "safetensors" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "owls done False\n"
 
 
 @pytest.mark.parametrize(
@@ -56,17 +172,18 @@ def test_the_first_quotation_from_the_samples_is_the_answer(samples, question, s
         ("- The lid is red\n- The cord is\n  black", "The cord is black"),
         ("Is the cord long?\n\nYes, quite.\n\nIs the lid red?\n\nNo.", "Yes, quite."),
         (
-            "Lids crack. " * 30 + "Cords fray (Lee et al. 2020) [12]. Bases last.",
+            "Lids crack. " * 30 + "Cords fray (Lee et al. 2020) [12].",
             "Cords fray (Lee et al. 2020) (ref. 12).",
         ),
         ("cord code 5521", "cord code 5521"),
     ],
 )
-def test_a_quotation_reads_well_alone(keywords, text, quoted):
-    assert [one.text for one in quote("the cord", [Hit(text=text, source="note")], keywords)] == [quoted]
+def test_a_quotation_reads_well_alone(notes, text, quoted):
+    notes.add(text, source="note")
+    assert notes.ask("the cord").text == f'"{quoted}" [1]'
 
 
-def test_an_embedder_that_fails_leaves_the_choice_to_the_words():
+def test_an_embedder_that_fails_leaves_the_choice_to_the_others():
     class Broken:
         def embed_documents(self, texts):
             raise OSError("down")
@@ -74,20 +191,21 @@ def test_an_embedder_that_fails_leaves_the_choice_to_the_words():
         embed_query = embed_documents
 
     with Memory(embedder=Broken()) as memory:
-        (only,) = quote("the cord", [Hit(text="The lid is red.\n\nThe cord is black.", source="note")], memory)
-    assert only.text == "The cord is black."
+        memory.add("The lid is red.\n\nThe cord is black.", source="note")
+        assert memory.ask("What colour is the cord?").text == '"The cord is black." [1]'
 
 
 @given(st.lists(st.sampled_from([*"|-#{}:?.\n 。", " | ", "- ", "1. ", "  ", "cord", "Lid", "x" * 600]), max_size=25))
-def test_any_passage_gives_a_few_bounded_lines(keywords, pieces):
-    quotations = quote("cord", [Hit(text="".join(pieces), source="note")], keywords)
-    assert len(quotations) <= 3
-    assert all(0 < len(one.text) <= 500 and "\n" not in one.text for one in quotations)
+def test_any_passage_gives_bounded_lines_that_can_be_found_in_it(pieces):
+    for paragraph in paragraphs(Hit(text=(text := "".join(pieces)), source="note")):
+        for sentence in paragraph.sentences:
+            assert 0 < len(sentence) <= 500
+            assert "\n" not in sentence
+            assert paragraph.as_written(sentence) in text
 
 
 def test_a_question_for_documents_quotes_each_of_them(notes):
     for number in range(5):
         notes.add(f"Memo {number} is about the Zephyr launch{' and Zephyr again' * number}.", source=f"memo{number}")
-    question = "Which documents mention Zephyr?"
-    quotations = quote(question, notes.context(question).hits, notes)
-    assert len({one.citation.source for one in quotations}) == len({one.citation.number for one in quotations}) == 5
+    citations = notes.ask("Which documents mention Zephyr?").citations
+    assert len({one.source for one in citations}) == len({one.number for one in citations}) == 5

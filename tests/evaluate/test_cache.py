@@ -61,8 +61,8 @@ def test_changed_writing_code_rebuilds_the_store(dataset, cache, monkeypatch):
 
 def test_a_change_to_ranking_shows_at_once_over_the_cached_store(dataset, words, cache, monkeypatch):
     result, before = run(dataset, words()), built(cache)
-    real = signals.signals
-    monkeypatch.setattr(signals, "signals", lambda *given: {key: -value for key, value in real(*given).items()})
+    real = signals._signals
+    monkeypatch.setattr(signals, "_signals", lambda *given: {key: -value for key, value in real(*given).items()})
     assert run(dataset, words()).mean("ndcg@10") < result.mean("ndcg@10")
     assert built(cache) == before
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memory_rag.language import corrections, own_words
-from memory_rag.language.question import parse
+from memory_rag.language import boilerplate, corrections, own_words
+from memory_rag.language.question import is_request, parse
 
 NOW = datetime(2024, 3, 13, tzinfo=UTC)
 
@@ -60,9 +60,27 @@ QUESTIONS = {
         ["Which documents mention asbestos?", "list all reports"],
         ["What documents do I need for a visa?"],
     ),
+    "asks_about_talk": (
+        ["Which book did you recommend?", "What did I ask about it?", "You said it was free"],
+        ["What do you recommend?", "What does the contract say?"],
+    ),
+    "wants_old_edition": (["the old rate", "What was it previously?"], ["How old is the boiler?", "the current rate"]),
+    "names_edition": (["rates for 2023", "changes in v2"], ["the day rate", "room 12"]),
     "period": (["What did I do yesterday?"], ["Why Windows 10 may crash"]),
 }
 SENTENCES = {
+    is_request: (
+        ["Tell me the price", "what is the price", "Hi! Can you look?"],
+        ["I keep bees. What do they eat?", "When I was young I swam.", "The price is 4."],
+    ),
+    lambda text: len(parse(text, NOW).parts()) > 1: (
+        ["What does it cost, and how long is the cord?", "Is the lid red? Does the base rust?"],
+        ["When and where was Ada born?", "Who wrote Pride and Prejudice?", "I left and what I saw was rain."],
+    ),
+    boilerplate.is_greeting: (
+        ["Hello,", "Dear Mr Jones,", "Kind regards, Ann"],
+        ["Hi-fi costs 40.", "Best before June."],
+    ),
     corrections.asks_to_forget: (["Please forget my address"], ["Don't forget my allergy", "How do I remove a stain?"]),
     corrections.mentions_removal: (["Delete that."], ["I moved."]),
     corrections.tells_of_change: (["I moved to Porto.", "I don't eat meat any more."], ["Don't forget my allergy."]),

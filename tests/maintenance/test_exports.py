@@ -99,7 +99,7 @@ def test_an_export_is_one_moment_of_a_store_in_use(full, new_place, tmp_path):
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: [*lines[:-2], lines[-1]], "added or removed"),
         (lambda lines: [*lines[:-2], "{", lines[-1]], "Line .* is damaged"),
-        (lambda lines: [lines[0].replace('"version":2', '"version":99'), *lines[1:]], "newer release"),
+        (lambda lines: [lines[0].replace('"version":3', '"version":99'), *lines[1:]], "newer release"),
         (lambda lines: lines[1:], "not an export of memory-rag"),
     ],
 )

@@ -96,6 +96,19 @@ def test_which_documents_gives_many_sources(notes):
         ("The 10-K is out.", "The 10-Q is out.", "10K"),
         ("Die Rechnungen sind bezahlt.", "Die Mahnungen sind bezahlt.", "Rechnung"),
         ("Les chevaux sont dans le pré.", "Les vaches sont dans le pré.", "cheval"),
+        *(
+            (f"Note {one}.", "Note 12 of 500, 113 and 1234.", other)
+            for pair in [
+                ("12,500", "12500"),
+                ("1.250.000", "1250000"),
+                ("+44 113 496 0123", "+441134960123"),
+                ("(555) 867-5309", "5558675309"),
+                ("GB82 WEST 1234 5698 7654 32", "GB82WEST12345698765432"),
+                ("물을", "물"),
+                ("책이", "책"),
+            ]
+            for one, other in (pair, pair[::-1])
+        ),
         ("Call Lindqvist today.", "Call Lindgren today.", "lnidqvist"),
         ("Call Lindqvist today.", "Call Lindgren today.", "lidqvist"),
         ("Call Lindqvist today.", "Call Lindgren today.", "Lindquist"),
@@ -183,3 +196,55 @@ def test_every_step_and_signal_is_in_why_and_adds_up_to_the_score(memory):
     explanation = memory.why(BORN, "Szeged")
     assert explanation.signals.keys() == {*signals.WEIGHTS, *(step.__name__ for step in search.STEPS)}
     assert sum(explanation.signals.values()) == pytest.approx(explanation.hit.score, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("current", "old"),
+    [
+        ("rates.md", "OLD/rates.md"),
+        ("rates-2025.md", "rates-2023.md"),
+        ("2025/rates.md", "2024/rates.md"),
+        ("Rates v10.md", "Rates v9.md"),
+        ("fees.md", "_archive/day rates.md"),
+        ("rates.md", "rates (old).md"),
+    ],
+)
+def test_the_current_edition_goes_first_unless_the_old_is_asked_for(memory, current, old):
+    stock(memory, {current: "The day rate is 650 pounds, before tax.", old: "The current day rate is 500 pounds."})
+    assert memory.search("What is the current day rate?")[0].source == current
+    assert "500" not in memory.ask("What is the current day rate?").text
+    assert memory.search("What was the previous day rate?")[0].source == old
+
+
+def test_an_older_document_goes_first_if_only_it_has_the_subject_or_its_year_is_named(memory):
+    stock(memory, {"minutes-2023.md": "In 2023 we chose a boiler.", "minutes-2024.md": "We chose a roof."})
+    assert [memory.search(asked)[0].source for asked in ("boiler", "What did we choose in 2023?")] == [
+        "minutes-2023.md"
+    ] * 2
+
+
+def test_copies_do_not_fill_the_results_and_can_still_be_listed(memory):
+    copies = {f"copy {at}.md": "Bins go out on Monday, and bins come in on Tuesday." for at in range(6)}
+    stock(memory, copies | {"other.md": "Garden waste has its own bins."})
+    found = sources(memory.search("bins"))
+    assert (len(copies.keys() & found), "other.md" in found) == (1, True)
+    assert copies.keys() <= {*sources(memory.search("Which documents mention bins?", k=10))}
+    assert "same passage" in memory.why("bins", min(copies.keys() - found)).detail
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        'Traceback (most recent call last):\n  File "/app/server/routes.py", line 9, in handler\n'
+        '    response = render(template)\n  File "/app/server/render.py", line 3, in render\n    return template.load(request)\n'
+        "QuotaError: quota exhausted",
+        "why do I get this?\nQuotaError: quota exhausted\n    at render (/app/server/template.js:3:9)\n"
+        "    at handler (/app/server/routes.js:9:1)\n    at request (/app/server/response.js:1:1)",
+        "2025-03-01 10:00:01 INFO server routes load\n2025-03-01 10:00:02 INFO handler render template for request\n"
+        "2025-03-01 10:00:03 INFO server response\n2025-03-01 10:00:04 ERROR quota exhausted",
+    ],
+)
+def test_a_pasted_traceback_finds_the_page_on_its_error(memory, pasted):
+    page = "The server routes each request to a handler, which may load and render a template as its response."
+    stock(memory, {"routes": page, "quota": "When the quota is exhausted, wait until the next hour."})
+    assert memory.search(pasted)[0].source == "quota"

@@ -70,6 +70,11 @@ def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Stored]:
     return sorted(map(_stored, tx.among(f"{_STORED} FROM passages g {_PIECE} WHERE g.id IN ({{}})", ids)))
 
 
+def text_hashes(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
+    """Equal for passages with the same text under the same heading."""
+    return dict(tx.among("SELECT id, embed_hash FROM passages WHERE id IN ({})", ids))
+
+
 def of_piece(tx: Transaction, piece: pieces.Placed) -> list[int]:
     query = "SELECT id FROM passages WHERE id > ? AND id <= ? AND piece_id = ?"
     return [number for (number,) in tx.rows(query, piece.id, piece.id + pieces.MOST, piece.id)]
