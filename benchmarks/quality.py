@@ -11,11 +11,12 @@ from pathlib import Path
 from statistics import fmean
 from unittest import mock
 
-from benchmarks import people, questions
+from benchmarks import answers, people, questions
 from memory_rag import Memory
 from memory_rag.evaluate import Config, Dataset, Result, evaluate, load
+from memory_rag.evaluate.metrics import QUOTATIONS
 from memory_rag.evaluate.stores import built
-from memory_rag.retrieval import signals
+from memory_rag.retrieval import search, signals
 
 _CACHE = Path(__file__).parent / ".cache" / "quality"
 _LANGUAGES = ("de", "zh", "ar")
@@ -29,11 +30,13 @@ _FILES = {
     "piaf": "piaf",
     "financebench": "financebench",
     "mtrag": "mtrag",
+    "wikiqa": "wikiqa/dev.tsv",
     "everyday": "everyday/users.jsonl",
     "prefeval": "prefeval/preferences.jsonl",
     **{language: f"xquad/xquad.{language}.json" for language in ("en", *_LANGUAGES)},
 }
-_FOR_DOCUMENTS = ("keyword", "vector", "source", "named", "neighbours")
+_ONLY_DOCUMENTS = {"named", "definition", "spread", "hop", "edition", "copy", "repeat"}
+_ONLY_CHATS = {*signals.WEIGHTS, "echo", "evidence", "fact"} - {"keyword", "vector", "source", "named", "neighbours"}
 
 Cells = Sequence[str]
 
@@ -128,6 +131,7 @@ _SETS |= {
 }
 _NEEDS = {
     "context": ("covid", "en"),
+    "answers": ("wikiqa", "en", *_LANGUAGES),
     "asked": ("mtrag", "2wiki"),
     "people": ("everyday", "prefeval", "longmemeval", "locomo"),
 }
@@ -154,6 +158,18 @@ def context(data: Path) -> Iterator[Cells]:
     yield "`context` on the COVID-QA store", "Share", "Floor"
     yield "Not empty for its own questions", f"{answered:.1%}", "95%"
     yield "Empty for XQuAD's English questions", f"{1 - refused:.1%}", "80%"
+
+
+def answered(data: Path) -> Iterator[Cells]:
+    """With no chat model. The rule for "sure" was chosen on the even questions."""
+    sets = {"WikiQA": answers.wikiqa(data / _FILES["wikiqa"])}
+    sets |= {f"XQuAD with gaps, {one}": answers.xquad_with_gaps(data / _FILES[one]) for one in ("en", *_LANGUAGES)}
+    yield "Set", "Questions", "First right", "Silent", "Precision", "F1", "Odd half: first right", "Odd half: F1"
+    for title, dataset in sets.items():
+        result = evaluate(dataset, metrics=QUOTATIONS, cache=_CACHE, progress=sys.stderr.isatty()).results[0]
+        odd = replace(result, questions=result.questions[1::2])
+        figures = [*map(result.mean, QUOTATIONS), odd.mean("first_right"), odd.mean("ask_f1")]
+        yield title, f"{len(result.questions):,}", *(f"{figure:.3f}" for figure in figures)
 
 
 Measure = Callable[[Memory, Dataset], Iterator[float]]
@@ -200,20 +216,23 @@ def remembered(data: Path) -> Iterator[Cells]:
 
 
 def without_each_signal(cases: dict[str, Case]) -> Iterator[Cells]:
-    """The paired change with one weight at zero. A star marks a 95% interval that excludes zero."""
+    """The paired change with one signal or step left out. A star marks a 95% interval that excludes zero."""
     chosen = [case for name, case in cases.items() if name not in _LANGUAGES]
     baselines = [case.run() for case in chosen]
 
-    def change(case: Case, baseline: Result, signal: str) -> str:
-        if signal == "named" if case.dataset.sessions else signal not in _FOR_DOCUMENTS:
+    def change(case: Case, baseline: Result, name: str) -> str:
+        if name in (_ONLY_DOCUMENTS if case.dataset.sessions else _ONLY_CHATS):
             return ""
-        with mock.patch.dict(signals.WEIGHTS, {signal: 0.0}):
+        steps = tuple(step for step in search.STEPS if step.__name__ != name)
+        weights = {name: 0.0} if name in signals.WEIGHTS else {}
+        with mock.patch.dict(signals.WEIGHTS, weights), mock.patch.object(search, "STEPS", steps):
             difference = case.run().difference(baseline, case.metric)
         return f"{difference.mean:+.3f}{'*' * difference.excludes_zero}"
 
     yield "Without", "Weight", *(case.title.split()[0] for case in chosen)
-    for signal, weight in signals.WEIGHTS.items():
-        yield signal, f"{weight:g}", *(change(*pair, signal) for pair in zip(chosen, baselines, strict=True))
+    rows = {name: f"{weight:g}" for name, weight in signals.WEIGHTS.items()}
+    for name, weight in (rows | {step.__name__: "" for step in search.STEPS if step.__name__ != "reranker"}).items():
+        yield name, weight, *(change(*pair, name) for pair in zip(chosen, baselines, strict=True))
 
 
 def show(table: Iterator[Cells]) -> None:
@@ -241,7 +260,7 @@ def main() -> None:
     cases = {name: make(arguments.data) for name, make in _SETS.items() if name in parts}
     if cases:
         show(quality(cases, rerank="rerank" in parts))
-    for part, table in {"context": context, "asked": asked, "people": remembered}.items():
+    for part, table in {"context": context, "answers": answered, "asked": asked, "people": remembered}.items():
         if part in parts:
             show(table(arguments.data))
     if cases and "signals" in parts:

@@ -44,6 +44,8 @@ def paragraphs(hit: Hit) -> Iterator[Paragraph]:
         if boilerplate.is_mail_header(block, hit.text) or boilerplate.is_greeting(block):
             title = block.removeprefix("Subject: ") if block.startswith("Subject: ") else title
             continue
+        if at == len(blocks) > 1 and boilerplate.is_signature(block, hit.text):
+            continue
         may_be_title = at < len(blocks) and (at == 1 or hit.location.page) and hit.kind == "document"
         if block == heading or _HEADING.fullmatch(block) or (may_be_title and _BARE_TITLE.fullmatch(block)):
             title = block.lstrip("# ")

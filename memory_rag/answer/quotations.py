@@ -59,8 +59,10 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
             warn(ranking.degraded)
         shown = worth_showing(ranking)
         wants_each = question.lists_sources or "spread" in ranking.signals
-        # The cross-encoder can find an answer in a passage that does not look relevant, so long as some passage does.
-        entries = shown if wants_each or not len(shown) else ranking.order[: 2 * _HITS]
+        # The cross-encoder can find an answer in a passage that does not look relevant.
+        entries = shown if wants_each else ranking.order[: 2 * _HITS]
+        if not len(shown) and len(entries):
+            entries = entries[ranking.each(lambda pool: pool.words.on_subject)[entries]]
         entries = entries[~ranking.repeats.every[entries] | question.asks_about_talk]
         for step in ranking.signals.keys() & {"edition", "evidence"}:  # What these put second is not to be quoted.
             entries = entries[ranking.signals[step][entries] == 0]
@@ -74,12 +76,14 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
         each = (read(question, Found([hit], weights), None, warn)[:1] for hit in hits)
         return [replace(one, answers=True) for some in each for one in some]
     try:
-        embedder = backend.embedding.active()
+        embedder = None if query.mode == "keyword" else backend.embedding.active()
     except EmbedderError:  # The search has warned of it.
         embedder = None
     # "And in 2023?" and "How much is it?" do not say what they are about.
     asked = question.after(_last_question(query)) if question.is_follow_up and len(question.content) < 3 else question
-    return list(_trusted(read(asked, Found(hits, weights), embedder, warn), question))[:_QUOTATIONS]
+    best = list(_trusted(read(asked, Found(hits, weights), embedder, warn), question))[:_QUOTATIONS]
+    # No model can tell whether passages in another language are unrelated, so there a shared word will do.
+    return best if len(shown) or not question.is_english else [one for one in best if one.answers]
 
 
 def _last_question(query: Query) -> list[str]:

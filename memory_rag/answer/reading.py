@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
     hits: list[Hit]
     weights: Mapping[str, float]
-    """The share of the question that each of its terms makes up, by rarity. Terms that no passage has are left out."""
+    """The share of the question that each of its terms makes up, by its rarity."""
 
 
 @dataclass(frozen=True)

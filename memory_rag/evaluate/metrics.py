@@ -11,6 +11,8 @@ from typing import NamedTuple
 from memory_rag.errors import InputError
 from memory_rag.evaluate.datasets.dataset import Span, Target, Unit
 
+_LONGEST_QUOTATION = 400
+
 
 def _gains(ranking: Sequence[str], targets: Sequence[Target]) -> list[list[int]]:
     """The grades of the targets that are first met at each rank."""
@@ -57,6 +59,12 @@ def _covered(gold: Span, retrieved: Sequence[Span]) -> float:
     return covered / (gold.end - gold.start)
 
 
+def holds(quotation: str, references: Sequence[str]) -> bool:
+    """A long quotation does not count, unless the reference is as long: a whole passage would hold too much."""
+    quoted, *wanted = (" ".join(text.casefold().split()) for text in (quotation, *references))
+    return any(one in quoted and (len(quoted) <= _LONGEST_QUOTATION or len(one) > _LONGEST_QUOTATION) for one in wanted)
+
+
 def exact_match(answer: str, references: Sequence[str]) -> float:
     return float(any(_words(answer) == _words(reference) for reference in references))
 
@@ -96,11 +104,18 @@ ANSWERS = {
     "f1": "The overlap of words between the answer and its nearest reference",
     "citation_hits": "The share of an answer's citations that point at the evidence, or 0 if it has none",
 }
+QUOTATIONS = {
+    "first_right": "Of the questions with an answer, the share for which the first quotation of ask() holds it",
+    "silent": "Of the questions with no answer, the share for which ask() is unsure or finds nothing",
+    "ask_precision": "Of the answers that ask() is sure of, the share that are right",
+    "ask_f1": "The harmonic mean of ask_precision and the share of answerable questions that are answered rightly",
+}
 LATENCY = "latency_ms"
 COSTS = (LATENCY, "context_tokens")
 """The metrics that are not shares, and for which less is better."""
 
-_MEANINGS = RANKS | SPANS | CONTEXT | ANSWERS | {LATENCY: "Milliseconds for one search, with embedding the query"}
+_MEANINGS = RANKS | SPANS | CONTEXT | QUOTATIONS | ANSWERS
+_MEANINGS[LATENCY] = "Milliseconds for one search, with embedding the query"
 
 
 class Metric(NamedTuple):
@@ -118,6 +133,7 @@ class Metric(NamedTuple):
             "passage_recall@K",
             LATENCY,
             *CONTEXT,
+            *QUOTATIONS,
             *ANSWERS,
         ]
         raise InputError(f"There is no metric {name!r}. Choose from {', '.join(known)}.")

@@ -1,12 +1,13 @@
 """One configuration's scores, question by question, and the statistics over them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memory_rag.errors import InputError
 from memory_rag.evaluate.datasets.dataset import kept
@@ -35,6 +36,18 @@ class Estimate(NamedTuple):
         low, high = np.percentile(means, [2.5, 97.5])
         return cls(float(sample.mean()), float(low), float(high), len(sample))
 
+    @classmethod
+    def weighted(cls, own: NDArray[np.float64], baseline: NDArray[np.float64] | None = None) -> "Estimate":
+        """From a score and a weight for each question. With a `baseline`, the difference from its mean."""
+        count = len(own)
+        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+        draws = np.vstack([np.ones(count), draws])
+        means = draws @ own.prod(axis=1) / np.maximum(draws @ own[:, 1], 1)
+        if baseline is not None:
+            means -= draws @ baseline.prod(axis=1) / np.maximum(draws @ baseline[:, 1], 1)
+        low, high = np.percentile(means[1:], [2.5, 97.5])
+        return cls(float(means[0]), float(low), float(high), int(np.count_nonzero(own[:, 1])))
+
     @property
     def excludes_zero(self) -> bool:
         return self.questions > 1 and (self.low > 0 or self.high < 0)
@@ -56,6 +69,8 @@ class Scored:
     conversation: str | None
     scores: dict[str, float]
     """By metric. One that does not apply, such as span recall without a phrase, is absent."""
+    weights: dict[str, int] = field(default_factory=dict)
+    """How often the question counts in a metric's mean, for `ask_precision` and `ask_f1`."""
     expected: list[str]
     references: list[str]
     """The expected phrases, or else the expected answers."""
@@ -92,19 +107,29 @@ class Result:
         return scores
 
     def mean(self, metric: str) -> float:
-        return float(np.mean(list(self.scores(metric).values())))
+        return self.estimate(metric).mean
 
     def estimate(self, metric: str) -> Estimate:
         """The mean with its 95% bootstrap interval: `.mean`, `.low`, `.high` and `.questions`."""
-        return Estimate.of(list(self.scores(metric).values()))
+        scores = self.scores(metric)
+        weighted = self._weighted(metric, scores)
+        return Estimate.weighted(weighted) if len(weighted) else Estimate.of(list(scores.values()))
 
     def difference(self, baseline: "Result", metric: str) -> Estimate:
         """This result minus `baseline`, question by question, over those that both have."""
         theirs = baseline.scores(metric)
-        paired = [score - theirs[key] for key, score in self.scores(metric).items() if key in theirs]
+        paired = {key: score - theirs[key] for key, score in self.scores(metric).items() if key in theirs}
         if not paired:
             raise InputError(f"{self.name} and {baseline.name} have no question in common.")
-        return Estimate.of(paired)
+        if len(weighted := self._weighted(metric, paired)):
+            return Estimate.weighted(weighted, baseline._weighted(metric, paired))
+        return Estimate.of(list(paired.values()))
+
+    def _weighted(self, metric: str, ids: Iterable[str]) -> NDArray[np.float64]:
+        name, by_id = str(Metric.named(metric)), {one.id: one for one in self.questions}
+        return np.array(
+            [(one.scores[name], one.weights[name]) for one in map(by_id.__getitem__, ids) if name in one.weights]
+        )
 
     def write_trec(self, path: str | PathLike[str]) -> None:
         """A run file for trec_eval. Its scores count down with the rank, as that tool would reorder ties."""

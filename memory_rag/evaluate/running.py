@@ -13,7 +13,7 @@ from memory_rag.errors import InputError
 from memory_rag.evaluate.config import Config, name_of, settings
 from memory_rag.evaluate.datasets.dataset import Dataset
 from memory_rag.evaluate.datasets.evidence import with_evidence
-from memory_rag.evaluate.metrics import ANSWERS, COSTS, SPANS, Metric
+from memory_rag.evaluate.metrics import ANSWERS, COSTS, RANKS, SPANS, Metric
 from memory_rag.evaluate.report import Report
 from memory_rag.evaluate.results import Result
 from memory_rag.evaluate.scoring import Answerer, Scorer
@@ -84,6 +84,10 @@ def _checked_metrics(dataset: Dataset, names: Iterable[str], model: str | None) 
 def _lack(dataset: Dataset, metric: Metric, model: str | None) -> str | None:
     if metric.kind in SPANS and not any(question.has_spans for question in dataset.questions):
         return f"no question of {dataset.name} has an expected phrase"
+    if metric.kind == "silent" and all(question.has_answer for question in dataset.questions):
+        return f'no question of {dataset.name} is marked as having no answer, with "none" as its source'
+    if metric.kind in (*RANKS, "first_right", "citation_hits") and not any(one.has_answer for one in dataset.questions):
+        return f"no question of {dataset.name} has an answer"
     if metric.kind in ANSWERS and model is None:
         return "it needs a chat model; name one with model= (--model)"
     if metric.kind in ("exact_match", "f1") and not any(question.answers for question in dataset.questions):

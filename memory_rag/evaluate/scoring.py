@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memory_rag.answer.citations import without_marks
+from memory_rag.answer.quotations import Warnings, ask
 from memory_rag.answer.turn import lead_in
 from memory_rag.errors import MemoryRagError
 from memory_rag.evaluate import metrics
@@ -22,7 +23,7 @@ from memory_rag.evaluate.stores import code_version, digest
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
 from memory_rag.people.profile import context_for
-from memory_rag.records import Hit
+from memory_rag.records import Answer, Hit
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.search import retrieve
 from memory_rag.text.tokens import count_tokens
@@ -104,6 +105,7 @@ class Scorer:
     config: Config
     wanted: Sequence[Metric]
     answerer: Answerer | None
+    _warnings: Warnings = field(default_factory=Warnings)
 
     def warm_up(self, question: Question) -> None:
         """Loading models and indexes is no part of a search's latency."""
@@ -116,32 +118,49 @@ class Scorer:
         hits = self._deepened(question, hits)
         ranking = self._ranking(question, hits)
         for metric in self.wanted:
-            if metric.kind in metrics.RANKS:
+            if metric.kind in metrics.RANKS and question.targets:
                 scores[str(metric)] = metrics.rank_score(metric.kind, metric.at, ranking, question.targets)
             elif metric.kind in metrics.SPANS and question.spans:
                 taken = _within(hits, metric.at) if metric.kind == "span_recall" else hits[: metric.at]
                 scores[str(metric)] = metrics.span_recall([Span.of(hit) for hit in taken], question.spans)
-        answer = None
+        answer, weights = None, dict[str, int]()
+        if any(metric.kind in metrics.QUOTATIONS for metric in self.wanted):
+            quoted = ask(backend_of(self.memory), self._query(question), warnings=self._warnings)
+            answer, is_sure, is_right = quoted.text, quoted.stop_reason == "done", self._is_right(quoted, question)
+            scores |= {"first_right": float(is_right)} if question.has_answer else {"silent": float(not is_sure)}
+            # F1 is 2 TP / (sure + answerable), which is a mean in which a question that is both counts twice.
+            weights = {"ask_precision": int(is_sure), "ask_f1": is_sure + question.has_answer}
+            scores |= dict.fromkeys(weights, float(is_sure and is_right))
         if self.answerer or any(metric.kind in metrics.CONTEXT for metric in self.wanted):
             scorer = backend_of(self.memory).scorer
             context = context_for(scorer, self._query(question), max_tokens=2000, block_size=2000)
             _refuse(context.degraded)
             scores |= {"context_tokens": count_tokens(context.text), "context_nonempty": float(bool(context))}
-            if self.answerer:
-                answer = self.answerer.answer(self.memory, self.config, question, context.text)
-                scores |= _answer_scores(answer, question)
+            if self.answerer and question.has_answer:
+                recorded = self.answerer.answer(self.memory, self.config, question, context.text)
+                answer, scores = recorded.text, scores | _answer_scores(recorded, question)
         return Scored(
             id=question.id,
             question=question.text,
             category=question.category,
             conversation=question.conversation,
             scores={name: scores[name] for name in map(str, self.wanted) if name in scores},
+            weights=weights,
             expected=[" or ".join(target.names) for target in question.targets],
-            references=list((question.expectation and question.expectation.phrases) or question.answers),
+            references=list(question.references),
             ranking=ranking,
             top=[Found(source=self.dataset.unit_of(hit, question), text=hit.text) for hit in hits[:_SHOWN]],
-            answer=answer.text if answer else None,
+            answer=answer,
         )
+
+    def _is_right(self, answer: Answer, question: Question) -> bool:
+        """With no words to look for, the first quotation must come from the expected place."""
+        if not answer.citations:
+            return False
+        first, line = answer.citations[0], next(line for line in answer.text.split("\n") if line.startswith('"'))
+        if question.references:
+            return any(metrics.holds(text, question.references) for text in (line[1:-5], first.quote or ""))
+        return _is_evidence(self.dataset.unit_of(first, question), Span.of(first), question)
 
     def _query(self, question: Question) -> Query:
         config = self.config
@@ -193,13 +212,14 @@ def _within(hits: list[Hit], budget: int) -> list[Hit]:
     return hits[: sum(1 for _ in itertools.takewhile(lambda total: total <= budget, totals))]
 
 
-def _answer_scores(answer: _Recorded, question: Question) -> dict[str, float]:
-    def is_evidence(unit: str, span: Span) -> bool:
-        if question.spans:
-            return metrics.span_recall([span], question.spans) > 0
-        return any(unit in target.names for target in question.targets)
+def _is_evidence(unit: str, span: Span, question: Question) -> bool:
+    if question.spans:
+        return metrics.span_recall([span], question.spans) > 0
+    return any(unit in target.names for target in question.targets)
 
-    scores = {"citation_hits": sum(is_evidence(*one) for one in answer.cited) / max(len(answer.cited), 1)}
+
+def _answer_scores(answer: _Recorded, question: Question) -> dict[str, float]:
+    scores = {"citation_hits": sum(_is_evidence(*one, question) for one in answer.cited) / max(len(answer.cited), 1)}
     if question.answers:
         scores["exact_match"] = metrics.exact_match(answer.bare, question.answers)
         scores["f1"] = metrics.f1(answer.bare, question.answers)

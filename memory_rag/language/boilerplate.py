@@ -18,6 +18,12 @@ def is_mail_header(line: str, passage: str) -> bool:
     return bool(_HEADER.match(line) and _ADDRESSED.search(passage) and len(_HEADER.findall(passage)) > 1)
 
 
+def is_signature(last_paragraph: str, passage: str) -> bool:
+    """A name on its own at the end of a mail or a letter."""
+    is_name = len(words := last_paragraph.split()) <= 4 and all(word.istitle() and word.isalpha() for word in words)
+    return is_name and any(map(is_greeting, passage.splitlines()))
+
+
 def is_greeting(paragraph: str) -> bool:
     """A salutation or a closing, with no more than a name after it. So is any short line that ends with a comma."""
     opening = _GREETING.match(paragraph)

@@ -36,7 +36,8 @@ REQUEST = re.compile(
     r"\W*(?:(?:hi|hello|hey|ok|so|and|please|also)\W+)*"
     r"(?:(?:tell|show|give|remind) (?:me|us)|let me know|explain|describe|list|find|look up|check|search|summari[sz]e"
     r"|(?:can|could|would|will) you|i wonder|i(?: was|'m| am) wondering|i(?:'d| would)? (?:like|want|need) to know"
-    r"|(?:what|where|who|when|why|how|which)(?: (?!i\b|we\b)\w+){0,2}(?:'?s| is| are| was| do| does| did| can)"
+    r"|(?:what|where|who|when|why|how|which)(?: (?!i\b|we\b)\w+){0,2}(?:'?s| is| are| was| do| does| did| can"
+    r"| must| should| will| would| could| have| has)"
     r"|(?:is|are|does|did|can|should) (?:the|there|it|i|we|my)|do (?:i|we|you))\b"
 )
 NEXT_QUESTION = re.compile(

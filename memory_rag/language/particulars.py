@@ -17,7 +17,7 @@ _NUMBER = re.compile(
     rf"(?:\d+(?:[,’'\u202f]\d{{3}}\b)*(?:\.\d+)?|\b(?:{_ANY_WORD})\b)(?:[ -](?:{'|'.join(_SCALES)})\b"
     rf"|(?<=ty)[ -](?:{'|'.join(_SMALL[1:10])})\b|(?<=[dn])(?<!ten)(?<!een)(?<!ven)(?: and)? (?:{_ANY_WORD})\b)*"
 )
-_NAME = re.compile(r"(?<=[\w,;)] )[A-Z][\w'’-]+|\b[A-Z]\w+(?=['’]s| [A-Z])|\b[A-Z]{2,}\w*")
+_NAME = re.compile(r"(?<=[\w,;)] )[A-Z][\w'’-]+|\b[A-Z]\w+(?=['’]s)|\b[A-Z]{2,}\w*")
 _NUMERIC_DATE = re.compile(r"\b\d{4}-(\d\d)-\d\d|\b(\d\d?)[/.](\d\d?)[/.]\d{2,4}\b")
 _HOUR = re.compile(r"\b(\d\d):\d\d")
 

@@ -27,6 +27,7 @@ _GROUPED_NUMBER = re.compile(
     r"|\d{1,3}(?:[,.'’]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3}"  # Thousands, and lakhs.
     r"|\d{1,6}(?:(?:\)? |[-\xa0\u202f]| \()\d{2,8}){1,5})\b"  # A phone or card number, or thousands with spaces.
 )
+_THOUSANDS = re.compile(r"\b\d{1,3}(?:,\d{3})+\b(?!\.\d)")
 _PERIOD = re.compile(r"(?:([qh][1-4])(?=fy|\d{4}))?(?:(fy|cy)(\d\d)|(fy|cy)?((?:19|20)\d\d))([qh][1-4])?")
 _BY_A_DIGIT = re.compile(r"(?<=[a-z])_(?=\d)|(?<=\d)_(?=[a-z])")
 IS_UNSPACED = regex.compile(_UNSPACED)
@@ -103,8 +104,8 @@ def stem_in(language: str, word: str) -> str:
 
 
 def query_terms(text: str) -> list[str]:
-    """The distinct terms to search for."""
-    found = list(dict.fromkeys(terms(text)))
+    """The distinct terms to search for. "12,500" is one number, so it does not look for 12 and 500."""
+    found = list(dict.fromkeys(terms(_THOUSANDS.sub(lambda number: number[0].replace(",", ""), text))))
     return [term for term in found if not term.startswith(_STOP)] or found
 
 

@@ -23,10 +23,13 @@ def edition(ranking: Ranking) -> Ranking:
     best = dict(zip(ranking.source[top[::-1]].tolist(), ranking.score[top[::-1]].tolist(), strict=True))
     editions = {source: edition_of(name) for source, name in parts.names(ranking.tx, list(best)).items()}
     marked = {source for source, one in editions.items() if one.rank != (True, (), ())}
-    shares = np.zeros_like(ranking.score)
+    if not marked:
+        return ranking
+    shares, may_replace = np.zeros_like(ranking.score), {*ranking.source[top][relevant(ranking)[top]].tolist()}
     for newer, older in ((a, b) for a in editions for b in (editions if a in marked else marked)):
         wanted, other = (older, newer) if question.wants_old_edition else (newer, older)
-        if editions[newer].replaces(editions[older]) and best[wanted] >= 0.7 * best[other] > 0:
+        is_close = best[wanted] >= (0.4 if wanted in may_replace else 0.7) * best[other] > 0
+        if is_close and editions[newer].replaces(editions[older]):
             lowered = ranking.source == other
             shares[lowered] = np.minimum(shares[lowered], min(0.9 * best[wanted] - best[other], -0.01))
     return ranking.adjusted("edition", shares) if shares.any() else ranking

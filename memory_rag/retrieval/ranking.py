@@ -95,7 +95,7 @@ class Ranking:
         return self.each(lambda pool: pool.catalog.kind[pool.rows] == KINDS.index(kind))
 
     def term_weights(self) -> dict[str, float]:
-        """The share of the question that each term makes up, by its rarity. Terms that nothing holds are left out."""
+        """The share of the question that each term makes up, by its rarity. A term that nothing holds counts too."""
         matches = self.pools[0].matches if self.pools else None
         return {term: word.rarity / matches.total_rarity for term, word in matches.words.items()} if matches else {}
 

@@ -66,10 +66,10 @@ def weak_matches(ranking: Ranking) -> Ints:
     """The first passages of documents, unless they are clearly unrelated.
 
     A model can ignore a weak passage, but cannot use a missing one. A long, chatty question is far from every passage
-    and ranks them poorly, so it gets more of them: one for each of its words.
+    and ranks them poorly, so it also gets the best passage and the opening of each of the first few documents.
     """
-    intent, count = ranking.intent, min(len(ranking.question.text.split()), 25)
-    order = ranking.order[ranking.is_kind("document")[ranking.order]][: count if count >= 12 else 3]
+    intent, documents = ranking.intent, ranking.order[ranking.is_kind("document")[ranking.order]]
+    order = documents[:3]
     if intent.query.weak_matches == "none" or not (intent.meaning and intent.meaning.similarity and len(order)):
         return NO_ROWS
     # Among more passages, an unrelated question finds a closer one by chance.
@@ -77,4 +77,10 @@ def weak_matches(ranking: Ranking) -> Ints:
     least = min(by_chance, 0.75 if intent.query.weak_matches == "more" else THRESHOLDS["similarity"])
     unrelated, related = intent.meaning.similarity
     close = (ranking.each(lambda pool: pool.cosine)[order] - unrelated) / (related - unrelated) >= least
-    return order if close.any() else NO_ROWS
+    if not close.any():
+        return NO_ROWS
+    sources = ranking.source[documents]
+    for source in list(dict.fromkeys(sources.tolist()))[: 6 * (len(ranking.question.text.split()) >= 12)]:
+        own = documents[sources == source]
+        order = np.append(order, [own[0], own[ranking.row[own].argmin()]])
+    return order

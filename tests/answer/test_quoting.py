@@ -149,7 +149,8 @@ def test_without_the_cross_encoder_words_and_the_embedder_answer(samples, monkey
 def test_another_language_is_answered_by_its_words(memory):
     memory.add("Der Deckel ist rot.\n\nDie Garantie dauert zwei Jahre.", source="hinweise")
     answer = memory.ask("Wie lange dauert die Garantie?")
-    assert answer.text == '"Die Garantie dauert zwei Jahre." [1]'
+    assert answer.text.endswith('"Die Garantie dauert zwei Jahre." [1]')
+    assert memory.ask("Wo liegt die Hauptstadt der Mongolei?").stop_reason == "nothing_found"
 
 
 def test_a_search_and_a_store_for_keywords_load_no_cross_encoder():

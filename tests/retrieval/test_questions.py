@@ -236,7 +236,8 @@ def test_copies_do_not_fill_the_results_and_can_still_be_listed(memory):
     "pasted",
     [
         'Traceback (most recent call last):\n  File "/app/server/routes.py", line 9, in handler\n'
-        '    response = render(template)\n  File "/app/server/render.py", line 3, in render\n    return template.load(request)\n'
+        '    response = render(template)\n  File "/app/server/render.py", line 3, in render\n'
+        "    return template.load(request)\n"
         "QuotaError: quota exhausted",
         "why do I get this?\nQuotaError: quota exhausted\n    at render (/app/server/template.js:3:9)\n"
         "    at handler (/app/server/routes.js:9:1)\n    at request (/app/server/response.js:1:1)",

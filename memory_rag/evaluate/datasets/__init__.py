@@ -14,6 +14,7 @@ from memory_rag.evaluate.datasets.dataset import Dataset, Question
 from memory_rag.evaluate.datasets.files import extension, read_records
 from memory_rag.evaluate.datasets.questions import read_questions
 from memory_rag.evaluate.datasets.squad import load_squad
+from memory_rag.evaluate.metrics import QUOTATIONS
 from memory_rag.evaluate.page import is_report
 from memory_rag.store.ledger.sqlite import LEDGER
 
@@ -71,14 +72,14 @@ def _own(place: Path, file: Path) -> Dataset:
     questions = tuple(read_questions(file))
     metrics = ("recall@5", "any@5", "all@5", "ndcg@10", "mrr@10")
     spans = ("span_recall@2000", "passage_recall@5")
-    has_spans = [question.has_spans for question in questions]
+    has_spans = [question.has_spans for question in questions if question.has_answer]
     # Questions, and a report that quotes them, would be the best match for themselves.
     quoting = [file, *(place / name for name in _QUESTION_FILES), *filter(is_report, place.rglob("*.htm*"))]
     return Dataset(
         name=place.name,
         path=place,
-        metrics=spans + metrics if all(has_spans) else metrics + spans if any(has_spans) else metrics,
-        unit="page" if all(one.expectation and one.expectation.pages for one in questions) else "source",
+        metrics=(*(spans + metrics if all(has_spans) else metrics + spans * any(has_spans)), *QUOTATIONS),
+        unit="page" if all(one.expectation.pages for one in questions if one.expectation) else "source",
         questions=questions,
         folder=place if place.is_dir() else None,
         exclude=tuple(f"/{glob.escape(one.relative_to(place).as_posix())}" for one in quoting if place in one.parents),

@@ -64,6 +64,15 @@ class Question:
     """The turns before a follow-up, oldest first: the user's, then the assistant's, and so on."""
 
     @property
+    def has_answer(self) -> bool:
+        return bool(self.targets or self.answers or self.expectation)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """The expected phrases, or else the expected answers."""
+        return (self.expectation and self.expectation.phrases) or self.answers
+
+    @property
     def has_spans(self) -> bool:
         return bool(self.spans or (self.expectation and (self.expectation.phrases or self.expectation.offsets)))
 

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ _HEADINGS = {
     "end": "end",
 }
 _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
+_NO_ANSWER = re.compile(r"\W*(?:none|no[ _-]?answer|unanswerable|not answerable)\W*", re.IGNORECASE)
 _NEEDED = 'a column "question", and "source" or "phrase"'
 
 Row = dict[str, list[str]]
@@ -124,14 +125,21 @@ def read_questions(path: Path) -> list[Question]:
     questions: list[Question] = []
     unlabelled: list[str] = []
     for number, (place, row) in enumerate(_json_rows(path) if extension(path) in _JSON else _sheet_rows(path), 1):
-        if not row.keys() & {"source", "phrase"}:
+        cells = [cell for column in ("source", "phrase", "answer") for cell in row.get(column, ())]
+        if cells and all(map(_NO_ANSWER.fullmatch, cells)):
+            questions.append(replace(_question(place, row, number), answers=(), expectation=None))
+        elif not row.keys() & {"source", "phrase"}:
             unlabelled.append(place)
         else:
             questions.append(_question(place, row, number))
     if not questions:
         raise InputError(f"{path} holds no question with its evidence. It needs {_NEEDED}.")
     if unlabelled:
-        log.warning("Rows with no source or phrase are left out: %d, the first at %s.", len(unlabelled), unlabelled[0])
+        log.warning(
+            'Rows with no source or phrase are left out: %d, the first at %s. Write "none" where there is no answer.',
+            len(unlabelled),
+            unlabelled[0],
+        )
     return questions
 
 

@@ -58,7 +58,7 @@ class Handles:
             del _open[self._key]
             try:
                 for file in self._files.values():  # Our locks would keep SQLite from merging and deleting its log.
-                    with suppress(OSError):
+                    with suppress(OSError, ValueError):  # At exit, Python may have closed the file already.
                         _set_lock(file, 0, 0, held=False)
                 close()
             finally:
