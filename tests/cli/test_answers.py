@@ -112,6 +112,13 @@ def test_a_written_answer_lists_its_sources_and_the_marks_that_cite_nothing(run,
     assert shop.conversations() == []
 
 
+def test_a_written_answer_shows_its_quotes_and_what_they_do_not_support(run, shop, server):
+    server.answers = ["It closes at 19 [1]."]
+    out = run("ask", "When does the shop close?")[1]
+    assert '\n    "The shop closes at 17."\n' in out
+    assert out.endswith("lack a number, date or name in:\n- It closes at 19 [1].\n")
+
+
 def test_an_uncited_answer_is_not_given_citations(run, shop, server):
     server.answers = ["At 17.", "At 17."]
     assert "Sources:" not in (out := run("ask", "When does the shop close?")[1])

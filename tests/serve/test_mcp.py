@@ -35,6 +35,13 @@ def test_a_document_is_read_around_a_hit_and_onwards(call, memory):
     assert "past the end" in call("read_document", source="manual", start=10**6)
 
 
+def test_ask_quotes_only_what_the_user_may_read(call, memory):
+    memory.add("The gate code is 5521.", source="gate", user="dana")
+    memory.add("The gate code is 9999.", source="gate", user="omar")
+    answer = call("ask", question="What is the gate code?")
+    assert (answer["stop_reason"], answer["text"]) == ("done", '"The gate code is 5521." [1]')
+
+
 def test_a_conversation_is_read_around_a_hit(call, memory):
     said = ["One.", "Two.", "I keep bees.", "Four.", "Five.", "Six."]
     memory.conversation("hobbies", user="dana").extend({"role": "user", "content": text} for text in said)
@@ -91,7 +98,7 @@ def test_read_only_has_no_tool_that_writes(call, memory):
             return (await client.list_tools()).tools
 
     offered = asyncio.run(tools())
-    assert [tool.name for tool in offered] == ["search", "read_document", "read_conversation", "list_facts", "profile"]
+    assert " ".join(tool.name for tool in offered) == "search ask read_document read_conversation list_facts profile"
     assert all(tool.annotations.read_only_hint and tool.description for tool in offered)
     assert "Unknown tool" in call("remember", read_only=True, text="Keeps bees.")
     assert memory.status().facts == 0

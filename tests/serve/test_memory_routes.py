@@ -33,6 +33,14 @@ def test_search_and_context_give_what_the_library_gives(served, shop):
     assert context["hits"][0]["source"] == "returns.md"
 
 
+@pytest.mark.parametrize("question", ["How long is the refund window?", "Who approves a refund in Norway?"])
+def test_ask_gives_what_the_library_gives(served, shop, question):
+    shop.add("The refund window is 9 days, and Omar approves a refund in Norway.", source="notes", user="omar")
+    body, answer = served.dana.post("/ask", json={"question": question}).json(), shop.ask(question, user="dana")
+    assert (body["text"], body["stop_reason"]) == (answer.text, answer.stop_reason)
+    assert [(one["source"], one["quote"]) for one in body["citations"]] == [("returns.md", answer.citations[0].quote)]
+
+
 def test_an_uploaded_pdf_is_found_by_page_and_metadata_then_deleted(served):
     file = {"file": ("guide.pdf", (SAMPLES / "user-guide.pdf").read_bytes())}
     form = {"metadata": json.dumps({"team": "ops"}), "time": "2024-05-03"}

@@ -27,6 +27,12 @@ def test_an_answer_is_cited_and_the_next_request_has_the_history(serve, shop):
     assert client.get("/sessions").json() == {"sessions": ["help/desk"]}
 
 
+def test_a_statement_that_its_passage_does_not_support_is_listed(serve, shop):
+    answer = serve(ScriptedModel("It is sixty days [1].")).dana.post("/sessions/a/chat", json=QUESTION).json()
+    assert answer["unsupported"] == ["It is sixty days [1]."]
+    assert "30 days" in answer["citations"][0]["quote"]
+
+
 def test_a_long_session_sends_its_newest_turns(serve, memory):
     chat = memory.conversation("long", user="dana", remember_exchange=False)
     chat.extend({"role": "user", "content": f"Note number {n} of a great many."} for n in range(300))

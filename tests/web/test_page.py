@@ -53,6 +53,14 @@ def test_with_no_model_answers_are_quotations_that_outlast_a_reload(visit, serve
     accessible(page)
 
 
+def test_quotations_that_may_not_answer_say_so(visit, served, memory):
+    memory.add("Refunds take 30 days.", source="returns.md")
+    page = visit(served, who="dana")
+    ask(page, "Who approves refunds in Norway?")
+    expect(page.locator(".answer")).to_contain_text("Not sure.")
+    expect(page.locator("blockquote")).to_contain_text(["30 days"])
+
+
 def test_a_models_answer_stays_text_and_its_citation_tells_of_a_change(visit, serve, shop, accessible):
     text = f"**30 days** [1]\n\n- {HOSTILE}\n- ![leak](http://example.invalid/a.png) [go](javascript:alert)"
     text += "\n\n1. First\n\n2. Second\n   - within\n3. Third\n\n|a|b|\n|-|-|\n|1|2|"
