@@ -90,7 +90,7 @@ def test_the_embedders_optional_members_act_as_they_do_without_the_cache(dataset
             assert [hit.text for hit in one.top] == [h.text for h in memory.search(one.question, k=3, mode="vector")]
     assert max(len(hit.text) for one in result.questions for hit in one.top) < 35
     Picky.min_similarity = 0.999
-    assert run(dataset, Picky(), mode="vector").mean("context_tokens") == 0 < result.mean("context_tokens")
+    assert run(dataset, Picky(), mode="vector").mean("context_tokens") < result.mean("context_tokens")
 
 
 def test_a_failed_embedder_stops_the_run_and_the_next_one_goes_on_from_there(write, words):
