@@ -100,7 +100,7 @@ class Conversation:
 
     @property
     def messages(self) -> list[Message]:
-        """The buffer, oldest first."""
+        """The most recent messages, up to `max_messages` if that is set, oldest first."""
         return self._log.buffer()
 
     @property

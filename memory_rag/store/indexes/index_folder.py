@@ -162,7 +162,8 @@ class IndexFolder(ABC, Generic[Added]):
         """The temporary index that `rebuild` builds."""
         draft = copy.copy(self)
         draft._folder, draft._checked = self._folder.with_name(f"{self._folder.name}-next"), {}
-        if self.scope == SHARED:  # A private draft shares the lock, so that erasing its owner waits for it.
+        # A user's or group's draft keeps the live index's lock, so that erasing their data waits until it is written.
+        if self.scope == SHARED:
             draft._lock = Lock(draft._folder, f"the next {self.name}")
         return draft
 
