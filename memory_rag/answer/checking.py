@@ -10,7 +10,8 @@ from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import content_terms
 from memory_rag.records import Citation
 
-_LIST_NUMBER = re.compile(r"\A\W*\d{1,2}[.)] ")
+_NUMBER_OR_LABEL = re.compile(r"\A\W*\d{1,2}[.)] |\*\*[^*\d]{1,40}(?::\*\*|\*\*:)")
+_NO_STATEMENT = re.compile(r"\W*(?:\w+\W*:)?\W*")  # Nothing but perhaps a label, as in "Source: [1]".
 
 
 def checked(
@@ -26,7 +27,7 @@ def checked(
         text
         for text, cited in statements
         if particulars.unsupported(
-            _LIST_NUMBER.sub("", without_marks(text)), "\n".join([names, *map(shown.__getitem__, cited)])
+            _NUMBER_OR_LABEL.sub("", without_marks(text)), "\n".join([names, *map(shown.__getitem__, cited)])
         )
     ]
     said = {
@@ -36,20 +37,24 @@ def checked(
 
 
 def _statements(answer: str) -> Iterator[tuple[str, set[int]]]:
-    """Each sentence with the numbers that it cites. One with no mark of its own cites those of its paragraph."""
+    """Each sentence with the numbers that it cites. One with no mark of its own cites those of its paragraph,
+    or else those that follow on a line of their own."""
     found, spans = list(marks(answer)), list[list[int]]()
     for start, end in sentence_spans(answer):
         leading = next((mark.end for mark in found if mark.start == start), start)
         if spans and leading > start and "\n" not in answer[spans[-1][1] : start]:  # "It costs 40. [1] It is red."
             spans[-1][1], start = leading, leading
         spans += [[start, end]] if answer[start:end].strip(" .") else []
+    lines = (line for line in re.finditer(".+", answer) if _NO_STATEMENT.fullmatch(without_marks(line[0])))
+    apart = [(line.start(), {n for mark in marks(line[0]) for n in mark.numbers}) for line in lines]
+    apart = [(at, cited) for at, cited in apart if cited]
     for start, end in spans:
         line = (answer.rfind("\n", 0, start) + 1, f"{answer}\n".find("\n", end))
         own, around = (
             {n for mark in found if first <= mark.start < last for n in mark.numbers}
             for first, last in ((start, end), line)
         )
-        yield answer[start:end].strip(), own or around
+        yield answer[start:end].strip(), own or around or next((cited for at, cited in apart if at > start), set())
 
 
 def _quote(passage: str, statement: str) -> str:

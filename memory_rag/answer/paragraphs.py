@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from memory_rag.language import boilerplate
 from memory_rag.language.phrases import phrase_pattern
+from memory_rag.language.question import statement_in
 from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
 from memory_rag.records import Hit
 from memory_rag.text import tables
@@ -39,21 +40,26 @@ class Paragraph:
 def paragraphs(hit: Hit) -> Iterator[Paragraph]:
     """Headings and questions answer nothing, so they only give a title to what follows. Nor does a greeting."""
     title = heading = (hit.location.heading or "").rpartition(" > ")[2]
-    blocks = _blocks(hit)
+    blocks, has_body, is_closed = _blocks(hit), False, False
+    is_letter = any(boilerplate.is_greeting(block) for block, _ in blocks)
     for at, (block, written) in enumerate(blocks, 1):
         if boilerplate.is_mail_header(block, hit.text) or boilerplate.is_greeting(block):
             title = block.removeprefix("Subject: ") if block.startswith("Subject: ") else title
+            is_closed = has_body
             continue
-        if at == len(blocks) > 1 and boilerplate.is_signature(block, hit.text):
+        if is_letter and (is_closed or at == len(blocks)) and boilerplate.is_signature(block, after_closing=is_closed):
             continue
         may_be_title = at < len(blocks) and (at == 1 or hit.location.page) and hit.kind == "document"
         if block == heading or _HEADING.fullmatch(block) or (may_be_title and _BARE_TITLE.fullmatch(block)):
             title = block.lstrip("# ")
             continue
         pieces = [block[a:b] for span in sentence_spans(block) for a, b in spans(block, span, _LONGEST_SENTENCE)]
+        pieces = [(hit.role == "user" and statement_in(one)) or one for one in pieces]
+        pieces = [one for one in pieces if not boilerplate.is_small_talk(one)]
         while pieces and pieces[0].endswith(QUESTION_MARKS):
             title = pieces.pop(0)
         if pieces:
+            has_body, is_closed = True, False
             yield Paragraph(title, tuple(pieces), written)
 
 

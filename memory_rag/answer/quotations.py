@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
@@ -12,6 +12,7 @@ from memory_rag.answer.section import NOTHING_FOUND
 from memory_rag.backend import Backend
 from memory_rag.errors import EmbedderError
 from memory_rag.language.question import Question, is_request
+from memory_rag.language.words import content_terms
 from memory_rag.records import Answer, Citation, StopReason
 from memory_rag.retrieval.packing import worth_showing
 from memory_rag.retrieval.query import Query
@@ -54,7 +55,7 @@ def ask(backend: Backend, query: Query, max_tokens: int = 2000, warnings: Warnin
 
 def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[str], None]) -> list[Sentence]:
     question = query.question
-    with retrieve(backend.store, backend.embedding, query, _ONE_EACH) as ranking:
+    with retrieve(backend.store, backend.embedding, replace(query, weak_matches="more"), _ONE_EACH) as ranking:
         if ranking.degraded:
             warn(ranking.degraded)
         shown = worth_showing(ranking)
@@ -81,7 +82,7 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
         embedder = None
     # "And in 2023?" and "How much is it?" do not say what they are about.
     asked = question.after(_last_question(query)) if question.is_follow_up and len(question.content) < 3 else question
-    best = list(_trusted(read(asked, Found(hits, weights), embedder, warn), question))[:_QUOTATIONS]
+    best = list(_trusted(read(asked, Found(hits, weights), embedder, warn), question, weights))[:_QUOTATIONS]
     # No model can tell whether passages in another language are unrelated, so there a shared word will do.
     return best if len(shown) or not question.is_english else [one for one in best if one.answers]
 
@@ -90,10 +91,15 @@ def _last_question(query: Query) -> list[str]:
     return [text for text in query.earlier if is_request(text)][-1:] or list(query.earlier[-1:])
 
 
-def _trusted(sentences: list[Sentence], question: Question) -> Iterator[Sentence]:
-    """The assistant's earlier words show only what was said."""
+def _trusted(sentences: list[Sentence], question: Question, stored: Collection[str]) -> Iterator[Sentence]:
+    """The assistant's earlier words show only what was said. And a model takes E-417 for E-418, so a code in the
+    question must be in the passage, and a name must be among the `stored` terms."""
+    capitals_mark_names = question.is_english and not question.text.istitle()
+    has_unknown_name = capitals_mark_names and bool(stored) and not question.names.issubset(stored)
     for one in sentences:
-        yield replace(one, answers=False) if one.hit.role == "assistant" and not question.asks_about_talk else one
+        lacks_code = not question.codes <= content_terms(f"{one.hit.text}\n{one.title}\n{one.hit.source}")
+        is_hearsay = one.hit.role == "assistant" and not question.asks_about_talk
+        yield replace(one, answers=False) if is_hearsay or lacks_code or has_unknown_name else one
 
 
 def _verdict_lines(verdict: StopReason, part: Question | None) -> list[str]:

@@ -154,7 +154,7 @@ def lead_in(earlier: Sequence[Message]) -> tuple[str, ...]:
     for text in [text for role, text in said if role == "user"][: -REMEMBERED_QUESTIONS - 1 : -1]:
         question = parse(text[-_ASKED_CHARS:], datetime.now(UTC))
         asked.insert(0, question.without_names() if has_name else question.text)
-        has_name |= question.has_name
+        has_name |= bool(question.names)
         if not question.is_follow_up and len(question.content) > 1:
             break
     return (*asked, *(text[:_ANSWERED_CHARS] for role, text in said[-1:] if role == "assistant" and asked))

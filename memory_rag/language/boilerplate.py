@@ -11,6 +11,10 @@ _GREETING = re.compile(
     r"|yours|(?:best|kind|warm)(?: regards| wishes)?(?=\W*$|,)|regards|sent from my)\b",
     re.IGNORECASE,
 )
+_SMALL_TALK = content_terms(
+    """hi hello hey dear everyone folks good great lovely morning afternoon evening weekend hope trust well fine going
+    finds message help quick silly question ask please thanks thank advance much many sorry bother"""
+)
 
 
 def is_mail_header(line: str, passage: str) -> bool:
@@ -18,10 +22,17 @@ def is_mail_header(line: str, passage: str) -> bool:
     return bool(_HEADER.match(line) and _ADDRESSED.search(passage) and len(_HEADER.findall(passage)) > 1)
 
 
-def is_signature(last_paragraph: str, passage: str) -> bool:
-    """A name on its own at the end of a mail or a letter."""
-    is_name = len(words := last_paragraph.split()) <= 4 and all(word.istitle() and word.isalpha() for word in words)
-    return is_name and any(map(is_greeting, passage.splitlines()))
+def is_signature(paragraph: str, *, after_closing: bool) -> bool:
+    """A name on its own, or after a closing such as "Best regards," any short line that is no sentence."""
+    words = paragraph.split()
+    is_name = len(words) <= 4 and all(word.istitle() and word.isalpha() for word in words)
+    return is_name or (after_closing and len(words) <= 8 and not paragraph.endswith((".", "!", "?")))
+
+
+def is_small_talk(sentence: str) -> bool:
+    """It has nothing but the words of politeness: "I hope you are all doing well", "Can you help me?"."""
+    terms = content_terms(sentence)
+    return bool(terms) and terms <= _SMALL_TALK
 
 
 def is_greeting(paragraph: str) -> bool:

@@ -40,6 +40,13 @@ REQUEST = re.compile(
     r"| must| should| will| would| could| have| has)"
     r"|(?:is|are|does|did|can|should) (?:the|there|it|i|we|my)|do (?:i|we|you))\b"
 )
+ORDER = re.compile(  # A verb and its object. `question._asks` rules out the words that are no such verb.
+    r"\W*(?:please|kindly)\b(?! (?:note|remember))"
+    r"|\W*(?P<verb>[a-z]+)(?<!ed)(?<!ly)(?<!ing)(?<![^s]s)(?<!day) (?:the|my|our|an?|me|us|it|him|her|them|this|all)\b"
+    r"(?!.*(?:\b(?:is|are|was|were|am|has|have|had|will)\b|ed\b))"
+)
+CLAUSE_END = re.compile(r"(?:[,;:]| [-–—]) (?:so |and |but )?| so ")
+OF_ONESELF = re.compile(r"(?i)\W*(?:(?:hi|hello|hey|ok|so|well|also)\W+)*(?:i|my|we|our)\b")
 NEXT_QUESTION = re.compile(
     r"(?<=[?？؟])\s+(?=\S)|(?:[,;]?\s(?:and|plus|also)(?: also)?,?|;)\s(?=(?:what|where|when|who|why|how|which)\b"
     r"|(?:is|are|do|does|can|will) (?:it|there|they|i|we|you|the)\b)",
@@ -56,8 +63,9 @@ LISTING = re.compile(
     r"(?: (?:mention|refer to|talk about|discuss|cover|contain|are about|that mention|mentioning))?"
 )
 
-# These two are matched against the text as it was typed.
+# CODE is matched against a term, and the other two against the text as it was typed.
 NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
+CODE = re.compile(r"[a-z_]+\d[a-z\d_]*")
 IDENTIFIER = re.compile(r"\b(?:\w*_\w*|[A-Za-z]*[a-z][A-Z]\w*|\w+(?=\(\))|(?<=`)\w+(?=`))")
 
 # Words that say what to do, and so are no part of a question's subject.
@@ -65,5 +73,6 @@ DEFINITION_WORDS = """define definition declare declaration implement implementa
     type constant variable struct interface code"""
 OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
     short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
+NO_ORDER_WORDS = "love like hate prefer enjoy need want miss remember note tomorrow tonight left found lost put set"
 TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"
 REQUEST_WORDS = "tell show give remind let know explain check find look wonder like want need please whether"

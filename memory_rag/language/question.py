@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from memory_rag.language import cues, words
-from memory_rag.language.boilerplate import is_greeting
+from memory_rag.language.boilerplate import is_greeting, is_small_talk
 from memory_rag.language.dates import Period, find_period
 from memory_rag.language.detection import function_terms, seems_english
 from memory_rag.language.editions import edition_of
@@ -31,8 +31,10 @@ class Question:
     """The stop words, in whatever language it is."""
     name_terms: frozenset[str]
     """The terms of capitalised words and of numbers."""
-    has_name: bool
-    """A word is capitalised in the middle of a sentence."""
+    names: frozenset[str]
+    """The terms of the words that are capitalised in the middle of a sentence."""
+    codes: frozenset[str]
+    """The terms that mix letters and digits: "E-417"."""
     is_english: bool
     is_one_question: bool
     is_personal: bool
@@ -58,12 +60,16 @@ class Question:
     asks_about_talk: bool
     """It asks what was said, not what is true: "Which book did you recommend?"."""
     wants_old_edition: bool
-    names_edition: bool
-    """It has a year or a version number."""
+    edition_year: int | None
+    """The year that it names. 0 if it names a version or another period."""
 
     def parts(self) -> list["Question"]:
         """The questions that it is made of: "How long is the window, and what does shipping cost?"."""
-        texts = cues.NEXT_QUESTION.split(self.text) if len(self.text) < _READ_CHARS else []
+        each = sentences(self.text) if len(self.text) < _READ_CHARS else []
+        kept = [one for one in each if words.content_terms(one) and not is_small_talk(one)]
+        if kept and any(map(is_small_talk, each)):
+            return parse(" ".join(kept), self.now).parts()
+        texts = cues.NEXT_QUESTION.split(self.text) if each else []
         texts = [text for text in texts if words.content_terms(text)]
         is_several = (
             1 < len(texts) <= 4 and all(map(is_request, texts)) and all(len(text.split()) > 2 for text in texts)
@@ -102,6 +108,7 @@ def parse(text: str, now: datetime) -> Question:
     listing, last_session = _matched(cues.LISTING, lower), _matched(cues.LAST_SESSION, lower)
     in_listing = {*words.terms(listing)}
     terms = [term for term in words.query_terms(text) if term not in in_listing] or words.query_terms(listing)
+    _, date, version = edition_of(typed[:200]).rank
     refers_back = bool(cues.PRONOUN.search(lower))
     return Question(
         text=text,
@@ -111,7 +118,8 @@ def parse(text: str, now: datetime) -> Question:
         content=frozenset(words.content_terms(text)),
         function_terms=frozenset(function_terms(text, is_english=is_english)),
         name_terms=frozenset(term for word in split if not word.islower() for term in words.terms(word)),
-        has_name=bool(cues.NAME.search(typed)),
+        names=frozenset(words.content_terms("".join(cues.NAME.findall(typed)))),
+        codes=frozenset(filter(cues.CODE.fullmatch, terms)),
         is_english=is_english,
         is_one_question=is_one_question(text),
         is_personal=bool(cues.PERSONAL.search(lower)),
@@ -126,7 +134,7 @@ def parse(text: str, now: datetime) -> Question:
         lists_sources=bool(listing),
         asks_about_talk=bool(last_session or cues.ABOUT_TALK.search(lower)),
         wants_old_edition=bool(cues.OLD_EDITION.search(lower)),
-        names_edition=bool(period) or any(edition_of(typed[:200]).rank[1:]),
+        edition_year=date[0] if date and not version else 0 if period or version else None,
     )
 
 
@@ -138,8 +146,28 @@ def is_one_question(text: str) -> bool:
 def is_request(text: str) -> bool:
     """Whether a short message only asks for something, with or without a question mark, and so states nothing."""
     each = sentences(text) if len(text) < 1_000 else []
-    asking = [one.endswith(QUESTION_MARKS) or bool(cues.REQUEST.match(one.lower().replace("’", "'"))) for one in each]
+    asking = [_asks(one) and not statement_in(one) for one in each]
     return any(asking) and all(asks or is_greeting(one) for asks, one in zip(asking, each, strict=True))
+
+
+def statement_in(sentence: str) -> str:
+    """What people say of themselves before they ask: "I'm vegan" in "I'm vegan, what can I eat?"."""
+    for found in cues.CLAUSE_END.finditer(sentence[:1_000]):
+        head, rest = sentence[: found.start()], sentence[found.end() :]
+        if cues.OF_ONESELF.match(head) and not (_asks(head) or is_small_talk(head)) and _asks(rest):
+            return head
+    return ""
+
+
+def _asks(sentence: str) -> bool:
+    lower = sentence.lower().replace("’", "'")
+    if sentence.endswith(QUESTION_MARKS) or cues.REQUEST.match(lower):
+        return True
+    if not (order := cues.ORDER.match(lower)):
+        return False
+    verb = order["verb"] or "please"
+    is_past = words.forms(term := words.stem(verb))[0] != term
+    return not (is_past or verb in words.STOP_WORDS or verb in cues.NO_ORDER_WORDS.split() or is_greeting(verb))
 
 
 def subject_of(request: str) -> set[str]:

@@ -13,7 +13,7 @@ def queries(query: Query) -> list[Query]:
     question = query.question
     if not query.earlier or not question.text.strip() or question.resumes:
         return [query]
-    has_new_subject = question.has_name and question.content.isdisjoint(content_terms(" ".join(query.earlier)))
+    has_new_subject = question.names and question.content.isdisjoint(content_terms(" ".join(query.earlier)))
     enough_terms = 30 if question.is_follow_up else 3 if has_new_subject else 8
     if len(question.content) >= enough_terms:
         return [query]
@@ -31,7 +31,7 @@ def fuse(alone: Ranking, together: Ranking | None = None) -> Ranking:
     alone = alone.with_rows([pool.rows for pool in together.pools])
     together, question = together.with_rows([pool.rows for pool in alone.pools]), alone.question
     lacks_subject = question.refers_back or (question.is_follow_up and not relevant(alone).any())
-    fits = alone.each(lambda pool: pool.words.on_subject) | (lacks_subject and not question.has_name)
+    fits = alone.each(lambda pool: pool.words.on_subject) | (lacks_subject and not question.names)
     # Lower the relevance threshold, because no passage holds many of the words of a whole exchange.
     accepted = relevant(together, threshold_scale=0.7) & fits & ~alone.repeats.every
     return alone.adjusted("follow_up", together.score, accept=accepted)

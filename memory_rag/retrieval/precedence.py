@@ -18,12 +18,13 @@ _COMPARED = 50  # These steps look at so many of the first passages.
 def edition(ranking: Ranking) -> Ranking:
     """Lower a document below a newer edition that matches about as well. If the old is asked for, lower the new."""
     question, top = ranking.question, _first(ranking, ranking.is_kind("document"), 20)
-    if question.names_edition or question.lists_sources or len(top) < 2:
+    if question.lists_sources or len(top) < 2:
         return ranking
     best = dict(zip(ranking.source[top[::-1]].tolist(), ranking.score[top[::-1]].tolist(), strict=True))
     editions = {source: edition_of(name) for source, name in parts.names(ranking.tx, list(best)).items()}
     marked = {source for source, one in editions.items() if one.rank != (True, (), ())}
-    if not marked:
+    years = [question.now.year, *(year for one in editions.values() for year in one.rank[1][:1])]
+    if not marked or (question.edition_year is not None and question.edition_year < max(years)):
         return ranking
     shares, may_replace = np.zeros_like(ranking.score), {*ranking.source[top][relevant(ranking)[top]].tolist()}
     for newer, older in ((a, b) for a in editions for b in (editions if a in marked else marked)):

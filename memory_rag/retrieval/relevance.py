@@ -77,6 +77,8 @@ def weak_matches(ranking: Ranking) -> Ints:
     least = min(by_chance, 0.75 if intent.query.weak_matches == "more" else THRESHOLDS["similarity"])
     unrelated, related = intent.meaning.similarity
     close = (ranking.each(lambda pool: pool.cosine)[order] - unrelated) / (related - unrelated) >= least
+    if intent.query.weak_matches == "more":  # A passage on several subjects is far from each of them.
+        close |= ranking.each(lambda pool: pool.words.coverage * pool.words.on_subject)[order] >= THRESHOLDS["coverage"]
     if not close.any():
         return NO_ROWS
     sources = ranking.source[documents]

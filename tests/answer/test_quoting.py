@@ -139,6 +139,50 @@ def test_the_assistants_earlier_words_do_not_outrank_a_document(memory, asked):
     assert "one month" in memory.ask("What did you tell me about my notice period?", user="dana").text
 
 
+MAIL = b"""From: Tom Becker <tom@example.com>
+Subject: Party
+
+Hi everyone,
+
+I hope you are all doing well.
+
+The summer party is on 18 July.
+
+Best regards,
+Tom Becker
+Office Manager, Norvik Tools
+"""
+
+
+@pytest.mark.parametrize(
+    "opening", ["Hi, hope you are doing well.", "Can you help me?", "Hello, how are you?", "Sorry to bother you."]
+)
+def test_small_talk_is_neither_answered_nor_quoted(memory, opening):
+    memory.add(MAIL, source="party.eml")
+    answer = memory.ask(f"{opening} When is the summer party?")
+    assert (answer.stop_reason, answer.text) == ("done", '"The summer party is on 18 July." [1]')
+    assert "Manager" not in memory.ask("Who is the office manager?").text
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "other"),
+    [
+        ("Error E-417 means that the battery is too hot.", "What does error {} mean?", ("E-417", "E-418")),
+        ("The price of the Falcon drill is 99 euros.", "What is the price of the {} drill?", ("Falcon", "Eagle")),
+    ],
+)
+def test_a_sentence_on_another_code_or_name_is_no_answer(memory, text, question, other):
+    memory.add(text, source="manual")
+    assert [memory.ask(question.format(one)).stop_reason == "done" for one in other] == [True, False]
+
+
+def test_an_order_is_no_answer_but_a_statement_before_a_request_is(memory):
+    said = ["Please cancel my order 5521.", "I'm allergic to peanuts, can you suggest a lunch?"]
+    memory.conversation("monday", user="dana").extend(Message("user", text) for text in said)
+    assert "5521" not in memory.ask("Is my order 5521 cancelled?", user="dana").text
+    assert '"I\'m allergic to peanuts"' in memory.ask("What am I allergic to?", user="dana").text
+
+
 def test_without_the_cross_encoder_words_and_the_embedder_answer(samples, monkeypatch, tmp_path):
     monkeypatch.setattr(cross_encoder, "FILES", ModelFiles(str(tmp_path)))
     answer = samples.ask("How long is the refund window?")

@@ -35,3 +35,11 @@ def test_precision_is_zero_when_no_answer_is_sure():
 def test_a_long_quotation_holds_only_a_long_reference():
     long = "A word. " * 60
     assert [holds("It  CLOSES at 17", ["closes at"]), holds(long, ["word"]), holds(long, [long])] == [True, False, True]
+
+
+def test_any_copy_of_the_expected_document_counts(folder, write, by_keyword):
+    for name in "abc":
+        (folder / f"{name}.md").write_text("The VPN times out after 8 hours.")
+    file = write("q.csv", "question,source,phrase\n" + "".join(f"VPN,{name}.md,8 hours\n" for name in "abc"))
+    result = by_keyword(load(folder, questions=file))
+    assert result.mean("recall@5") == result.mean("span_recall@2000") == 1

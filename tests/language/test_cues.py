@@ -25,7 +25,7 @@ QUESTIONS = {
     ),
     "is_one_question": (["What is my dog called?", "where is the key"], ["I have a dog. What is it called?", "A dog."]),
     "is_personal": (["What is my dog called?", "Suggest a cake."], ["How do I descale it?", "Who wrote Emma?"]),
-    "has_name": (["What does the Birch cost?"], ["What does it cost?"]),
+    "names": (["What does the Birch cost?"], ["What does it cost?"]),
     "asks_last_session": (["What did we say last time?", "our previous chat"], ["When was the last time it rained?"]),
     "resumes": (
         ["Where were we?", "Where did we leave off?"],
@@ -65,13 +65,27 @@ QUESTIONS = {
         ["What do you recommend?", "What does the contract say?"],
     ),
     "wants_old_edition": (["the old rate", "What was it previously?"], ["How old is the boiler?", "the current rate"]),
-    "names_edition": (["rates for 2023", "changes in v2"], ["the day rate", "room 12"]),
     "period": (["What did I do yesterday?"], ["Why Windows 10 may crash"]),
 }
 SENTENCES = {
+    lambda text: parse(text, NOW).edition_year is not None: (
+        ["rates for 2023", "changes in v2"],
+        ["the day rate", "room 12"],
+    ),
     is_request: (
-        ["Tell me the price", "what is the price", "Hi! Can you look?"],
-        ["I keep bees. What do they eat?", "When I was young I swam.", "The price is 4."],
+        [
+            *("Tell me the price", "what is the price", "Hi! Can you look?", "If I leave, what do I get?"),
+            *("Please cancel my order 5521.", "Send the invoice to Acme.", "Book me a room for Monday"),
+        ],
+        [
+            *("I keep bees. What do they eat?", "When I was young I swam.", "The price is 4."),
+            *("Bought a bike.", "Love the new kettle", "Yesterday my son fell.", "Remember my code is 5521."),
+            *("I'm allergic to nuts, can you suggest a lunch?", "My van is blue so what goes with it?"),
+        ],
+    ),
+    boilerplate.is_small_talk: (
+        ["I hope you are all doing well.", "Can you help me?", "Sorry to bother you.", "Quick question!"],
+        ["The well is dry.", "Help is on page 4.", "No."],
     ),
     lambda text: len(parse(text, NOW).parts()) > 1: (
         ["What does it cost, and how long is the cord?", "Is the lid red? Does the base rust?"],

@@ -223,6 +223,11 @@ def test_an_older_document_goes_first_if_only_it_has_the_subject_or_its_year_is_
     ] * 2
 
 
+def test_a_year_after_the_last_edition_gets_that_edition(memory):
+    stock(memory, {f"prices-{year}.md": f"Shipping costs {year % 100} euros." for year in (2023, 2025)})
+    assert memory.ask("How much is shipping in 2026?", now="2026-03-01").text.endswith('"Shipping costs 25 euros." [1]')
+
+
 def test_copies_do_not_fill_the_results_and_can_still_be_listed(memory):
     copies = {f"copy {at}.md": "Bins go out on Monday, and bins come in on Tuesday." for at in range(6)}
     stock(memory, copies | {"other.md": "Garden waste has its own bins."})

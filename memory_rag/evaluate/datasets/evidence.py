@@ -48,7 +48,8 @@ class _Finder:
     def resolved(self, question: Question, expected: Expectation) -> Question:
         texts = self._texts(question.user)
         names = list(dict.fromkeys(name for cell in expected.sources for name in self._names(cell, texts, expected)))
-        within = [one for name in names or texts for one in texts.get(name, ())]
+        copies = [_with_copies(name, texts) for name in names]
+        within = [one for name in [name for some in copies for name in some] or texts for one in texts.get(name, ())]
         spans = [self._places(phrase, within, expected) for phrase in expected.phrases]
         if expected.offsets:
             if within and expected.offsets[1] > len(within[0].text):
@@ -60,7 +61,7 @@ class _Finder:
             tuple(dict.fromkeys(span.source for span in places)) or (f"(nowhere) {phrase}",)
             for phrase, places in zip(expected.phrases, spans, strict=False)
         ]
-        targets: list[tuple[str, ...]] = [(name,) for name in names] or [*dict.fromkeys(holders)]
+        targets: list[tuple[str, ...]] = copies or [*dict.fromkeys(holders)]
         if expected.pages:  # Any one of them will do.
             targets = [tuple(on_page(name, page) for page in expected.pages) for name in names]
         return replace(question, targets=tuple(map(Target, targets)), spans=tuple(spans))
@@ -103,6 +104,12 @@ def _texts(memory: Memory, user: str | None) -> dict[str, list[_Text]]:
     for one in found:
         by_source.setdefault(one.source, []).append(one)
     return by_source
+
+
+def _with_copies(name: str, texts: dict[str, list[_Text]]) -> tuple[str, ...]:
+    """A search shows one of several identical documents, so any of them counts."""
+    own = [one.text for one in texts.get(name, ()) if one.part is None]
+    return (name, *(other for other, some in texts.items() if other != name and own == [some[0].text]))
 
 
 def _matching(written: str, names: list[str]) -> list[str]:
