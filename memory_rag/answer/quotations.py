@@ -93,9 +93,9 @@ def _last_question(query: Query) -> list[str]:
 
 def _trusted(sentences: list[Sentence], question: Question, stored: Collection[str]) -> Iterator[Sentence]:
     """The assistant's earlier words show only what was said. And a model takes E-417 for E-418, so a code in the
-    question must be in the passage, and a name must be among the `stored` terms."""
+    question must be in the passage, and one of its names must be among the `stored` terms."""
     capitals_mark_names = question.is_english and not question.text.istitle()
-    has_unknown_name = capitals_mark_names and bool(stored) and not question.names.issubset(stored)
+    has_unknown_name = capitals_mark_names and bool(stored and question.names) and question.names.isdisjoint(stored)
     for one in sentences:
         lacks_code = not question.codes <= content_terms(f"{one.hit.text}\n{one.title}\n{one.hit.source}")
         is_hearsay = one.hit.role == "assistant" and not question.asks_about_talk

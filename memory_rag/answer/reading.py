@@ -70,7 +70,7 @@ def _by_cross_encoder(question: Question, ranked: list[tuple[int, Sentence]]) ->
     logits = cross_encode(question.text, [f"{one.title}: {one.text}".removeprefix(": ") for one in best]).tolist()
     # Every sentence on the right subject scores high, so one that answers must also stand out from the others.
     typical = median(logits) if len(logits) > 3 else min(*logits, 0)
-    sure = min(max(4.5 + typical / 2, 1.5), 7.5)
+    sure = min(max(4.5 + typical / 2, 0), 7.5)
     scored = [
         replace(one, score=logit + 2 * one.coverage + one.hit.score - top + one.opens_document, answers=logit >= sure)
         for one, logit in zip(best, logits, strict=True)
