@@ -41,19 +41,22 @@ def copy(ranking: Ranking) -> Ranking:
 
     A question for a list of documents keeps them all. With a filter on names or metadata, the others go last.
     """
-    top, query = _first(ranking, ranking.is_kind("document"), _COMPARED), ranking.intent.query
-    if ranking.question.lists_sources or len(top) < 2:
+    documents, query = ranking.order[ranking.is_kind("document")[ranking.order]], ranking.intent.query
+    if ranking.question.lists_sources or not _copies(ranking, documents[:_COMPARED]).any():
         return ranking
-    hashes = passages.text_hashes(ranking.tx, ranking.ids[top].tolist())
-    first, is_copy = dict[object, int](), np.zeros(len(ranking.ids), bool)
-    for entry, number, pool, source in zip(
-        *(one.tolist() for one in (top, ranking.ids[top], ranking.pool[top], ranking.source[top])), strict=True
-    ):
-        is_copy[entry] = first.setdefault((pool, hashes[number]), source) != source
-    if not is_copy.any():
-        return ranking
+    is_copy = _copies(ranking, documents)
     lowered = ranking.adjusted("copy", is_copy * -(np.ptp(ranking.score) + 1e-3))
     return lowered if query.sources or query.where else replace(lowered, matched=lowered.matched & ~is_copy)
+
+
+def _copies(ranking: Ranking, entries: Ints) -> Mask:
+    """Marks those of the entries whose text an earlier one has, in another document of the same owner."""
+    hashes = passages.text_hashes(ranking.tx, ranking.ids[entries].tolist())
+    first, is_copy = dict[object, int](), np.zeros(len(ranking.ids), bool)
+    columns = (one.tolist() for one in (entries, ranking.ids[entries], ranking.pool[entries], ranking.source[entries]))
+    for entry, number, pool, source in zip(*columns, strict=True):
+        is_copy[entry] = first.setdefault((pool, hashes[number]), source) != source
+    return is_copy
 
 
 def evidence(ranking: Ranking) -> Ranking:

@@ -18,6 +18,7 @@ FILES = {
 }
 LONG = "".join(f"Parcel p{number}x has left.{' ' * 2_000}\n" for number in range(60))
 """It is stored in pieces."""
+FORGOTTEN = {"role": "user", "content": "I owe Omar money.", "time": "2024-02-03T10:00:00+00:00", "id": "m-gone"}
 
 
 def write_files(folder):
@@ -53,7 +54,8 @@ def main(target, notes):
             fill(memory, notes)
             memory.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
             memory.add(LONG, source="log", group="ops")
-            memory.forget(user="nobody")  # So that there is an epoch.
+            memory.conversation("gone", user="dana").extend([FORGOTTEN])
+            memory.forget(user="dana", session="gone")
             memory.profile(user="dana")  # So that her sentences are scored.
             memory.doctor(repair=True)  # So that every index is written.
             memory.export(target / "export.jsonl")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from memory_rag import Conversation, Memory
-from tests.compatibility.sample import FILES, LONG, write_files
+from tests.compatibility.sample import FILES, FORGOTTEN, LONG, write_files
 
 FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -30,6 +30,9 @@ def check_store(memory, tmp_path, released):
     if int(released.name) >= 3:
         assert memory.read("log", groups=["ops"]) == LONG
         assert memory.search("p59x", groups=["ops"], mode="keyword")[0].location.lines == (60, 60)
+    if int(released.name) >= 4:
+        memory.conversation("gone", user="dana").extend([FORGOTTEN])
+        assert "gone" not in memory.conversations(user="dana")
     assert (memory.status().waiting, memory.doctor().problems) == (0, [])
     assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
     assert memory.read("notes/hours.md") == FILES["hours.md"]

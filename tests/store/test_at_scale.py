@@ -79,10 +79,9 @@ def test_a_keyword_index_whose_commit_landed_unacknowledged_is_kept(large, tmp_p
 
 def test_common_words_still_count_for_the_rows_that_rare_ones_find(notes, monkeypatch):
     for number in range(40):
-        notes.add(
-            f"The kettle {'is red' if number == 7 else 'boils'} {'zinc' if number < 9 else 'iron'}.", source=f"{number}"
-        )
-        notes.add("A red lid.", source=f"lid {number}")
+        text = f"Kettle {number} {'is red' if number == 7 else 'boils'} {'zinc' if number < 9 else 'iron'}."
+        notes.add(text, source=f"{number}")
+        notes.add(f"A red lid, number {number}.", source=f"lid {number}")
     expected = notes.search("red zinc kettle")
     monkeypatch.setattr(bm25, "_LEADING", 10)
     monkeypatch.setattr(bm25, "_ENOUGH", 5)

@@ -200,6 +200,7 @@ def test_a_person_is_downloaded_and_forgotten_after_a_preview(visit, served, mem
     accessible(page)
     assert len(memory.conversation("chat", user="dana")) == 2
     press(page, "Forget for good")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(page.get_by_role("status")).to_have_text("Forgot 1 message.")
     expect(page.locator("main:not([aria-busy])")).to_be_visible()
     press(page, "Forget this person")
