@@ -23,6 +23,8 @@ async def over_mcp(memory: Memory) -> str:
 with Memory() as memory:
     assert memory.ingest("knowledge_base").skipped == []
     assert memory.doctor(repair=True).problems == []
+    quoted = memory.ask(QUESTION)
+    assert (quoted.stop_reason, quoted.warnings) == ("done", [])
     model = ScriptedModel(default="30 days [1].")
     agent = Agent("m", client=model.client, memory=memory, session="s")
     assert agent.run(QUESTION).citations[0].source == "knowledge_base/returns.md"
