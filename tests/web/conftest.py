@@ -22,7 +22,7 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, serve):  # noqa: F811  (with `serve`, the pages close before their servers stop)
+def visit(browser, notes, serve):  # noqa: F811  (with these, the pages close before their servers and stores do)
     """Opens a view. `refusals` are the statuses that the test provokes, which the browser logs as errors."""
     contexts, faults = [], []
 
