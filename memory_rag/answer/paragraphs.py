@@ -17,7 +17,7 @@ _STEP = re.compile(r"\d{1,2}[.)] ")
 _FIELD = re.compile(r"[\w .()-]{1,40}: ")
 _RECORD = re.compile(r"\{.*\},?")
 _HEADING = re.compile(r"#{1,6} .*")
-_RULE = re.compile(r"[-=~|:\[\]{}, ]*")
+_RULE = re.compile(r"[-=~|:\[\]{}, *^+#_.`'\"]*")
 _BARE_TITLE = re.compile(r"\w[^.,;:|。]{0,40}(?<![!！])")
 _WRAPPED_FROM = 50
 _LONGEST_SENTENCE = 500
@@ -83,7 +83,10 @@ def _blocks(hit: Hit) -> list[tuple[str, str]]:
             elif not tables.heads(line, following):
                 blocks.append(line.rstrip(","))
         else:
-            if previous and indent > depth and _BULLET.match(blocks[-1]):
+            is_wrapped = len(previous) >= _WRAPPED_FROM and not line.startswith(("- ", "* ", "• "))
+            if previous and indent > depth and _BULLET.match(blocks[-1]) and is_wrapped:
+                blocks[-1] += f" {line}"
+            elif previous and indent > depth and _BULLET.match(blocks[-1]):
                 is_item = (_FIELD.match(f"{line} ") or _BULLET.match(line)) and not previous.endswith((":", "."))
                 blocks[-1] += f"{';' if is_item else ''} {_unbulleted(line)}"
             elif previous and _continues(blocks[-1], previous, line):

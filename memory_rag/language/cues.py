@@ -65,7 +65,7 @@ LISTING = re.compile(
 
 # CODE is matched against a term, and the other two against the text as it was typed.
 NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
-CODE = re.compile(r"[a-z_]+\d[a-z\d_]*")
+CODE = re.compile(r"(?:[a-z_]+|\d\d?_)\d[a-z\d_]*")
 IDENTIFIER = re.compile(r"\b(?:\w*_\w*|[A-Za-z]*[a-z][A-Z]\w*|\w+(?=\(\))|(?<=`)\w+(?=`))")
 
 # Words that say what to do, and so are no part of a question's subject.

@@ -34,7 +34,7 @@ class Question:
     names: frozenset[str]
     """The terms of the words that are capitalised in the middle of a sentence."""
     codes: frozenset[str]
-    """The terms that mix letters and digits: "E-417"."""
+    """The terms of codes and version numbers: "E-417", "3.14"."""
     is_english: bool
     is_one_question: bool
     is_personal: bool

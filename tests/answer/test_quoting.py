@@ -168,12 +168,19 @@ def test_small_talk_is_neither_answered_nor_quoted(memory, opening):
     ("text", "question", "other"),
     [
         ("Error E-417 means that the battery is too hot.", "What does error {} mean?", ("E-417", "E-418")),
+        ("Version 3.8 adds the walrus operator.", "What does version {} add?", ("3.8", "3.14")),
         ("The price of the Falcon drill is 99 euros.", "What is the price of the {} drill?", ("Falcon", "Eagle")),
     ],
 )
 def test_a_sentence_on_another_code_or_name_is_no_answer(memory, text, question, other):
     memory.add(text, source="manual")
     assert [memory.ask(question.format(one)).stop_reason == "done" for one in other] == [True, False]
+
+
+def test_an_underline_is_not_quoted_and_a_wrapped_item_keeps_its_words():
+    item = "* In decimal floating point, the sum of the numbers 0.1\n  + 0.2 is exactly three tenths."
+    found = paragraphs(Hit(text=f"********\n\n{item}\n\n^^^^", source="decimal.rst"))
+    assert [one.sentences for one in found] == [(" ".join(item[2:].split()),)]
 
 
 def test_an_order_is_no_answer_but_a_statement_before_a_request_is(memory):
