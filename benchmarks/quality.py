@@ -161,7 +161,7 @@ def context(data: Path) -> Iterator[Cells]:
 
 
 def answered(data: Path) -> Iterator[Cells]:
-    """With no chat model. The rule for "sure" was chosen on the even questions."""
+    """With no chat model."""
     sets = {"WikiQA": answers.wikiqa(data / _FILES["wikiqa"])}
     sets |= {f"XQuAD with gaps, {one}": answers.xquad_with_gaps(data / _FILES[one]) for one in ("en", *_LANGUAGES)}
     yield "Set", "Questions", "First right", "Silent", "Precision", "F1", "Odd half: first right", "Odd half: F1"
