@@ -35,7 +35,7 @@ _FILES = {
     "prefeval": "prefeval/preferences.jsonl",
     **{language: f"xquad/xquad.{language}.json" for language in ("en", *_LANGUAGES)},
 }
-_ONLY_DOCUMENTS = {"named", "definition", "spread", "hop", "edition", "copy", "repeat"}
+_ONLY_DOCUMENTS = {"named", "definition", "spread", "edition", "copy", "repeat"}
 _ONLY_CHATS = {*signals.WEIGHTS, "echo", "evidence", "fact"} - {"keyword", "vector", "source", "named", "neighbours"}
 
 Cells = Sequence[str]

@@ -63,9 +63,10 @@ LISTING = re.compile(
     r"(?: (?:mention|refer to|talk about|discuss|cover|contain|are about|that mention|mentioning))?"
 )
 
-# CODE is matched against a term, and the other two against the text as it was typed.
+# CODE and YEAR are matched against a term, and the other two against the text as it was typed.
 NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
 CODE = re.compile(r"(?:[a-z_]+|\d\d?_)\d[a-z\d_]*")
+YEAR = re.compile(r"(?:19|20)\d\d")
 IDENTIFIER = re.compile(r"\b(?:\w*_\w*|[A-Za-z]*[a-z][A-Z]\w*|\w+(?=\(\))|(?<=`)\w+(?=`))")
 
 # Words that say what to do, and so are no part of a question's subject.

@@ -61,7 +61,7 @@ class Question:
     """It asks what was said, not what is true: "Which book did you recommend?"."""
     wants_old_edition: bool
     edition_year: int | None
-    """The year that it names. 0 if it names a version or another period."""
+    """The earliest year that it names. 0 if it names a version or another period."""
 
     def parts(self) -> list["Question"]:
         """The questions that it is made of: "How long is the window, and what does shipping cost?"."""
@@ -108,7 +108,7 @@ def parse(text: str, now: datetime) -> Question:
     listing, last_session = _matched(cues.LISTING, lower), _matched(cues.LAST_SESSION, lower)
     in_listing = {*words.terms(listing)}
     terms = [term for term in words.query_terms(text) if term not in in_listing] or words.query_terms(listing)
-    _, date, version = edition_of(typed[:200]).rank
+    version, years = edition_of(typed[:200]).rank[2], [int(term) for term in terms if cues.YEAR.fullmatch(term)]
     refers_back = bool(cues.PRONOUN.search(lower))
     return Question(
         text=text,
@@ -134,7 +134,7 @@ def parse(text: str, now: datetime) -> Question:
         lists_sources=bool(listing),
         asks_about_talk=bool(last_session or cues.ABOUT_TALK.search(lower)),
         wants_old_edition=bool(cues.OLD_EDITION.search(lower)),
-        edition_year=date[0] if date and not version else 0 if period or version else None,
+        edition_year=min(years) if years and not version else 0 if period or version else None,
     )
 
 

@@ -69,7 +69,7 @@ QUESTIONS = {
 }
 SENTENCES = {
     lambda text: parse(text, NOW).edition_year is not None: (
-        ["rates for 2023", "changes in v2"],
+        ["rates for 2023", "changes in v2", "growth in FY21", "as of FY2023Q1"],
         ["the day rate", "room 12"],
     ),
     is_request: (
