@@ -45,7 +45,7 @@ class _Block:
 
 def worth_showing(ranking: Ranking) -> Ints:
     """The entries that a context may hold, best first. It may be empty."""
-    order, last = ranking.without_repeats, ranking.order[ranking.repeats.reworded[ranking.order]]
+    order, last = ranking.without_repeats, ranking.best_of(ranking.repeats.reworded)
     kept = is_relevant = relevant(ranking)[order]
     if is_relevant.any():
         score, best = ranking.score[order], ranking.score[order[is_relevant][0]]

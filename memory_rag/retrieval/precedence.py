@@ -17,7 +17,7 @@ _COMPARED = 50  # These steps look at so many of the first passages.
 
 def edition(ranking: Ranking) -> Ranking:
     """Lower a document below a newer edition that matches about as well. If the old is asked for, lower the new."""
-    question, top = ranking.question, _first(ranking, ranking.is_kind("document"), 20)
+    question, top = ranking.question, ranking.best_of(ranking.is_kind("document"))[:20]
     if question.lists_sources or len(top) < 2:
         return ranking
     best = dict(zip(ranking.source[top[::-1]].tolist(), ranking.score[top[::-1]].tolist(), strict=True))
@@ -41,7 +41,7 @@ def copy(ranking: Ranking) -> Ranking:
 
     A question for a list of documents keeps them all. With a filter on names or metadata, the others go last.
     """
-    documents, query = ranking.order[ranking.is_kind("document")[ranking.order]], ranking.intent.query
+    documents, query = ranking.best_of(ranking.is_kind("document")), ranking.intent.query
     if ranking.question.lists_sources or not _copies(ranking, documents[:_COMPARED]).any():
         return ranking
     is_copy = _copies(ranking, documents)
@@ -73,18 +73,14 @@ def evidence(ranking: Ranking) -> Ranking:
     if is_message.all() and not is_assistant.any():
         return ranking
     is_relevant, asking = relevant(ranking), np.zeros_like(is_message)
-    said = _first(ranking, is_user, _COMPARED)
+    said = ranking.best_of(is_user)[:_COMPARED]
     texts = {one.id: one.passage.text for one in passages.with_ids(ranking.tx, ranking.ids[said].tolist())}
     asking[said] = [is_request(texts[number]) for number in ranking.ids[said].tolist()]
     shares = np.minimum(
-        _below(ranking, is_assistant | asking, _first(ranking, is_relevant & ~is_message, 5)),
+        _below(ranking, is_assistant | asking, ranking.best_of(is_relevant & ~is_message)[:5]),
         _below(ranking, is_assistant, said[(is_relevant & ~asking)[said]][:1]),
     )
     return ranking.adjusted("evidence", shares) if shares.any() else ranking
-
-
-def _first(ranking: Ranking, among: Mask, count: int) -> Ints:
-    return ranking.order[among[ranking.order]][:count]
 
 
 def _below(ranking: Ranking, lowered: Mask, above: Ints) -> Floats:

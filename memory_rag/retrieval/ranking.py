@@ -94,6 +94,10 @@ class Ranking:
     def is_kind(self, kind: Kind) -> Mask:
         return self.each(lambda pool: pool.catalog.kind[pool.rows] == KINDS.index(kind))
 
+    def best_of(self, among: Mask) -> Ints:
+        """The entries that a mask marks, best first."""
+        return self.order[among[self.order]]
+
     def term_weights(self) -> dict[str, float]:
         """The share of the question that each term makes up, by its rarity. A term that nothing holds counts too."""
         matches = self.pools[0].matches if self.pools else None

@@ -68,7 +68,7 @@ def weak_matches(ranking: Ranking) -> Ints:
     A model can ignore a weak passage, but cannot use a missing one. A long, chatty question is far from every passage
     and ranks them poorly, so it also gets the best passage and the opening of each of the first few documents.
     """
-    intent, documents = ranking.intent, ranking.order[ranking.is_kind("document")[ranking.order]]
+    intent, documents = ranking.intent, ranking.best_of(ranking.is_kind("document"))
     order = documents[:3]
     if intent.query.weak_matches == "none" or not (intent.meaning and intent.meaning.similarity and len(order)):
         return NO_ROWS
