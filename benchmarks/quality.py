@@ -33,6 +33,9 @@ _FILES = {
     "wikiqa": "wikiqa/dev.tsv",
     "everyday": "everyday/users.jsonl",
     "prefeval": "prefeval/preferences.jsonl",
+    "locomo-plus": "locomo-plus/cues.json",
+    "beam": "beam/chats.json.gz",
+    "chats": "../cases/chats.jsonl",
     **{language: f"xquad/xquad.{language}.json" for language in ("en", *_LANGUAGES)},
 }
 _ONLY_DOCUMENTS = {"named", "definition", "spread", "edition", "copy", "repeat"}
@@ -133,7 +136,7 @@ _NEEDS = {
     "context": ("covid", "en"),
     "answers": ("wikiqa", "en", *_LANGUAGES),
     "asked": ("mtrag", "2wiki"),
-    "people": ("everyday", "prefeval", "longmemeval", "locomo"),
+    "people": ("everyday", "prefeval", "locomo-plus", "beam", "chats", "longmemeval", "locomo", "hotpotqa"),
 }
 _PARTS = (*_SETS, "rerank", *_NEEDS, "signals")
 _QUICK = ("covid", "locomo", "de", "context")
@@ -176,7 +179,7 @@ Measure = Callable[[Memory, Dataset], Iterator[float]]
 
 
 def _halves(rows: Sequence[tuple[str, Dataset, Measure, float]]) -> Iterator[Cells]:
-    """The even half is that of the questions, or of the users where there are any."""
+    """The even half is that of the questions, or of the users where there are any. A floor over 1 is a ceiling."""
     yield "Set", "Questions", "Default", "Even half", "Odd half", "Floor"
     for title, dataset, measure, floor in rows:
         with built(dataset, Config(), _CACHE, sys.stderr.isatty()) as memory:
@@ -184,8 +187,10 @@ def _halves(rows: Sequence[tuple[str, Dataset, Measure, float]]) -> Iterator[Cel
         users = list(dict.fromkeys(one.user for one in dataset.questions))
         order = [users.index(one.user) for one in dataset.questions] if len(users) > 1 else range(len(scores))
         even, odd = (fmean(score for at, score in zip(order, scores, strict=True) if at % 2 == half) for half in (0, 1))
-        missed = " (missed)" * (fmean(scores) < floor)
-        yield title, f"{len(scores):,}", f"**{fmean(scores):.3f}**", f"{even:.3f}", f"{odd:.3f}", f"{floor:.2f}{missed}"
+        mean, is_size = fmean(scores), floor > 1
+        target = f"{'At most ' * is_size}{floor:g}{' (missed)' * (mean > floor if is_size else mean < floor)}"
+        whole, *halves = (f"{figure:,.{0 if is_size else 3}f}" for figure in (mean, even, odd))
+        yield title, f"{len(scores):,}", f"**{whole}**", *halves, target
 
 
 def asked(data: Path) -> Iterator[Cells]:
@@ -199,20 +204,33 @@ def asked(data: Path) -> Iterator[Cells]:
     )
 
 
+def people_sets(data: Path) -> list[tuple[str, Dataset, Measure, float]]:
+    files = {name: data / place for name, place in _FILES.items()}
+    haystacks, everyday = load(files["longmemeval"]), people.everyday(files["everyday"])
+
+    def among(name: str, persons: list[people.Person], others: int = 8) -> Dataset:
+        return people.dataset(name, files[name], persons, haystacks, others)
+
+    trivia = [one.text for one in load(files["hotpotqa"]).questions[:30]]
+    return [
+        ("Everyday, reaches the model", among("everyday", everyday), people.reached, 0.85),
+        ("The same among 40 other sessions", among("everyday", everyday, 40), people.reached, 0.78),
+        ("PrefEval", among("prefeval", people.prefeval(files["prefeval"])), people.reached, 0.97),
+        ("LoCoMo-Plus", among("locomo-plus", people.locomo_plus(files["locomo-plus"])), people.reached, 0.88),
+        ("BEAM", people.beam(files["beam"]), people.evidence_quoted, 0.85),
+        ("Chats", among("chats", people.chats(files["chats"], everyday), 0), people.reached, 0.89),
+        (
+            "An impersonal request, in tokens",
+            people.impersonal(among("everyday", everyday), trivia),
+            people.tokens_sent,
+            400,
+        ),
+        ("LoCoMo evidence in the request", load(files["locomo"]), people.evidence_sent, 0.87),
+    ]
+
+
 def remembered(data: Path) -> Iterator[Cells]:
-    haystacks = load(data / _FILES["longmemeval"])
-
-    def among(name: str, read: Callable[[Path], list[people.Person]], others: int) -> Dataset:
-        return people.dataset(name, data / _FILES[name], read(data / _FILES[name]), haystacks, others)
-
-    return _halves(
-        [
-            ("Everyday, reaches the model", among("everyday", people.everyday, 8), people.reached, 0.85),
-            ("The same among 40 other sessions", among("everyday", people.everyday, 40), people.reached, 0.60),
-            ("PrefEval, reaches the model", among("prefeval", people.prefeval, 8), people.reached, 0.93),
-            ("LoCoMo evidence in the request", load(data / _FILES["locomo"]), people.evidence_sent, 0.81),
-        ]
-    )
+    return _halves(people_sets(data))
 
 
 def without_each_signal(cases: dict[str, Case]) -> Iterator[Cells]:
