@@ -15,8 +15,9 @@ from memory_rag.ingest import documents, sync
 from memory_rag.maintenance import compaction, doctor, exporting, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
+from memory_rag.people.context import context_for
+from memory_rag.people.discretion import judge
 from memory_rag.people.facts import KEEP, Keep
-from memory_rag.people.profile import context_for
 from memory_rag.people.selection import Selection
 from memory_rag.people.sessions import DurableTranscript
 from memory_rag.records import (
@@ -35,7 +36,9 @@ from memory_rag.records import (
     Origin,
     Status,
 )
+from memory_rag.retrieval.packing import Packer
 from memory_rag.retrieval.query import OPTIONS, Query
+from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.search import retrieve
 from memory_rag.retrieval.why import explain
 from memory_rag.store import scopes
@@ -235,13 +238,14 @@ class Memory:
     ) -> Explanation:
         """Name the stage that keeps `expected`, a phrase or a source's name, from the first `k` hits or the context."""
         request = Query.checked(query, user, groups, **_options(locals()))
-        limits = (
-            checked_count(k, "k"),
-            checked_count(max_tokens, "max_tokens", 0),
-            checked_count(memory_chunk_size, "memory_chunk_size"),
-        )
+        budget, size = checked_count(max_tokens, "max_tokens", 0), checked_count(memory_chunk_size, "memory_chunk_size")
         phrase = checks.checked_text(expected, "expected", checks.MAX_QUERY_CHARS)
-        return explain(self._store, self._backend.embedding, request, phrase, *limits)
+        judged = judge(self._backend.scorer, request)
+
+        def packer(ranking: Ranking) -> Packer:
+            return Packer(ranking, judged(ranking).notes(), budget, size)
+
+        return explain(self._store, self._backend.embedding, request, phrase, checked_count(k, "k"), packer)
 
     def check(
         self, citation: Citation, *, user: str | None = None, groups: Iterable[str] | None = None
@@ -260,7 +264,11 @@ class Memory:
         self, *, user: str | None = None, groups: Iterable[str] | None = None, max_tokens: int = 1000
     ) -> Context:
         """Who this is: pinned facts, standing instructions, current facts, and what they have said of themself."""
-        return self.context("", user=user, groups=groups, max_tokens=max_tokens, profile_tokens=max_tokens)
+        room, query = checked_count(max_tokens, "max_tokens", 0), Query.checked("", user, groups)
+        found = context_for(
+            self._backend.scorer, query, max_tokens=room, block_size=1, profile_tokens=room, for_owner=True
+        )
+        return Context(text=found.text, hits=found.hits, degraded=found.degraded)
 
     def users(self) -> list[str]:
         """The users who have anything stored."""
@@ -285,7 +293,9 @@ class Memory:
         A conversation that is resumed without `remember_exchange` goes on as it left off.
         """
         self._ledger.check_open()
-        transcript = DurableTranscript(self._writer, checked_name(session, "session"), scopes.personal(user))
+        transcript = DurableTranscript(
+            self._writer, checked_name(session, "session"), scopes.personal(user), self._backend.scorer
+        )
         recall = transcript.was_recalled() if remember_exchange is None else remember_exchange
         return conversation_over(MessageLog(transcript, max_messages, recall=recall, session=session, user=user))
 
@@ -309,9 +319,10 @@ class Memory:
     ) -> Fact:
         """Store a fact, once. It supersedes the one with the same `key`, if its `time` is the later."""
         statement = facts.Statement.checked(text, topics, time, origin, pinned, expires)
-        return facts.remember(
-            self._writer, scopes.personal(user, group), statement, None if key is None else checked_name(key, "key")
-        )
+        scope = scopes.personal(user, group)
+        fact = facts.remember(self._writer, scope, statement, None if key is None else checked_name(key, "key"))
+        self._backend.scorer.after_write(scope)
+        return fact
 
     def update_fact(
         self,
@@ -402,7 +413,9 @@ class Memory:
 
     def reembed(self, embedder: embedder_specs.Choice, *, progress: bool = False) -> int:
         """Convert the store to another embedder, and return how many passages were embedded. It can be resumed."""
-        return reembedding.reembed(self._writer, embedder_specs.chosen(embedder), progress)
+        embedded = reembedding.reembed(self._writer, embedder_specs.chosen(embedder), progress)
+        self._backend.scorer.score_all(progress)
+        return embedded
 
     def export(self, path: str | PathLike[str], *, user: str | None = None, group: str | None = None) -> Counts:
         """Write everything, or one user's or group's data, to a JSON lines file."""
@@ -419,7 +432,9 @@ class Memory:
         """
         from memory_rag.maintenance.importing import import_file  # It loads pydantic, which a search does not need.
 
-        return import_file(self._writer, checked_path(path), user, restore=restore, progress=progress)
+        counts = import_file(self._writer, checked_path(path), user, restore=restore, progress=progress)
+        self._backend.scorer.score_all(progress)
+        return counts
 
 
 def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:

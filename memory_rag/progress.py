@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 
-def progress_bar(what: str, total: int, unit: str, shown: bool) -> "tqdm[NoReturn]":
+def progress_bar(what: str, total: int | None, unit: str, shown: bool) -> "tqdm[NoReturn]":
     """A bar with rate and time left. It stays away from quick work, and is sparing when stderr is a log."""
     from tqdm import tqdm
 

@@ -12,7 +12,7 @@ from memory_rag.chat.meter import Meter
 from memory_rag.checks import When, as_texts, checked_count, checked_time
 from memory_rag.errors import InputError
 from memory_rag.language.question import Question
-from memory_rag.people.profile import context_for
+from memory_rag.people.context import context_for
 from memory_rag.records import Answer, Hit, Kind, Mode
 from memory_rag.retrieval.query import OPTIONS, Query, parsed
 from memory_rag.store import scopes

@@ -22,7 +22,7 @@ from memory_rag.evaluate.results import Found, Scored
 from memory_rag.evaluate.stores import code_version, digest
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
-from memory_rag.people.profile import context_for
+from memory_rag.people.context import context_for
 from memory_rag.records import Answer, Hit
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.search import retrieve

@@ -23,10 +23,16 @@ PRONOUN = re.compile(
 )
 ABOUT_TALK = re.compile(
     r"\b(?:did|have|had|do) (?:i|we|you) (?:\w+ )?(?:ask|sa[yi]|t[eo]l|talk|discuss|mention|answer)"
-    r"|\b(?:did|have|had) you (?:\w+ )?(?:recommend|suggest|advise|give)"
-    r"|\b(?:i|we|you)(?:'ve| have| had)? (?:asked|said|told|talked|discussed|mentioned|recommended|suggested)"
-    r"|\byou (?:gave|provided|wrote)\b|\b(?:your|my|our) (?:earlier|last|previous) "
-    r"(?:questions?|answers?|advice|suggestions?|recommendations?|conversations?|chats?)\b"
+    r"|\b(?:i|we)(?:'ve| have| had)? (?:asked|said|told|talked|discussed|mentioned|recommended|suggested)"
+    r"|\b(?:your|my|our) (?:earlier|last|previous) (?:questions?|conversations?|chats?)\b"
+)
+ABOUT_REPLY = re.compile(
+    r"\b(?:did|have|had) you (?:\w+ )?(?:recommend|suggest|advise|give|sa[yi]|t[eo]l|mention|answer)"
+    r"|\byou(?:'ve| have| had)? (?:asked|said|told|talked|discussed|mentioned|recommended|suggested|gave|provided"
+    r"|wrote)|\b(?:your|my|our) (?:earlier|last|previous) (?:answers?|advice|suggestions?|recommendations?)\b"
+)
+COUNT_OR_LIST = re.compile(
+    r"\bhow (?:many|often)\b|\b(?:in total|altogether|so far|everything|(?:all|every) (?:the|my|of|time))\b|^\W*list\b"
 )
 OLD_EDITION = re.compile(
     r"\b(?:(?<!how )(?<!years )(?<!year-)old(?:er)?|previous(?:ly)?|former(?:ly)?|archived?|earlier|superseded"
@@ -75,5 +81,6 @@ DEFINITION_WORDS = """define definition declare declaration implement implementa
 OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
     short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
 NO_ORDER_WORDS = "love like hate prefer enjoy need want miss remember note tomorrow tonight left found lost put set"
-TALK_WORDS = "say said tell told talk mention discuss chat ask write wrote know remember happen"
+TALK_WORDS = """say said tell told talk mention discuss chat ask write wrote know remember happen
+    hablamos hablé dije conté comenté parlé discuté dit raconté gesprochen geredet gesagt erzählt besprochen worüber"""
 REQUEST_WORDS = "tell show give remind let know explain check find look wonder like want need please whether"

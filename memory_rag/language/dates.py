@@ -1,4 +1,7 @@
-"""The period that an English question speaks of: "in May 2023", "on 8 May", "last week", "two months ago"."""
+"""The period that a question speaks of: "in May 2023", "last week", "between February and April", "ayer".
+
+Date libraries find points, not periods, and take such words as "10 may", "mar" and "a-t-on" for dates.
+"""
 
 import re
 from collections.abc import Callable
@@ -20,6 +23,21 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _COUNT = r"(?P<count>\d{1,3}|" + "|".join([*_NUMBERS, *sorted(_ROUGHLY, key=len, reverse=True)]) + ")"
 _UNIT = "(?P<unit>day|week|month|year)"
 
+_TRANSLATED = {  # From Spanish, French, German and Chinese. The longer goes first.
+    "day before yesterday": r"\b(?:anteayer|antes de ayer|avant-hier|vorgestern)\b|前天",
+    "yesterday": r"\b(?:ayer|anoche|hier|gestern)\b|昨[天晚日]",
+    "last week": r"\b(?:semana (?:pasada|anterior)|semaine (?:derni[èe]re|pass[ée]e)"
+    r"|(?:letzte|vorige|vergangene)[nr]? woche)\b|(?<!上)上个?(?:周|週|星期|礼拜)",
+    "last month": r"\b(?:mes pasado|mois dernier|(?:letzte|vorige|vergangene)[nr]? monat)\b|(?<!上)上个月",
+}
+_GERMAN = re.compile(
+    r"\b(?:ist|sind|ich|wir|nicht|und|was|wie|wo|das|der|die|kann|gibt)\b"
+)  # There "hier" means "here".
+_RANGE = re.compile(
+    r"\b(?:between (?P<first>[\w ,/-]{2,30}?) and|from (?P<start>[\w ,/-]{2,30}?) (?:to|until|till|through)) "
+    r"(?P<last>.{1,30})"
+)
+
 _AHEAD = 10  # A number further past this year is not taken for a year.
 _ALSO_WORDS = ("may", "march", "mar", "dec", "oct", "sep")
 _BEFORE_A_DATE = re.compile(r"\b(?:on|since|by|from|until|till|before|after|for|of|the|dated|\w+day,?) $")
@@ -32,6 +50,28 @@ _UNIT_OF_MEASURE = re.compile(
 def find_period(text: str, now: datetime) -> tuple[Period | None, str]:
     """The half-open period that a text names, in the time zone of `now`, and the words that name it."""
     text, today = text.lower(), now.replace(hour=0, minute=0, second=0, microsecond=0)
+    for english, pattern in _TRANSLATED.items():
+        if (foreign := re.search(pattern, text)) and not (foreign[0] == "hier" and _GERMAN.search(text)):
+            return _single(english, today)[0], foreign[0]
+    return next(filter(None, (_range(found, today) for found in _RANGE.finditer(text))), None) or _single(text, today)
+
+
+def _range(found: re.Match[str], today: datetime) -> tuple[Period, str] | None:
+    """From the start of one date to the end of another. The first is the latest that begins before the second."""
+    first = found["first"] or found["start"]
+    last, last_words = _single(f"in {found['last']}", today)
+    if not last or not f"in {found['last']}".startswith((last_words, f"in {last_words}")):
+        return None
+    if re.fullmatch(rf"(?:the )?{_ORDINAL}", first) and last[1] - last[0] == _DAY:  # "between 3 and 9 May"
+        first = f"{first.removeprefix('the ')} {MONTHS[last[0].month - 1]}"
+    is_relative = _single(f"in {first}", today)[1].removeprefix("in ").startswith(("last", "this", "yesterday"))
+    start, words = _single(f"in {first}", today if is_relative or "ago" in first else last[0])
+    if not start or start[0] >= last[1] or words.removeprefix("in ") != first.strip(", "):
+        return None
+    return (start[0], last[1]), found[0][: found.start("last") - found.start()] + last_words.removeprefix("in ")
+
+
+def _single(text: str, today: datetime) -> tuple[Period | None, str]:
     for pattern, meaning in _FORMS:
         for found in pattern.finditer(text):
             with suppress(ValueError, OverflowError):  # Such as 31 February.

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
+from memory_rag.language.question import statement_in
 from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
 from memory_rag.text import secrets
 
-VERSION = 3
+VERSION = 4
 """Raise it when other sentences are chosen: stores then score theirs again."""
 
-_SHORTEST, _LONGEST = 8, 500
+_SHORTEST, _LONGEST = 6, 500
 _LONGEST_TYPED = 2_000  # Past this many characters, all but the opening of a message is taken to be pasted.
 
 _FIRST_PERSON = re.compile(r"\b(?:i|im|my|me|mine|we|our|us)\b", re.IGNORECASE)
-_ONLY_ASKS = re.compile(r"(?:wh\w+|how|do|does|did|is|are|can|could|should)\b(?:\W+\w+){0,6}\W*", re.IGNORECASE)
+_REASON = re.compile(
+    r"\b(?:given|since|because|as|considering|seeing|in mind|now)(?: that| as)? (?=(?:i|im|my|we|our)\b)", re.IGNORECASE
+)
 _PASSWORD = re.compile(
     r"\b(?:pass ?(?:word|code|phrase)|passwd|pwd?|api key|log-?in (?:is|details)|credentials|(?-i:PIN)"
     r"|(?:my|our|the|card|bank) pin|pin (?:is|code|number)|(?:door|gate|alarm|lock|safe|access|security|recovery"
@@ -81,6 +85,13 @@ _GAME_ENDS = re.compile(
 )
 
 
+class Sentence(NamedTuple):
+    start: int
+    stop: int
+    kind: Literal["statement", "question", "borrowed", "secret"]
+    """Only a statement can be the user's biography. What is borrowed is pasted, quoted or make-believe."""
+
+
 def in_role_play(said: Iterable[str], *, playing: bool = False) -> bool:
     """Whether the last of a user's messages, which are oldest first, belongs to a game of make-believe."""
     for text in said:
@@ -99,8 +110,8 @@ def tells_secret(sentence: str) -> bool:
     return secrets.MASK in secrets.masked(sentence)
 
 
-def own_sentences(message: str) -> Iterator[tuple[int, int]]:
-    """The spans of the sentences that are neither pasted nor quoted, and that could say something of their writer."""
+def telling_sentences(message: str) -> Iterator[Sentence]:
+    """The sentences of a user's message that could say something of a person."""
     typed = message if len(message) <= _LONGEST_TYPED else message[:_LONGEST_TYPED].partition("\n")[0]
     quoted = [found.span() for found in _QUOTED.finditer(typed)]
     if handed_over := _HANDED_OVER.search(typed):
@@ -108,12 +119,23 @@ def own_sentences(message: str) -> Iterator[tuple[int, int]]:
     secret = False
     for start, stop in sentence_spans(typed):
         sentence = message[start:stop]
+        is_personal = _FIRST_PERSON.search(sentence)
         # "I changed my password. It is now ..."
-        secret = tells_secret(sentence) or (secret and bool(_GOES_ON.fullmatch(sentence)))
-        if secret or any(start < last and first < stop for first, last in quoted):
-            continue
-        asks_only = sentence.endswith(QUESTION_MARKS) and (
-            _ONLY_ASKS.fullmatch(sentence) or not _FIRST_PERSON.search(sentence)
-        )
-        if len(sentence.encode()) >= _SHORTEST and len(sentence) <= _LONGEST and not asks_only:
-            yield start, stop
+        if secret := tells_secret(sentence) or (secret and bool(_GOES_ON.fullmatch(sentence))):
+            yield Sentence(start, stop, "secret")
+        elif any(start < last and first < stop for first, last in quoted):
+            yield from [Sentence(start, stop, "borrowed")] if is_personal else []
+        elif sentence.endswith(QUESTION_MARKS) or len(sentence) > _LONGEST:
+            yield from _in_question(sentence, start) if is_personal else []
+        elif len(sentence.encode()) >= _SHORTEST:
+            yield Sentence(start, stop, "statement")
+
+
+def _in_question(question: str, start: int) -> list[Sentence]:
+    """A question may open with a statement, or end with one as its reason: "..., given that I don't drive?"."""
+    stop = start + len(question)
+    if 0 < len(head := statement_in(question)) <= _LONGEST:
+        return [Sentence(start, start + len(head), "statement"), Sentence(start + len(head), stop, "question")]
+    if (reason := _REASON.search(question, 1)) and stop - (cut := start + reason.end()) <= _LONGEST:
+        return [Sentence(start, cut, "question"), Sentence(cut, stop - question.endswith(QUESTION_MARKS), "statement")]
+    return [Sentence(start, stop, "question")]

@@ -59,6 +59,10 @@ class Question:
 
     asks_about_talk: bool
     """It asks what was said, not what is true: "Which book did you recommend?"."""
+    asks_for_reply: bool
+    """It asks for the assistant's part of that."""
+    wants_all: bool
+    """It asks for a count or a list: "How many plants do I have?"."""
     wants_old_edition: bool
     edition_year: int | None
     """The earliest year that it names. 0 if it names a version or another period."""
@@ -132,7 +136,9 @@ def parse(text: str, now: datetime) -> Question:
         identifiers=_identifiers(typed),
         overview_of=_overview_of(typed) if cues.OVERVIEW.search(lower) else None,
         lists_sources=bool(listing),
-        asks_about_talk=bool(last_session or cues.ABOUT_TALK.search(lower)),
+        asks_about_talk=bool(last_session or cues.ABOUT_TALK.search(lower) or cues.ABOUT_REPLY.search(lower)),
+        asks_for_reply=bool(cues.ABOUT_REPLY.search(lower)),
+        wants_all=bool(cues.COUNT_OR_LIST.search(lower)),
         wants_old_edition=bool(cues.OLD_EDITION.search(lower)),
         edition_year=min(years) if years and not version else 0 if period or version else None,
     )

@@ -1,79 +1,47 @@
-"""The profile: what bears on a request though no search would find it, and the context that holds it."""
+"""The profile: what bears on a request though no search would find it."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
-from memory_rag.people.statements import Scorer, Statements
-from memory_rag.records import Context, Hit, Location, content_hash
-from memory_rag.retrieval.intent import Intent
-from memory_rag.retrieval.packing import Packer, in_force
-from memory_rag.retrieval.query import Query
-from memory_rag.retrieval.search import retrieve
+from memory_rag.people.discretion import Discretion
+from memory_rag.people.scoring import YES
+from memory_rag.records import Hit, Location, content_hash
+from memory_rag.retrieval.dialogue import CUT
+from memory_rag.retrieval.packing import in_force
 from memory_rag.store import scopes
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
-from memory_rag.store.store import View
-from memory_rag.text.render import Remark, fact_hit, in_zone, listed, numbered
-from memory_rag.text.tokens import TokenCounter, count_tokens
+from memory_rag.text.render import Remark, fact_hit, in_zone, numbered
+from memory_rag.text.tokens import TokenCounter
 
-_INSTRUCTION = 0.4
-_CLOSENESS = 0.5  # What closeness to the question counts for, beside how lasting a sentence is.
+_CLOSENESS, _BEARING = 0.5, 0.6  # What these count for in a statement's worth, beside how lasting it is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
 _SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter.
+_CHANGES = 0.2  # Then the later one must tell of a change by this much.
 _ALIKE = 1.25  # Or their closeness, where 1 is that of related texts.
-_SHARES = {"instructions": 0.25, "facts": 0.6}  # How full the profile may be after each, while statements wait.
+_RARE = 6  # Or a word that at most so many of the user's passages hold, if the later one tells of a change.
+_SHARES = {"instructions": 0.5, "facts": 0.7}  # How full the profile may be after each, while statements wait.
+_BESIDE_RECALL = 0.2  # A question about the past leaves statements this share of the room, and the search the rest.
+_FOR_CHANGES = 100  # Tokens that are kept for what was said later about the hits.
+_LATEST_FOREIGN = 12
 _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
 _CONSIDERED = 120
 _MISSES = 4
 _RUN_CHARS = 360  # Adjoining sentences are shown together up to this length.
 _RIVALS = 192  # A statement may be overtaken by so many of the newest, and as many that most tell of a change.
 _SHORTEST_ENTRY = 16
-_KEPT_READ = 1_000
 _DAY = 86_400_000_000
 
-
-@dataclass(frozen=True, kw_only=True)
-class Profiled(Context):
-    found: int
-    """How many of the hits the search found. The others are the profile."""
-
-
-def context_for(
-    scorer: Scorer,
-    query: Query,
-    *,
-    max_tokens: int,
-    block_size: int,
-    profile_tokens: int = 0,
-    count: TokenCounter = count_tokens,
-) -> Profiled:
-    """The relevant passages and then the profile, in `max_tokens`. The profile is given its room first."""
-    room = min(profile_tokens, max_tokens) if {"message", "fact"} & {*query.kinds} else 0
-    known = scorer.statements(query.scopes[0], plain=query.mode == "keyword") if room else None
-    with retrieve(scorer.store, scorer.embedding, query, max_tokens // 60) as ranking:
-        if known is None:
-            found = Packer(ranking, max_tokens, block_size, count).pack()
-            return Profiled(**vars(found), found=len(found.hits))
-        profile = Profile(ranking.view, ranking.intent, known, count)
-        packer = Packer(ranking, max_tokens - profile.needs(room), block_size, count)
-        found = packer.pack()
-        while True:
-            left = min(room, max_tokens - count(found.text) - 1) if found else room
-            choice = profile.choose(left, found.hits, packer.rows(profile.catalog) if profile.catalog else [])
-            if not (profile.catalog and choice.uncorrected):
-                break
-            found = packer.without(profile.catalog, choice.uncorrected)
-        about = choice.hits()
-    while (text := listed(enumerate([*found.hits, *about], 1))) and about and count(text) > max_tokens:
-        about.pop()
-    return Profiled(text=text, hits=[*found.hits, *about], degraded=found.degraded, found=len(found.hits))
+log = logging.getLogger(__name__)
 
 
 class Choice:
@@ -84,18 +52,43 @@ class Choice:
         self.uncorrected: set[int] = set()
         """The rows among the hits for which there is no room to say what was said later."""
         self._taken: list[tuple[int, Hit]] = []
-        self._seen = {_identity(hit) for hit in shown}
+        self._seen = {_identity(hit) for hit in shown if hit.kind == "fact"}
+        self._said = " ".join(" ".join(hit.text for hit in shown if hit.kind == "message").split())
 
     def add(self, entry: Iterable[Hit], *, share: float = 1.0, band: int = _STATEMENTS) -> bool:
         """Take the hits, if they leave the profile within `share` of its room."""
         new = {_identity(hit): hit for hit in entry if _identity(hit) not in self._seen}
-        cost = sum(self._count(numbered(10, hit)) + 1 for hit in new.values())
-        if self.used + cost > share * self.room:
+        new = {
+            key: hit for key, hit in new.items() if hit.kind == "fact" or " ".join(hit.text.split()) not in self._said
+        }
+        if self.used + (cost := self.cost(new.values())) > share * self.room:
             return False
         self.used += cost
         self._seen.update(new)
         self._taken += [(min(band, _FACTS) if hit.kind == "fact" else band, hit) for hit in new.values()]
         return True
+
+    def cost(self, entry: Iterable[Hit]) -> int:
+        return sum(self._count(numbered(10, hit)) + 1 for hit in entry)
+
+    def add_pinned(self, entries: list[list[Hit]]) -> None:
+        """If they do not all fit, the longest are shortened."""
+        sizes, room = sorted(map(self.cost, entries)), self.room
+        for left, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
+            if size * left > room:
+                entries = [self._shortened(entry, room // left) for entry in entries]
+                break
+            room -= size
+        if lost := sum(not self.add(entry, band=_PINNED) for entry in entries):
+            log.warning("The profile has no room for %s of the pinned facts. Give it more tokens.", lost)
+
+    def _shortened(self, entry: list[Hit], tokens: int) -> list[Hit]:
+        text, (fact, *others) = entry[0].text, entry
+        while self.cost(entry) > tokens and len(text) > 4 * _SHORTEST_ENTRY:
+            text = text[: min(len(text) * 9 // 10, 8 * tokens + 4 * _SHORTEST_ENTRY)].rsplit(" ", 1)[0]
+            place = replace(fact.location, end=len(text))
+            entry = [replace(fact, text=f"{text} {CUT}", hash=content_hash(text), location=place), *others]
+        return entry
 
     def hits(self) -> list[Hit]:
         """Band by band: facts as they were chosen, and sentences in the order in which they were said."""
@@ -107,62 +100,65 @@ class Choice:
 
 
 class Profile:
-    """The facts and sentences that one query may be shown, each with its worth to that query."""
+    """The facts and sentences that one request may be shown, each with its worth to that request."""
 
-    def __init__(self, view: View, intent: Intent, known: Statements, count: TokenCounter) -> None:
-        self._view, self._query, self._known, self._count = view, intent.query, known, count
-        self.catalog = next((one for one in view.catalogs if one.scope == intent.query.scopes[0]), None)
-        self._rows, self._stated = known.passage_id[:0], np.zeros(0, dtype=np.bool_)
-        self._is_fact, self._times = self._stated, self._rows
-        if self.catalog:
-            self._rows, usable = self._located(self.catalog)
-            self._is_fact, self._times = (
-                self.catalog.kind[self._rows] == KINDS.index("fact"),
-                self.catalog.time[self._rows],
-            )
-            self._stated = usable & (self._is_fact | (known.score("lasting") >= scoring.LASTING))
-        meaning = intent.meaning if intent.meaning and intent.meaning.embedder_id == known.embedder_id else None
-        self._unrelated, self._related = (meaning and meaning.similarity) or (0.0, 0.4)
-        self._worth = np.minimum(known.score("lasting"), 1)
-        if len(self._rows) and (meaning or not known.embedder_id):
-            asked = meaning.vectors["private"] if meaning else scoring.plain_vectors([intent.query.question.text])[0]
-            self._worth = self._worth + _CLOSENESS * self._closeness(known.vectors, asked)
+    def __init__(self, discretion: Discretion, count: TokenCounter) -> None:
+        self._discretion, self._count, self._known = discretion, count, discretion.known
+        self._view, self._query = discretion.ranking.view, discretion.ranking.intent.query
+        known, catalog, self._rows = self._known, discretion.catalog, discretion.rows
+        self._usable, self._is_fact, self._times = discretion.live, discretion.live, self._rows
+        if catalog:
+            self._usable = discretion.live & ~discretion.withheld & self._own(catalog)[self._rows]
+            self._is_fact, self._times = catalog.kind[self._rows] == KINDS.index("fact"), catalog.time[self._rows]
+        self._stated = self._usable & (known.score("lasting") >= scoring.LASTING)
+        self._instructs = self._stated & (known.score("instruction") >= YES)
+        self._worth = np.minimum(known.score("lasting"), 1) + _CLOSENESS * discretion.closeness
+        self._worth += _BEARING * discretion.bearing.max(axis=1, initial=0)
+        foreign = np.flatnonzero(self._stated & (known.score("foreign") > 0))
+        self._worth[foreign[np.argsort(self._times[foreign], kind="stable")[-_LATEST_FOREIGN:]]] += 1
 
     def needs(self, room: int) -> int:
         """How much of `room` it would fill."""
-        return room if np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room else self.choose(room).used
+        is_partial = self._discretion.is_impersonal or self._discretion.recalls
+        if not is_partial and np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room:
+            return room
+        return min(room, self.choose(room).used + _FOR_CHANGES * bool(self._usable.any()))
 
     def choose(self, room: int, shown: Sequence[Hit] = (), shown_rows: Sequence[int] = ()) -> Choice:
         """The profile in `room` tokens, beside the hits that are `shown` already and their rows of the catalog."""
-        choice = Choice(room, self._count, [hit for hit in shown if hit.kind == "fact"])
-        for entry in self._pinned():
-            choice.add(entry, band=_PINNED)
-        if self.catalog is None or not len(self._rows):
+        choice, catalog = Choice(room, self._count, shown), self._discretion.catalog
+        choice.add_pinned(self._pinned)
+        if catalog is None or not len(self._rows):
             return choice
-        is_fact, stated = self._is_fact, self._stated
-        in_hits = np.isin(self.catalog.part[self._rows], self.catalog.part[list(shown_rows)])
-        for at in self._best(stated & in_hits)[: 2 * _MISSES]:
+        rows, part_id = np.asarray(shown_rows, dtype=np.int64), self._discretion.part_id
+        in_hits = (
+            self._usable & np.isin(part_id, catalog.part[rows]) & (self._known.score("lasting") >= scoring.RUNS_ON)
+        )
+        for at in self._best(in_hits)[: 2 * _MISSES]:
             # A profile that is already full of such corrections does not cost the search its hits as well.
-            if not choice.add(self._with_later(at, in_hits)) and not choice.used:
-                rows = np.asarray(shown_rows)
-                choice.uncorrected.update(rows[self.catalog.part[rows] == self.catalog.part[self._rows[at]]].tolist())
-        stated_only_here, instructs = stated & ~in_hits, ~is_fact & (self._known.score("instruction") >= _INSTRUCTION)
-        for chosen, share, band in (
-            (self._best(stated_only_here & instructs), _SHARES["instructions"], _INSTRUCTIONS),
-            (self._best(stated_only_here & is_fact), _SHARES["facts"], _STATEMENTS),
-            (self._varied(stated_only_here & ~is_fact), 1.0, _STATEMENTS),
-            (self._best(stated_only_here & is_fact), 1.0, _STATEMENTS),
-        ):
-            misses = 0
-            for at in chosen:
-                if misses == _MISSES or choice.used + _SHORTEST_ENTRY > share * room:
-                    break
-                misses += not choice.add(self._with_later(at, in_hits), share=share, band=band)
+            if not choice.add(self._later(at), share=_SHARES["instructions"] if choice.used else 1) and not choice.used:
+                choice.uncorrected.update(rows[catalog.part[rows] == part_id[at]].tolist())
+        self._fill(choice, self._best(self._instructs), _SHARES["instructions"], _INSTRUCTIONS)
+        if self._discretion.is_impersonal:
+            self._fill(choice, self._best(self._instructs), 1.0, _INSTRUCTIONS)
+            return choice
+        facts, share = self._best(self._stated & self._is_fact), 1.0
+        if self._discretion.recalls and room:
+            share = min(choice.used / room + _BESIDE_RECALL, 1)
+        self._fill(choice, facts, _SHARES["facts"])
+        self._fill(choice, self._varied(self._stated & ~self._is_fact), share)
+        self._fill(choice, facts, 1.0)
         return choice
 
-    def _located(self, catalog: Catalog) -> tuple[Ints, Mask]:
-        """Each statement's row, and whether it is live, passes the filters and is this user's own."""
-        rows, live = catalog.locate(self._known.passage_id)
+    def _fill(self, choice: Choice, chosen: list[int], share: float, band: int = _STATEMENTS) -> None:
+        misses = 0
+        for at in chosen:
+            if misses == _MISSES or choice.used + _SHORTEST_ENTRY > share * choice.room:
+                break
+            misses += not choice.add([*self._hits(at), *self._later(at)], share=share, band=band)
+
+    def _own(self, catalog: Catalog) -> Mask:
+        """The rows that pass the filters and are this user's own."""
         own = np.ones(len(catalog.speakers), dtype=np.bool_)
         if len(own) > 2:  # In a chat among several people, the user is the one of their name, or who also talks alone.
             spoken = (catalog.role == ROLES.index("user")) & catalog.alive
@@ -174,16 +170,18 @@ class Profile:
                 [not name or user in (name.casefold(), *name.casefold().split()[:1]) for name in catalog.speakers]
             )
             own[speakers[np.bincount(sessions)[sessions] == 1]] |= not own[1:].any()
-        return rows, live & self._query.allowed(self._view.tx, catalog)[rows] & own[catalog.speaker[rows]]
+        allowed: Mask = self._query.allowed(self._view.tx, catalog) & own[catalog.speaker]
+        return allowed
 
-    def _pinned(self) -> Iterator[list[Hit]]:
+    @cached_property
+    def _pinned(self) -> list[list[Hit]]:
         """The user's, then those of their groups."""
+        found = []
         for catalog in (one for one in self._view.catalogs if one.partition == "private"):
             if (catalog.kind == KINDS.index("fact")).any():
                 allowed = {*catalog.part[self._query.allowed(self._view.tx, catalog)].tolist()}
-                yield from (
-                    self._fact(part) for part in parts.pinned(self._view.tx, catalog.scope) if part.id in allowed
-                )
+                found += [self._fact(part) for part in parts.pinned(self._view.tx, catalog.scope) if part.id in allowed]
+        return found
 
     def _best(self, among: Mask) -> list[int]:
         """By worth, and of equals the newest."""
@@ -193,11 +191,12 @@ class Profile:
 
     def _varied(self, among: Mask) -> list[int]:
         """By worth, but so that one long talk does not fill the profile."""
-        assert self.catalog is not None
+        catalog = self._discretion.catalog
+        assert catalog is not None
         taken: Counter[tuple[int, int]] = Counter()
         worth = {}
         for at in self._best(among):
-            sitting = (int(self.catalog.source[self._rows[at]]), int(self._times[at]) // _DAY)
+            sitting = (int(catalog.source[self._rows[at]]), int(self._times[at]) // _DAY)
             worth[at] = self._worth[at] - _SAME_SITTING * taken[sitting]
             taken[sitting] += 1
         return sorted(worth, key=lambda at: -worth[at])
@@ -205,71 +204,76 @@ class Profile:
     @cached_property
     def _rivals(self) -> tuple[Ints, Floats, Floats, Floats]:
         """The statements that may overtake others, with their matters, vectors and signs of a change."""
-        known, stated = self._known, np.flatnonzero(self._stated)
-        change = np.clip(known.score("change"), 0, 1)
-        rivals = np.union1d(*(stated[np.argsort(by[stated], kind="stable")[-_RIVALS:]] for by in (self._times, change)))
-        return rivals, np.clip(known.matters[rivals], 0, 1) / _SAME_MATTER, known.vectors[rivals], 0.3 + change[rivals]
+        known, change = self._known, np.clip(self._known.score("change"), 0, 1)
+        among = np.flatnonzero(self._stated | (self._usable & (change >= YES)))
+        rivals = np.union1d(*(among[np.argsort(by[among], kind="stable")[-_RIVALS:]] for by in (self._times, change)))
+        return rivals, np.clip(known.matters[rivals], 0, 1) / _SAME_MATTER, known.vectors[rivals], change[rivals]
 
-    def _with_later(self, at: int, in_hits: Mask) -> list[Hit]:
-        """A statement, then what was said later on the same matter: it may no longer be true."""
-        (rivals, matters, vectors, change), chain = self._rivals, [at]
+    @cached_property
+    def _changes_by_word(self) -> dict[str, list[int]]:
+        """For each word, the rivals that tell of a change and whose message holds it, by their index in `_rivals`."""
+        (rivals, *_, change), found = self._rivals, dict[str, list[int]]()
+        places = np.flatnonzero(change >= YES).tolist()
+        for place, part in zip(places, self._discretion.said(*rivals[places].tolist()), strict=True):
+            span = (0, _RUN_CHARS) if len(part.text) <= _RUN_CHARS else self._known.span[rivals[place]]
+            for term in content_terms(part.text[slice(*span)]):
+                found.setdefault(term, []).append(place)
+        return found
+
+    def _later(self, at: int) -> list[Hit]:
+        """What was said later on the same matter as a statement, which may no longer be true."""
+        (rivals, matters, vectors, change), catalog, chain = self._rivals, self._discretion.catalog, []
+        assert catalog is not None
         for _ in range(3):
-            matter = matters @ np.maximum(self._known.matters[at], 0)
-            same = np.maximum(matter, self._closeness(vectors, self._known.vectors[at]) / _ALIKE)
-            strength = same * change * ((same >= 1) & (self._times[rivals] > self._times[at]))
-            if not strength.any():
+            same = np.maximum(
+                matters @ np.maximum(self._known.matters[at], 0) * (change >= _CHANGES),
+                self._discretion.alike(vectors, self._known.vectors[at]) / _ALIKE,
+            )
+            for term in self._discretion.terms(at)[0] & self._changes_by_word.keys():
+                if len(places := self._changes_by_word[term]) < _RARE and catalog.frequency(term) <= _RARE:
+                    same[places] = np.maximum(same[places], 1) + 1
+            # Only an instruction takes an instruction back, so none brings biography to an impersonal request.
+            follows = (self._times[rivals] > self._times[at]) & (self._instructs[rivals] >= self._instructs[at])
+            if not (strength := same * (0.3 + change) * (follows & (same >= 1))).any():
                 break
             chain.append(at := int(rivals[strength.argmax()]))
-        return [hit for at in chain if not in_hits[at] for hit in self._hits(at)]
-
-    def _closeness(self, these: Floats, other: Floats) -> Floats:
-        """0 for unrelated texts and 1 for related ones, whatever the embedder."""
-        closeness: Floats = (np.einsum("ij,j->i", these, other) - self._unrelated) / (self._related - self._unrelated)
-        return closeness
+        return [hit for at in chain for hit in self._hits(at)]
 
     def _hits(self, at: int) -> list[Hit]:
-        """A fact, or a sentence with the lasting ones that it runs on with."""
-        assert self.catalog is not None
-        known, zone = self._known, self._query.now.tzinfo
-        if (remark := known.shown.get(at)) is None:
-            (part,) = parts.with_ids(self._view.tx, [int(self.catalog.part[self._rows[at]])])
-            if part.source.kind == "fact":
-                return self._fact(part)
-            if len(known.shown) > _KEPT_READ:
-                known.shown.clear()
-            remark = known.shown[at] = _remark(part, *_run(known, at, part.text))
-        time = remark.location.time
-        local = in_zone(time, zone)
-        return [remark if local is time else replace(remark, location=replace(remark.location, time=local))]
+        """A fact, or a sentence with those that it runs on with."""
+        (part,) = self._discretion.said(at)
+        if part.source.kind == "fact":
+            return self._fact(part)
+        start, end = self._run(at, part.text)
+        return [
+            Remark(
+                text=part.text[start:end],
+                source=part.source.name,
+                location=Location(start=start, end=end, time=in_zone(part.time, self._query.now.tzinfo)),
+                kind="message",
+                id=part.uid,
+                role="user",
+                name=part.speaker,
+                metadata=part.metadata,
+                hash=content_hash(part.text[start:end]),
+            )
+        ]
+
+    def _run(self, at: int, message: str) -> tuple[int, int]:
+        """The span of the adjoining sentences around a statement that may be shown with it, and are no passing ones."""
+        known, runs = self._known, list[tuple[int, int]]()
+        lasting, is_alone = known.score("lasting"), self._discretion.is_impersonal
+        for other in range(*np.searchsorted(known.passage_id, [known.passage_id[at], known.passage_id[at] + 1])):
+            if other == at or (self._usable[other] and lasting[other] >= scoring.RUNS_ON and not is_alone):
+                start, end = known.span[other].tolist()
+                if runs and not message[runs[-1][1] : start].strip() and end - runs[-1][0] <= _RUN_CHARS:
+                    start = runs.pop()[0]
+                runs.append((start, end))
+        return next(run for run in runs if run[0] <= known.span[at][0] < run[1])
 
     def _fact(self, part: parts.Part) -> list[Hit]:
         hit = fact_hit(part.uid, part.source.name, part.text, part.time, scopes.group_of(part.source.scope))
         return in_force(self._view.tx, replace(hit, metadata=part.metadata), part.id, self._query.now)
-
-
-def _remark(part: parts.Part, start: int, end: int) -> Remark:
-    return Remark(
-        text=part.text[start:end],
-        source=part.source.name,
-        location=Location(start=start, end=end, time=part.time),
-        kind="message",
-        id=part.uid,
-        role="user",
-        name=part.speaker,
-        metadata=part.metadata,
-        hash=content_hash(part.text[start:end]),
-    )
-
-
-def _run(known: Statements, at: int, message: str) -> tuple[int, int]:
-    """The span of the run of adjoining sentences, none of them a passing one, that holds the statement `at`."""
-    first, last = np.searchsorted(known.passage_id, [known.passage_id[at], known.passage_id[at] + 1])
-    runs: list[tuple[int, int]] = []
-    for start, end in known.span[first:last].tolist():
-        if runs and not message[runs[-1][1] : start].strip() and end - runs[-1][0] <= _RUN_CHARS:
-            start = runs.pop()[0]
-        runs.append((start, end))
-    return next(run for run in runs if run[0] <= known.span[at][0] < run[1])
 
 
 def _identity(hit: Hit) -> object:

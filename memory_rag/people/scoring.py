@@ -1,11 +1,13 @@
-"""Telling what a user says for good from what they say in passing, with no chat model.
+"""The classifier: what kind of thing a user's sentence or request is, and what it is about, with no chat model.
 
-A ridge regression over a sentence's vector and its words is fitted to examples.txt, once for each embedder.
+A ridge regression over a sentence's vector and its words is fitted to examples.txt, once for each embedder. To mend a
+misjudged sentence, add examples of its kind there.
 """
 
 import functools
 import re
 import zlib
+from collections.abc import Callable
 from importlib import resources
 from itertools import pairwise
 
@@ -15,21 +17,43 @@ from memory_rag.language import own_words, words
 from memory_rag.records import content_hash
 from memory_rag.store.indexes.arrays import Floats
 
-KINDS = ("lasting", "instruction", "change")
-MATTERS = ("home", "work", "food", "health", "family", "pets", "transport", "money", "tools", "pastimes")
+KINDS = (
+    "lasting",  # It will still say something of the person in a month.
+    "instruction",  # It says how to answer from now on.
+    "change",  # Something has begun, ended, been finished or been taken back.
+    "choice",  # It picks from, or takes back, what was just said: "the latter", "scrap that".
+    "private",  # Health, money, law, sex, belief, or another person's secret.
+    "unreal",  # A joke or a hypothetical.
+    "handover",  # What follows it was written by or for someone else.
+    "request",  # It asks for something, or gives an order for now.
+    "impersonal",  # The answer is the same whoever asks.
+    "continues",  # It asks for more of the last answer: "any others?".
+    "recall",  # It asks about the user's own past.
+    "reply",  # It asks what the assistant once said.
+)
+PRIVATE_MATTERS = ("health", "allergy", "mobility", "food", "money", "law", "love", "belief")
+"""A private statement bears on a request through these alone. Work does not call for a colleague's secret."""
+MATTERS = (
+    *PRIVATE_MATTERS,
+    *("home", "work", "family", "pets", "transport", "travel", "exercise", "shopping", "tools", "pastimes"),
+)
 COLUMNS = (*KINDS, *MATTERS)
 """What a sentence is scored for. Each score is about 0 for no and 1 for yes."""
 
+YES = 0.4
+"""From this score a label holds. A ridge pulls the scores of rare labels towards 0, so it is under a half."""
 LASTING = 0.45
 """A sentence that scores less was said in passing."""
 RUNS_ON = 0.3
-"""From this score it is still shown with a lasting sentence next to it. Those below are not kept."""
+"""From this score it is still shown with a lasting sentence next to it."""
 
-_LASTS = {"passing": 0.0, "episode": 0.35}  # A one-off plan or outing says little of a person months later.
+_LASTS = {"passing": 0.0, "request": 0.0, "episode": 0.35}  # A one-off plan or outing says little months later.
 _WORD_SLOTS = 2_048
 _PLAIN_SLOTS = 512
 _WORDS_WEIGHT = 0.7
 _RIDGE = 0.7
+
+_fitted: dict[bytes, Floats] = {}
 
 
 @functools.cache
@@ -59,8 +83,15 @@ def plain_vectors(sentences: list[str]) -> Floats:
     return np.array([_hashed(list(words.content_terms(sentence)), _PLAIN_SLOTS) for sentence in sentences])
 
 
-def fit(vectors: Floats) -> Floats:
-    """The weights, from the vectors of the examples. The last row is the constant."""
+def fit(embed: Callable[[list[str]], Floats]) -> Floats:
+    """The weights for an embedder. The last row is the constant. A process fits them once, whatever it opens."""
+    known_by = embed(examples()[0][:1]).tobytes()
+    if known_by not in _fitted:
+        _fitted[known_by] = _solved(embed(examples()[0]))
+    return _fitted[known_by]
+
+
+def _solved(vectors: Floats) -> Floats:
     sentences, targets = examples()
     # Embedders differ in how much of their space they use, and the ridge must mean the same for all.
     scale = np.r_[np.full(vectors.shape[1], 1 / max(np.sqrt(vectors.var(axis=0).sum()), 1e-6)), np.ones(_WORD_SLOTS)]

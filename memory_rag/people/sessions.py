@@ -8,6 +8,7 @@ from typing import Any
 
 from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
 from memory_rag.people import reach, recognition
+from memory_rag.people.statements import Scorer
 from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, erasures, parts, tombstones
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
@@ -21,12 +22,14 @@ _IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
 
 
 class DurableTranscript:
-    def __init__(self, writer: Writer, session: str, scope: str, *, for_model: bool = False) -> None:
+    def __init__(
+        self, writer: Writer, session: str, scope: str, scorer: Scorer | None = None, *, for_model: bool = False
+    ) -> None:
         self._writer, self._ledger, self._session = writer, writer.store.ledger, session
-        self._scope, self._for_model = scope, for_model
+        self._scope, self._scorer, self._for_model = scope, scorer, for_model
 
     def for_model(self) -> "DurableTranscript":
-        return DurableTranscript(self._writer, self._session, self._scope, for_model=True)
+        return DurableTranscript(self._writer, self._session, self._scope, self._scorer, for_model=True)
 
     def mark(self) -> int:
         with self._ledger.read() as tx:
@@ -35,6 +38,12 @@ class DurableTranscript:
     def append(
         self, messages: Sequence[Message], *, skip_known: bool = False, recall: bool = True, since: int | None = None
     ) -> list[Message]:
+        stored = self._append(messages, skip_known, recall, since)
+        if self._scorer and recall and any(message.role == "user" for message in stored):
+            self._scorer.after_write(self._scope)
+        return stored
+
+    def _append(self, messages: Sequence[Message], skip_known: bool, recall: bool, since: int | None) -> list[Message]:
         cuts = self._cuts(messages, recall)
         with self._writer.writing(self._scope, [passage for cut in cuts.values() for passage in cut]) as write:
             source = self._source(write.tx)

@@ -1,18 +1,23 @@
-"""A user's sentences and facts with their scores, as arrays. Each is scored once, when a profile first needs it."""
+"""A user's sentences and facts with their scores, as arrays. Each is scored once, and the scores are stored."""
 
+import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from memory_rag.errors import EmbedderError
-from memory_rag.language.own_words import in_role_play, own_sentences, tells_secret
+from memory_rag.errors import EmbedderError, StoreError
+from memory_rag.language.detection import seems_english
+from memory_rag.language.own_words import Sentence, in_role_play, telling_sentences, tells_secret
 from memory_rag.people import scoring
-from memory_rag.records import Hit, content_hash
+from memory_rag.people.scoring import YES
+from memory_rag.progress import progress_bar
+from memory_rag.records import content_hash
+from memory_rag.store import scopes
 from memory_rag.store.embedding import Active, Embedding
 from memory_rag.store.indexes.arrays import Floats, Ints
 from memory_rag.store.ledger import epochs, parts, vectors
@@ -21,44 +26,66 @@ from memory_rag.store.ledger.scores import Scored
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
 
+COLUMNS = (
+    "borrowed",  # It reads as biography, but is pasted, written for someone else, or not meant.
+    "foreign",  # It is in a language that the embedder does not read, so its scores say little.
+    *scoring.COLUMNS,
+)
+
 _BATCH = 256
-_UNSAVED = 32  # In a running chat, so many sentences wait to be saved together: a commit costs more than scoring.
-_CACHED_SCOPES = 256
+_WAITING = 8  # A write scores the waiting messages once there are so many. Fewer are left to the next request.
+_CACHED_SCOPES, _CACHED_TEXTS = 256, 2_000
 _LOOKBACK = 60  # How many messages back the start of a role-play is looked for.
 
+log = logging.getLogger(__name__)
 
-class _Waiting(NamedTuple):
-    scored: Scored
-    text: str
-    is_fact: bool
+
+class Classifier(NamedTuple):
+    name: str
+    embedder_id: int
+    """0 where plain word vectors stand in."""
+    english_only: bool
+    embed: Callable[[list[str]], Floats]
+    weights: Callable[[], Floats]
+
+    def scores(self, texts: list[str], embedded: Floats | None = None) -> list[dict[str, float]]:
+        rows = scoring.scores(texts, self.embed(texts) if embedded is None else embedded, self.weights())
+        return [dict(zip(scoring.COLUMNS, row, strict=True)) for row in rows.tolist()]
 
 
 @dataclass(frozen=True)
 class Statements:
     """Those of one scope, in the order of their passages. Some of these passages may have gone since."""
 
-    embedder_id: int
-    """0 where plain word vectors stand in."""
-    passage_id: Ints
-    span: Ints
-    data: Floats
+    passage_id: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    span: Ints = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
+    data: Floats = field(default_factory=lambda: np.zeros((0, len(COLUMNS)), np.float32))
     """For each: its scores, then its vector. It has spare rows at the end, so that adding one copies nothing."""
     through: int = 0
     """The last passage that has been looked at."""
-    unsaved: tuple[Scored, ...] = ()
-    shown: dict[int, Hit] = field(default_factory=dict)
-    """By index, the sentences that a profile has read lately."""
+    _read: dict[int, parts.Part] = field(default_factory=dict)
 
     def score(self, column: str) -> Floats:
-        return self.data[: len(self.passage_id), scoring.COLUMNS.index(column)]
+        return self.data[: len(self.passage_id), COLUMNS.index(column)]
 
     @property
     def matters(self) -> Floats:
-        return self.data[: len(self.passage_id), len(scoring.KINDS) : len(scoring.COLUMNS)]
+        return self.data[: len(self.passage_id), len(COLUMNS) - len(scoring.MATTERS) : len(COLUMNS)]
 
     @property
     def vectors(self) -> Floats:
-        return self.data[: len(self.passage_id), len(scoring.COLUMNS) :]
+        return self.data[: len(self.passage_id), len(COLUMNS) :]
+
+    def read(self, tx: Transaction, indexes: Sequence[int], part_ids: Ints) -> list[parts.Part]:
+        """The message or fact of each of these statements. A message's text stays as it is while its passage lives."""
+        wanted = [(int(self.passage_id[at]), int(part_ids[at])) for at in indexes]
+        found = {part_id: part for passage, part_id in wanted if (part := self._read.get(passage))}
+        if missing := [part_id for _, part_id in wanted if part_id not in found]:
+            found |= {part.id: part for part in parts.with_ids(tx, missing)}
+            if len(self._read) > _CACHED_TEXTS:
+                self._read.clear()
+            self._read.update({passage: found[part_id] for passage, part_id in wanted if found[part_id].role})
+        return [found[part_id] for _, part_id in wanted]
 
     def extended(self, scored: Sequence[Scored]) -> "Statements":
         through = scored[-1].passage_id if scored else self.through
@@ -70,13 +97,12 @@ class Statements:
             data[:count, : self.data.shape[1]] = self.data[:count]
         data[count : count + len(new)] = rows
         ids, spans = [one.passage_id for one in new], [(one.start, one.stop) for one in new]
-        return replace(
-            self, passage_id=np.r_[self.passage_id, ids], span=np.vstack([self.span, spans]), data=data, through=through
-        )
+        passage_id, span = np.r_[self.passage_id, ids], np.vstack([self.span, spans])
+        return replace(self, passage_id=passage_id, span=span, data=data, through=through)
 
 
 class Scorer:
-    """Keeps the statements of the scopes in use up to date. Safe between threads."""
+    """Scores what users say, and keeps the statements of the scopes in use. Safe between threads."""
 
     def __init__(self, store: Store, embedding: Embedding) -> None:
         self.store, self.embedding = store, embedding
@@ -84,63 +110,78 @@ class Scorer:
         self._cache: OrderedDict[tuple[str, str, int], Statements] = OrderedDict()
         self._lock = threading.Lock()
 
-    def statements(self, scope: str, *, plain: bool = False) -> Statements:
-        """With no embedder, or one that fails, words stand in for vectors."""
-        with suppress(EmbedderError):
-            if not plain and (active := self.embedding.active()) and active.recorded.size:
-                return self._updated(scope, active.recorded.id, lambda texts: self._embedded(active, scope, texts))
-        return self._updated(scope, 0, scoring.plain_vectors)
+    def classifier(self, scope: str, *, plain: bool = False) -> Classifier:
+        """With no embedder, or if `plain`, words stand in for vectors."""
+        active = None if plain else self.embedding.active()
+        active = active if active and active.recorded.size else None
+        number = active.recorded.id if active else 0
+        name = f"{number}/{scoring.version()}"
 
-    def _updated(self, scope: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Statements:
-        name, ledger = f"{embedder_id}/{scoring.version()}", self.store.ledger
-        with ledger.read() as tx, self._lock:
-            key = (name, scope, epochs.of(tx, scope))
-            none = np.zeros((0, 2), dtype=np.int64)
-            least = _UNSAVED if key in self._cache else 1
-            known = self._cache.pop(key, None) or Statements(
-                embedder_id, none[:, 0], none, np.zeros((0, len(scoring.COLUMNS)), np.float32)
-            )
-        while True:
-            with ledger.read() as tx:
-                known = known.extended(stored_scores.after(tx, name, scope, known.through))
-                waiting = _sentences(tx, stored_scores.unscored(tx, scope, known.through, _BATCH))
-            if not waiting:
-                break
-            scored = self._scored(waiting, name, embedder_id, embed)
-            unsaved = () if self.store.read_only else (*known.unsaved, *scored)
-            if len(unsaved) >= least:
-                with ledger.write() as tx:
-                    stored_scores.insert(tx, name, scope, unsaved)
-                unsaved = ()
-            known = replace(known.extended(scored), unsaved=unsaved)
+        def embed(texts: list[str]) -> Floats:
+            return self._embedded(active, scope, texts) if active else scoring.plain_vectors(texts)
+
+        english_only = not active or active.model.english_only
+        return Classifier(name, number, english_only, embed, lambda: self._fitted(name, number, embed))
+
+    def statements(self, scope: str, classifier: Classifier) -> Statements:
+        with self.store.ledger.read() as tx:
+            key = (classifier.name, scope, epochs.of(tx, scope))
+            with self._lock:
+                known = self._cache.pop(key, None) or Statements()
+            known = known.extended(stored_scores.after(tx, classifier.name, scope, known.through))
+        for scored in self._scoring(scope, classifier, known.through):
+            known = known.extended(scored)
         with self._lock:
             self._cache[key] = known
             while len(self._cache) > _CACHED_SCOPES:
                 self._cache.popitem(last=False)
         return known
 
-    def _scored(
-        self, waiting: list[_Waiting], name: str, embedder_id: int, embed: Callable[[list[str]], Floats]
-    ) -> list[Scored]:
-        texts = list(dict.fromkeys(one.text for one in waiting if one.text))
-        rows: dict[str, Floats] = {}
-        if texts:
-            embedded = embed(texts)
-            scores = scoring.scores(texts, embedded, self._fitted(name, embedder_id, embed))
-            rows = dict(zip(texts, np.hstack([scores, embedded]), strict=True))
-        return [
-            one._replace(data=vectors.to_bytes(rows[text]))
-            if text and (fact or rows[text][0] >= scoring.RUNS_ON)
-            else one
-            for one, text, fact in waiting
-        ]
+    def after_write(self, scope: str) -> None:
+        """Keep the backlog short. The write has succeeded, so a failure here only puts the scoring off."""
+        with suppress(EmbedderError, StoreError):
+            self._catch_up(scope, _WAITING, lambda count: None)
+
+    def score_all(self, progress: bool) -> None:
+        """Leave no backlog for any user, as after an import."""
+        with self.store.ledger.read() as tx:
+            owners = [None, *parts.owners(tx, scopes.USER)]
+        try:
+            with progress_bar("Reading for the profile", None, "message", progress) as bar:
+                for owner in owners:
+                    self._catch_up(scopes.personal(owner), 1, bar.update)
+        except EmbedderError as error:
+            log.warning("%s The messages are stored; the next request reads them for the profile.", error)
+
+    def _catch_up(self, scope: str, least: int, advance: Callable[[int], object]) -> None:
+        classifier = self.classifier(scope)
+        with self.store.ledger.read() as tx:
+            through = stored_scores.last(tx, classifier.name, scope)
+            is_due = len(stored_scores.unscored(tx, scope, through, least)) == least
+            is_due &= classifier.embedder_id == tx.embedder_id and scopes.group_of(scope) is None
+        for scored in self._scoring(scope, classifier, through) if is_due else ():
+            advance(len({one.passage_id for one in scored}))
+
+    def _scoring(self, scope: str, classifier: Classifier, through: int) -> Iterator[list[Scored]]:
+        """Score and save what lies past a passage, batch by batch."""
+        while True:
+            with self.store.ledger.read() as tx:
+                waiting = _sentences(tx, stored_scores.unscored(tx, scope, through, _BATCH))
+            if not waiting:
+                return
+            scored = _scored(waiting, classifier)
+            if not self.store.read_only:
+                with self.store.ledger.write() as tx:
+                    stored_scores.insert(tx, classifier.name, scope, scored)
+            through = scored[-1].passage_id
+            yield scored
 
     def _fitted(self, name: str, embedder_id: int, embed: Callable[[list[str]], Floats]) -> Floats:
         if name not in self._weights:
             with self.store.ledger.read() as tx:
                 data = stored_scores.weights(tx, name)
             if data is None:
-                data = vectors.to_bytes(scoring.fit(embed(scoring.examples()[0])))
+                data = vectors.to_bytes(scoring.fit(embed))
                 if not self.store.read_only:
                     with self.store.ledger.write() as tx:
                         stored_scores.save_weights(tx, name, embedder_id, data)
@@ -157,24 +198,71 @@ class Scorer:
         return vectors.to_matrix([ready[content_hash(text)] for text in texts])
 
 
+class _Waiting(NamedTuple):
+    passage_id: int
+    part: parts.Part
+    sentences: list[Sentence]
+
+
 def _sentences(tx: Transaction, unscored: list[tuple[int, int]]) -> list[_Waiting]:
-    """The spans to score with their text. A fact is one whole; a message that states nothing gives one empty span."""
+    """The sentences to score. A fact is one whole."""
     by_id = {part.id: part for part in parts.with_ids(tx, [part_id for _, part_id in unscored])}
     playing: dict[parts.Source, bool] = {}
     found = []
     for passage_id, part_id in unscored:
         part = by_id[part_id]
         if part.role != "user":
-            spans = [] if tells_secret(part.text) else [(0, len(part.text))]
+            sentences = [Sentence(0, len(part.text), "secret" if tells_secret(part.text) else "statement")]
         else:
             if part.source not in playing:
                 before = parts.of_source(tx, part.source, before=part.position, limit=_LOOKBACK, newest=True)
                 playing[part.source] = in_role_play(one.text for one in before if one.role == "user")
             playing[part.source] = in_role_play([part.text], playing=playing[part.source])
-            structured = isinstance(part.payload.get("content"), dict)
-            spans = [] if playing[part.source] or structured else list(own_sentences(part.text))
-        found += [
-            _Waiting(Scored(passage_id, *span, b""), part.text[slice(*span)], part.role is None)
-            for span in spans or [(0, 0)]
-        ]
+            sentences = [] if isinstance(part.payload.get("content"), dict) else list(telling_sentences(part.text))
+            if playing[part.source]:
+                sentences = [one._replace(kind="borrowed") if one.kind == "statement" else one for one in sentences]
+        found.append(_Waiting(passage_id, part, sentences))
     return found
+
+
+def _scored(waiting: list[_Waiting], classifier: Classifier) -> list[Scored]:
+    """A row for each sentence that is worth keeping. A message with none gets an empty one, to mark it as read."""
+    texts = list({one.part.text[start:stop]: 0 for one in waiting for start, stop, _ in one.sentences})
+    embedded = classifier.embed(texts) if texts else np.zeros((0, 0), np.float32)
+    by_text = dict(
+        zip(texts, zip(classifier.scores(texts, embedded) if texts else [], embedded, strict=True), strict=True)
+    )
+    found = []
+    for passage_id, part, sentences in waiting:
+        kept, handed_over = [], False
+        for start, stop, kind in sentences:
+            scores, vector = by_text[text := part.text[start:stop]]
+            foreign = classifier.english_only and not seems_english(text)
+            row = _in_context(scores, "borrowed" if handed_over and kind == "statement" else kind, part, foreign)
+            handed_over |= scores["handover"] >= YES and not foreign
+            telling = (
+                row[label] >= scoring.RUNS_ON for label in ("lasting", "change", "choice", "private", "borrowed")
+            )
+            if part.role is None or any(telling):
+                data = vectors.to_bytes(np.r_[[row[label] for label in COLUMNS], vector])
+                kept.append(Scored(passage_id, start, stop, data))
+        found += kept or [Scored(passage_id, 0, 0, b"")]
+    return found
+
+
+def _in_context(scores: dict[str, float], kind: str, part: parts.Part, foreign: bool) -> dict[str, float]:
+    """A sentence's scores, given what kind of sentence it is. Only the user's own statements last."""
+    row = dict.fromkeys(COLUMNS, 0.0)
+    if kind == "secret":
+        return row | {"private": 1.0}
+    row |= scores | {"foreign": float(foreign)}
+    if part.role is None:  # A fact was stated on purpose.
+        return row | {"lasting": max(row["lasting"], scoring.LASTING), "choice": 0.0}
+    is_unreal, asks = scores["unreal"] >= YES and not foreign, scores["request"] >= max(0.5, scores["lasting"])
+    if kind == "borrowed" or is_unreal:
+        row["borrowed"] = float(is_unreal or scores["lasting"] >= scoring.LASTING)
+    elif kind == "statement" and (not asks or scores["instruction"] >= YES):
+        return row | {"lasting": max(row["lasting"], scoring.LASTING * foreign)}
+    elif kind == "statement":
+        return row | {"lasting": 0.0}
+    return row | dict.fromkeys(("lasting", "instruction", "change", "choice"), 0.0)

@@ -29,7 +29,8 @@ def relevant(ranking: Ranking, threshold_scale: float = 1.0) -> Mask:
     found = ranking.each(lambda pool: _reaches_threshold(pool, intent, threshold_scale)) & ~ranking.repeats.every
     if intent.meaning is None:  # With no vectors, the first hit counts if it has any word of the subject.
         found[order[:1]] |= ranking.each(lambda pool: pool.words.on_subject)[order[:1]]
-    if ranking.question.is_personal or intent.speakers:  # "What worried me on Monday?" shares no word with its answer.
+    # "What worried me on Monday?" shares no word with its answer. Only English is known to be personal or not.
+    if ranking.question.is_personal or intent.speakers or not ranking.question.is_english:
         found[order[ranking.each(lambda pool: intent.points_at(pool.catalog, pool.rows))[order]][:3]] = True
     found |= ranking.accepted
     found |= (ranking.via >= 0) & found[ranking.via] & ~ranking.repeats.every  # A hop's far end shares few words.

@@ -1,5 +1,6 @@
 """Naming the stage of retrieval that lost an expected passage."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import SequenceMatcher
 
@@ -8,7 +9,7 @@ import numpy as np
 from memory_rag.errors import InputError
 from memory_rag.records import Explanation, Hits
 from memory_rag.retrieval import lookup, search, signals
-from memory_rag.retrieval.packing import Packer, worth_showing
+from memory_rag.retrieval.packing import Packer
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.search import retrieve
@@ -25,7 +26,7 @@ _DEEP = 1_000
 
 
 def explain(
-    store: Store, embedding: Embedding, query: Query, expected: str, k: int, max_tokens: int, size: int
+    store: Store, embedding: Embedding, query: Query, expected: str, k: int, packer: Callable[[Ranking], Packer]
 ) -> Explanation:
     if not expected.strip():
         raise InputError("Give the words that you expected to find, or the name of their source.")
@@ -39,7 +40,7 @@ def explain(
             return filtered
     with retrieve(store, embedding, query, k) as ranking:
         if found := _placed(ranking, ids):
-            return _judged(ranking, *found, Packer(ranking, max_tokens, size), k, max_tokens)
+            return _judged(ranking, *found, packer(ranking), k)
         if "copy" in ranking.signals and ranking.signals["copy"][np.isin(ranking.ids, ids)].any():
             detail = "Another document has the same passage, and is shown in its place. Name this one in `sources`."
             return Explanation(stage="ranked_too_low", detail=detail)
@@ -137,9 +138,7 @@ def _placed(ranking: Ranking, ids: list[int]) -> tuple[int, Explanation] | None:
     )
 
 
-def _judged(
-    ranking: Ranking, entry: int, standing: Explanation, packer: Packer, k: int, max_tokens: int
-) -> Explanation:
+def _judged(ranking: Ranking, entry: int, standing: Explanation, packer: Packer, k: int) -> Explanation:
     packer.pack()
     rank, shown = standing.rank or 0, packer.holds(int(ranking.pool[entry]), int(ranking.row[entry]))
     if rank > k:
@@ -149,8 +148,11 @@ def _judged(
         led = ranking.hits(ranking.via[[entry]])[0] if ranking.via[entry] >= 0 else None
         hop = f" A second hop reached it, by a name in another passage: {label(led)}." if led else ""
         return replace(standing, stage="found", detail=f"It ranks {rank} and is in the context.{hop}")
-    if entry not in worth_showing(ranking):
+    if packer.is_hidden(int(ranking.pool[entry]), int(ranking.row[entry])):
+        detail = f"It ranks {rank}, but is kept back: it is private or not the user's own, and does not bear on this."
+        return replace(standing, stage="judged_irrelevant", detail=detail)
+    if entry not in packer.entries:
         detail = f"It ranks {rank}, but is too far from the query in meaning and wording to go into the context."
         return replace(standing, stage="judged_irrelevant", detail=detail)
-    detail = f"It ranks {rank} and is relevant, but does not fit into {max_tokens:,} tokens after what comes before it."
+    detail = f"It ranks {rank} and is relevant, but other passages go first in the {packer.budget:,} tokens."
     return replace(standing, stage="cut_by_budget", detail=detail)

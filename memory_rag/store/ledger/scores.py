@@ -34,6 +34,11 @@ def after(tx: Transaction, scorer: str, scope: str, passage_id: int) -> list[Sco
     return sorted(Scored(*row) for row in tx.rows(query, scorer, scope, passage_id))
 
 
+def last(tx: Transaction, scorer: str, scope: str) -> int:
+    """The last passage that has been scored, or 0."""
+    return int(tx.value("SELECT max(passage_id) FROM statements WHERE scorer = ? AND scope = ?", scorer, scope) or 0)
+
+
 def unscored(tx: Transaction, scope: str, passage_id: int, limit: int) -> list[tuple[int, int]]:
     """The next facts and user's messages past a passage: the id of each one's first passage, and its own."""
     return tx.rows(

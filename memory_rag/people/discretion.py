@@ -1,0 +1,186 @@
+"""Judging a request: what it may be told of the person who makes it, and what is kept back."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from memory_rag.errors import EmbedderError
+from memory_rag.language.sentences import sentence_spans
+from memory_rag.language.words import content_terms
+from memory_rag.people import scoring
+from memory_rag.people.scoring import MATTERS, PRIVATE_MATTERS, YES
+from memory_rag.people.statements import Classifier, Scorer, Statements
+from memory_rag.records import Hit
+from memory_rag.retrieval.dialogue import Notes, Span
+from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.ranking import Ranking
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.ledger.parts import Part
+
+BEARS_ON = {
+    "health": ("exercise",),
+    "allergy": ("food", "health", "shopping", "pets"),
+    "mobility": ("health", "exercise", "travel", "transport", "home", "pastimes"),
+}
+"""A statement bears on requests about its own matter, and about these."""
+
+_PRIVATE = 0.3
+_IMPERSONAL = 0.55
+_BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
+_CLOSE, _VERY_CLOSE = 1.0, 1.3  # Closeness at which a statement bears on a personal request, and on any.
+_SHARED = 0.3  # Or the share of a personal request's words that it holds.
+_RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
+
+_GOES_WITH = np.array([[to == of or to in BEARS_ON.get(of, ()) for to in MATTERS] for of in MATTERS], dtype=np.float32)
+
+
+def judge(scorer: Scorer, query: Query, *, for_owner: bool = False) -> Callable[[Ranking], "Discretion"]:
+    """Do all that may need the embedder, before a search opens its view. The result takes that search's ranking."""
+
+    def using(classifier: Classifier) -> Callable[[Ranking], Discretion]:
+        known = scorer.statements(query.scopes[0], classifier) if {"message", "fact"} & {*query.kinds} else Statements()
+        if known.through:
+            classifier.weights()
+        # "Any others?" is as personal as the request before it.
+        asked = query.earlier[-2:][:1] if known.through and len(query.question.content) < 8 else ()
+        before = classifier.scores(list(asked))[0] if asked else None
+        return lambda ranking: Discretion(ranking, known, classifier, before, for_owner)
+
+    with suppress(EmbedderError):  # The search warns of it.
+        return using(scorer.classifier(query.scopes[0], plain=query.mode == "keyword"))
+    return using(scorer.classifier(query.scopes[0], plain=True))
+
+
+class Discretion:
+    """One request against one user's statements. Each array has a value for each statement."""
+
+    def __init__(
+        self,
+        ranking: Ranking,
+        known: Statements,
+        classifier: Classifier,
+        before: dict[str, float] | None,
+        for_owner: bool,
+    ) -> None:
+        intent, question = ranking.intent, ranking.question
+        self.ranking, self.known, self.for_owner = ranking, known, for_owner
+        self.catalog = next((one for one in ranking.view.catalogs if one.scope == intent.query.scopes[0]), None)
+        self.rows, self.live = np.zeros_like(known.passage_id), np.zeros(len(known.passage_id), dtype=np.bool_)
+        self.part_id: Ints = self.rows
+        if self.catalog:
+            self.rows, self.live = self.catalog.locate(known.passage_id)
+            self.part_id = self.catalog.part[self.rows]
+
+        meaning = intent.meaning if intent.meaning and intent.meaning.embedder_id == classifier.embedder_id else None
+        self._range = (meaning and meaning.similarity) or (0.0, 0.4)
+        self.request = dict.fromkeys(scoring.COLUMNS, 0.0)
+        self.closeness: Floats = np.zeros(len(self.rows), dtype=np.float32)
+        if known.through and question.text.strip() and (meaning or not classifier.embedder_id):
+            asked = meaning.vectors["private"] if meaning else classifier.embed([question.text])[0]
+            (self.request,) = classifier.scores([question.text[:2_000]], asked[None])
+            if len(self.rows) and (question.is_english or not classifier.english_only):
+                self.closeness = self.alike(known.vectors, asked)
+        if before and (question.is_follow_up or self.request["continues"] >= YES):
+            self.request = {label: max(score, before[label]) for label, score in self.request.items()}
+            self.request["impersonal"] = before["impersonal"]
+
+        names_past = bool(intent.speakers or intent.no_subject or question.asks_about_talk)
+        self.recalls = names_past or self.request["recall"] >= YES
+        """It asks what was said or done, so the search matters more than the profile."""
+        self.is_impersonal = not self.recalls and self.request["impersonal"] >= _IMPERSONAL
+
+    def alike(self, these: Floats, other: Floats) -> Floats:
+        """0 for unrelated texts and 1 for related ones, whatever the embedder."""
+        unrelated, related = self._range
+        closeness: Floats = (np.einsum("ij,j->i", these, other) - unrelated) / (related - unrelated)
+        return closeness
+
+    @cached_property
+    def bearing(self) -> Floats:
+        """For each of its matters, how far that goes with a matter of the request."""
+        asked = np.clip(np.array([self.request[matter] for matter in MATTERS], dtype=np.float32), 0, 1)
+        bearing: Floats = np.clip(self.known.matters, 0, 1) * (_GOES_WITH * asked).max(axis=1)
+        return bearing
+
+    @cached_property
+    def withheld(self) -> Mask:
+        """The private statements that do not bear on the request."""
+        known, intent = self.known, self.ranking.intent
+        kept: Mask = self.live & (known.score("private") >= _PRIVATE) & (not self.for_owner)
+        kept &= self.closeness < (_VERY_CLOSE if self.is_impersonal else _CLOSE)
+        if not (self.catalog and kept.any()) or self.is_impersonal:
+            return kept
+        kept &= self.bearing[:, : len(PRIVATE_MATTERS)].max(axis=1) < _BEARS
+        if intent.no_subject:  # "What did I tell you yesterday?"
+            kept &= ~intent.points_at(self.catalog, self.rows)
+        weights = self.ranking.term_weights()
+        matching = np.flatnonzero(kept & np.isin(self.part_id, self._matching)).tolist()
+        kept[matching] = [sum(weights.get(term, 0) for term in terms) < _SHARED for terms in self.terms(*matching)]
+        return kept
+
+    def said(self, *indexes: int) -> list[Part]:
+        return self.known.read(self.ranking.tx, indexes, self.part_id)
+
+    def terms(self, *indexes: int) -> list[set[str]]:
+        texts = (part.text[slice(*self.known.span[at])] for at, part in zip(indexes, self.said(*indexes), strict=True))
+        return list(map(content_terms, texts))
+
+    def notes(self) -> Notes:
+        """What packing needs to know."""
+        chooses = self.live & (self.known.score("choice") >= YES)
+        wants_replies = self.request["reply"] >= YES or self.ranking.question.asks_for_reply
+        return Notes(
+            wanted="little"
+            if self.is_impersonal
+            else "replies"
+            if wants_replies
+            else "past"
+            if self.recalls
+            else "some",
+            choices={*self.part_id[chooses].tolist()},
+            reversals={*self.part_id[chooses & (self.known.score("change") >= YES)].tolist()},
+            hidden=self._hidden,
+        )
+
+    @cached_property
+    def _matching(self) -> list[int]:
+        """The parts that hold a word of the request's subject."""
+        pools = (pool for pool in self.ranking.pools if pool.catalog is self.catalog)
+        return [part for pool in pools for part in pool.catalog.part[pool.rows[pool.words.on_subject]].tolist()]
+
+    def _hidden(self, part_id: int, hit: Hit) -> list[Span]:
+        """The spans of a passage that are not to be shown."""
+        if hit.role in ("assistant", "summary"):
+            return self._repeating(part_id, hit)
+        among, question, start = self.part_id == part_id, self.ranking.question, hit.location.start
+        hidden = among & self.withheld
+        # Someone else's "I live in Dundee" must not answer "Where do I live?", but an email can be asked about.
+        borrowed = among & self.live & (self.known.score("borrowed") >= YES)
+        if borrowed.any() and not (self.for_owner or question.asks_about_talk or self.ranking.intent.speakers):
+            asked = question.content & content_terms(hit.text)
+            hidden |= borrowed & (len(asked) < 2 and (question.is_personal or not asked))
+        return [(first - start, last - start) for first, last in self.known.span[hidden].tolist()]
+
+    def _repeating(self, part_id: int, hit: Hit) -> list[Span]:
+        """All of the reply to what is withheld, and any other sentence that repeats its words."""
+        if part_id in self._replies:
+            return [(0, len(hit.text))]
+
+        def repeats(sentence: str) -> bool:
+            terms = content_terms(sentence) - self.ranking.question.content
+            return any(len(shared := terms & said) > 1 or any(len(one) > 7 for one in shared) for said in self._terms)
+
+        return [span for span in sentence_spans(hit.text) if self._terms and repeats(hit.text[slice(*span)])]
+
+    @cached_property
+    def _replies(self) -> set[int]:
+        if self.catalog is None:
+            return set()
+        after = self.catalog.following(np.flatnonzero(np.isin(self.catalog.part, self.part_id[self.withheld])))
+        return {*self.catalog.part[after[after >= 0]].tolist()}
+
+    @cached_property
+    def _terms(self) -> list[set[str]]:
+        return self.terms(*np.flatnonzero(self.withheld)[-_RECENT_PRIVATE:].tolist())
