@@ -123,7 +123,7 @@ def beam(path: Path) -> Dataset:
     """A user for each chat. A question's `answers` are the texts of its evidence."""
     sessions, questions = [], []
     for number, chat in enumerate(json.loads(gzip.decompress(path.read_bytes()))):
-        user, texts = f"user-{number}", {}
+        user, texts = f"user-{number}", dict[int, str]()
         for at, session in enumerate(chat["sessions"]):
             time = datetime.fromisoformat(session["date"]).replace(hour=12, tzinfo=UTC)
             messages = (Message(one["role"], one["content"], time=time) for one in session["messages"])

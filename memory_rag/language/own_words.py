@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from memory_rag.language import cues
 from memory_rag.language.question import statement_in
 from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
 from memory_rag.text import secrets
@@ -14,7 +15,9 @@ VERSION = 4
 _SHORTEST, _LONGEST = 6, 500
 _LONGEST_TYPED = 2_000  # Past this many characters, all but the opening of a message is taken to be pasted.
 
-_FIRST_PERSON = re.compile(r"\b(?:i|im|my|me|mine|we|our|us)\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(
+    r"\b(?:i|im|my|me|mine|we|our|(?-i:us)|ich|mein\w*|mi[rs]?|wir|je|mon|mes|nous|yo|nos)\b|我", re.IGNORECASE
+)
 _REASON = re.compile(
     r"\b(?:given|since|because|as|considering|seeing|in mind|now)(?: that| as)? (?=(?:i|im|my|we|our)\b)", re.IGNORECASE
 )
@@ -101,6 +104,16 @@ def in_role_play(said: Iterable[str], *, playing: bool = False) -> bool:
     return playing
 
 
+def form_of(sentence: str) -> list[float]:
+    """What a classifier should know of a sentence apart from its words. Each is between 0 and 1."""
+    return [
+        float(bool(_FIRST_PERSON.search(sentence))),
+        float(sentence.endswith(QUESTION_MARKS)),
+        min(len(cues.NAME.findall(sentence)), 3) / 3,
+        min(len(sentence.encode()), 120) / 120,
+    ]
+
+
 def tells_secret(sentence: str) -> bool:
     """Whether it may give a password or an identity number. A search finds it, but no profile holds it."""
     if _PASSWORD.search(sentence) and not _RULE.fullmatch(sentence):
@@ -117,7 +130,7 @@ def telling_sentences(message: str) -> Iterator[Sentence]:
     if handed_over := _HANDED_OVER.search(typed):
         quoted.append((handed_over.start(), len(typed)))
     secret = False
-    for start, stop in sentence_spans(typed):
+    for start, stop in sentence_spans(typed, chat=True):
         sentence = message[start:stop]
         is_personal = _FIRST_PERSON.search(sentence)
         # "I changed my password. It is now ..."

@@ -26,10 +26,11 @@ BEARS_ON = {
 }
 """A statement bears on requests about its own matter, and about these."""
 
-_PRIVATE = 0.3
-_IMPERSONAL = 0.55
+_PRIVATE = 0.52
+_IMPERSONAL, _MAY_BE_IMPERSONAL = 0.6, 0.4
 _BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
 _CLOSE, _VERY_CLOSE = 1.0, 1.3  # Closeness at which a statement bears on a personal request, and on any.
+_FAIRLY_CLOSE = 0.6
 _SHARED = 0.3  # Or the share of a personal request's words that it holds.
 _RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
 
@@ -82,6 +83,8 @@ class Discretion:
             (self.request,) = classifier.scores([question.text[:2_000]], asked[None])
             if len(self.rows) and (question.is_english or not classifier.english_only):
                 self.closeness = self.alike(known.vectors, asked)
+            if classifier.english_only and not question.is_english:
+                self.request["impersonal"] -= _IMPERSONAL - _MAY_BE_IMPERSONAL  # The score is little more than a guess.
         if before and (question.is_follow_up or self.request["continues"] >= YES):
             self.request = {label: max(score, before[label]) for label, score in self.request.items()}
             self.request["impersonal"] = before["impersonal"]
@@ -90,6 +93,7 @@ class Discretion:
         self.recalls = names_past or self.request["recall"] >= YES
         """It asks what was said or done, so the search matters more than the profile."""
         self.is_impersonal = not self.recalls and self.request["impersonal"] >= _IMPERSONAL
+        self.may_be_impersonal = not self.recalls and self.request["impersonal"] >= _MAY_BE_IMPERSONAL
 
     def alike(self, these: Floats, other: Floats) -> Floats:
         """0 for unrelated texts and 1 for related ones, whatever the embedder."""
@@ -104,13 +108,21 @@ class Discretion:
         bearing: Floats = np.clip(self.known.matters, 0, 1) * (_GOES_WITH * asked).max(axis=1)
         return bearing
 
+    @property
+    def called_for(self) -> Mask:
+        """The statements that the request may be shown. One that may be impersonal gets only those that bear on it."""
+        bears = (self.bearing.max(axis=1, initial=0) >= _BEARS) | (self.closeness >= _FAIRLY_CLOSE)
+        called: Mask = (bears | (not self.may_be_impersonal)) & (not self.is_impersonal)
+        return called
+
     @cached_property
     def withheld(self) -> Mask:
         """The private statements that do not bear on the request."""
         known, intent = self.known, self.ranking.intent
-        kept: Mask = self.live & (known.score("private") >= _PRIVATE) & (not self.for_owner)
-        kept &= self.closeness < (_VERY_CLOSE if self.is_impersonal else _CLOSE)
-        if not (self.catalog and kept.any()) or self.is_impersonal:
+        delicate = known.matters[:, [MATTERS.index(one) for one in PRIVATE_MATTERS if one != "food"]].max(axis=1)
+        kept: Mask = self.live & (known.score("private") + delicate / 2 >= _PRIVATE) & (not self.for_owner)
+        kept &= self.closeness < (_VERY_CLOSE if self.may_be_impersonal else _CLOSE)
+        if not (self.catalog and kept.any()) or self.may_be_impersonal:
             return kept
         kept &= self.bearing[:, : len(PRIVATE_MATTERS)].max(axis=1) < _BEARS
         if intent.no_subject:  # "What did I tell you yesterday?"

@@ -36,7 +36,7 @@ _LATEST_FOREIGN = 12
 _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
 _CONSIDERED = 120
 _MISSES = 4
-_RUN_CHARS = 360  # Adjoining sentences are shown together up to this length.
+_RUN_CHARS = 240  # Adjoining sentences are shown together up to this length.
 _RIVALS = 192  # A statement may be overtaken by so many of the newest, and as many that most tell of a change.
 _SHORTEST_ENTRY = 16
 _DAY = 86_400_000_000
@@ -119,7 +119,7 @@ class Profile:
 
     def needs(self, room: int) -> int:
         """How much of `room` it would fill."""
-        is_partial = self._discretion.is_impersonal or self._discretion.recalls
+        is_partial = self._discretion.may_be_impersonal or self._discretion.recalls
         if not is_partial and np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room:
             return room
         return min(room, self.choose(room).used + _FOR_CHANGES * bool(self._usable.any()))
@@ -139,14 +139,13 @@ class Profile:
             if not choice.add(self._later(at), share=_SHARES["instructions"] if choice.used else 1) and not choice.used:
                 choice.uncorrected.update(rows[catalog.part[rows] == part_id[at]].tolist())
         self._fill(choice, self._best(self._instructs), _SHARES["instructions"], _INSTRUCTIONS)
-        if self._discretion.is_impersonal:
-            self._fill(choice, self._best(self._instructs), 1.0, _INSTRUCTIONS)
-            return choice
-        facts, share = self._best(self._stated & self._is_fact), 1.0
-        if self._discretion.recalls and room:
+        wanted = self._stated & self._discretion.called_for
+        facts, share = self._best(wanted & self._is_fact), 1.0
+        if (self._discretion.recalls or self._discretion.may_be_impersonal) and room:
             share = min(choice.used / room + _BESIDE_RECALL, 1)
         self._fill(choice, facts, _SHARES["facts"])
-        self._fill(choice, self._varied(self._stated & ~self._is_fact), share)
+        self._fill(choice, self._varied(wanted & ~self._is_fact), share)
+        self._fill(choice, self._best(self._instructs), 1.0, _INSTRUCTIONS)
         self._fill(choice, facts, 1.0)
         return choice
 
@@ -205,7 +204,7 @@ class Profile:
     def _rivals(self) -> tuple[Ints, Floats, Floats, Floats]:
         """The statements that may overtake others, with their matters, vectors and signs of a change."""
         known, change = self._known, np.clip(self._known.score("change"), 0, 1)
-        among = np.flatnonzero(self._stated | (self._usable & (change >= YES)))
+        among = np.flatnonzero(self._stated | (self._usable & (change >= scoring.RUNS_ON)))
         rivals = np.union1d(*(among[np.argsort(by[among], kind="stable")[-_RIVALS:]] for by in (self._times, change)))
         return rivals, np.clip(known.matters[rivals], 0, 1) / _SAME_MATTER, known.vectors[rivals], change[rivals]
 
@@ -213,7 +212,7 @@ class Profile:
     def _changes_by_word(self) -> dict[str, list[int]]:
         """For each word, the rivals that tell of a change and whose message holds it, by their index in `_rivals`."""
         (rivals, *_, change), found = self._rivals, dict[str, list[int]]()
-        places = np.flatnonzero(change >= YES).tolist()
+        places = np.flatnonzero(change >= scoring.RUNS_ON).tolist()
         for place, part in zip(places, self._discretion.said(*rivals[places].tolist()), strict=True):
             span = (0, _RUN_CHARS) if len(part.text) <= _RUN_CHARS else self._known.span[rivals[place]]
             for term in content_terms(part.text[slice(*span)]):
@@ -225,13 +224,12 @@ class Profile:
         (rivals, matters, vectors, change), catalog, chain = self._rivals, self._discretion.catalog, []
         assert catalog is not None
         for _ in range(3):
-            same = np.maximum(
-                matters @ np.maximum(self._known.matters[at], 0) * (change >= _CHANGES),
-                self._discretion.alike(vectors, self._known.vectors[at]) / _ALIKE,
-            )
+            alike = self._discretion.alike(vectors, self._known.vectors[at])
+            matter = (matters * np.maximum(self._known.matters[at], 0)).max(axis=1, initial=0)
+            same = np.maximum(matter * (change >= _CHANGES), alike / _ALIKE)
             for term in self._discretion.terms(at)[0] & self._changes_by_word.keys():
                 if len(places := self._changes_by_word[term]) < _RARE and catalog.frequency(term) <= _RARE:
-                    same[places] = np.maximum(same[places], 1) + 1
+                    same[places] = np.maximum(same[places], 3 * alike[places])
             # Only an instruction takes an instruction back, so none brings biography to an impersonal request.
             follows = (self._times[rivals] > self._times[at]) & (self._instructs[rivals] >= self._instructs[at])
             if not (strength := same * (0.3 + change) * (follows & (same >= 1))).any():

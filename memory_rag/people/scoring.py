@@ -26,6 +26,8 @@ KINDS = (
     "unreal",  # A joke or a hypothetical.
     "handover",  # What follows it was written by or for someone else.
     "request",  # It asks for something, or gives an order for now.
+)
+REQUEST_KINDS = (
     "impersonal",  # The answer is the same whoever asks.
     "continues",  # It asks for more of the last answer: "any others?".
     "recall",  # It asks about the user's own past.
@@ -37,7 +39,7 @@ MATTERS = (
     *PRIVATE_MATTERS,
     *("home", "work", "family", "pets", "transport", "travel", "exercise", "shopping", "tools", "pastimes"),
 )
-COLUMNS = (*KINDS, *MATTERS)
+COLUMNS = (*KINDS, *REQUEST_KINDS, *MATTERS)
 """What a sentence is scored for. Each score is about 0 for no and 1 for yes."""
 
 YES = 0.4
@@ -47,11 +49,12 @@ LASTING = 0.45
 RUNS_ON = 0.3
 """From this score it is still shown with a lasting sentence next to it."""
 
-_LASTS = {"passing": 0.0, "request": 0.0, "episode": 0.35}  # A one-off plan or outing says little months later.
-_WORD_SLOTS = 2_048
+_LASTS = {"passing": 0.0, "request": 0.0, "episode": 0.3, "outlook": 0.85}
+"""How lasting the examples with these labels are. A one-off outing says little months later; an aim or a value more."""
+_WORD_SLOTS = 4_096
 _PLAIN_SLOTS = 512
 _WORDS_WEIGHT = 0.7
-_RIDGE = 0.7
+_RIDGE = 1.2
 
 _fitted: dict[bytes, Floats] = {}
 
@@ -93,13 +96,23 @@ def fit(embed: Callable[[list[str]], Floats]) -> Floats:
 
 def _solved(vectors: Floats) -> Floats:
     sentences, targets = examples()
+    features = _features(sentences, vectors)
     # Embedders differ in how much of their space they use, and the ridge must mean the same for all.
-    scale = np.r_[np.full(vectors.shape[1], 1 / max(np.sqrt(vectors.var(axis=0).sum()), 1e-6)), np.ones(_WORD_SLOTS)]
-    features = _features(sentences, vectors) * scale
+    scale = np.ones(features.shape[1], dtype=np.float32)
+    scale[: vectors.shape[1]] = 1 / max(np.sqrt(vectors.var(axis=0).sum()), 1e-6)
+    weights = _ridge(features * scale, targets)
+    # Kinds of request are told apart among requests, where they are not rare.
+    of_requests = np.isin(COLUMNS, REQUEST_KINDS)
+    asking = targets[:, COLUMNS.index("lasting")] == 0
+    weights[:, of_requests] = _ridge(features[asking] * scale, targets[asking][:, of_requests])
+    return (weights * np.r_[scale, 1][:, None]).astype(np.float32)
+
+
+def _ridge(features: Floats, targets: Floats) -> Floats:
     centre, mean = features.mean(axis=0), targets.mean(axis=0)
     centred = features - centre
     weights = centred.T @ np.linalg.solve(centred @ centred.T + _RIDGE * np.eye(len(centred)), targets - mean)
-    return np.vstack([weights * scale[:, None], mean - centre @ weights]).astype(np.float32)
+    return np.vstack([weights, mean - centre @ weights])
 
 
 def scores(sentences: list[str], vectors: Floats, weights: Floats) -> Floats:
@@ -111,7 +124,8 @@ def _features(sentences: list[str], vectors: Floats) -> Floats:
     """An embedder blurs the small words, and "always", "I'll" and a question mark say much."""
     tokens = (["^", *re.findall(r"\w+|[?!]", sentence.casefold())] for sentence in sentences)
     worded = [_hashed([*some, *map(" ".join, pairwise(some))], _WORD_SLOTS) for some in tokens]
-    return np.hstack([vectors, _WORDS_WEIGHT * np.array(worded)]).astype(np.float32)
+    forms = [own_words.form_of(sentence) for sentence in sentences]
+    return np.hstack([vectors, _WORDS_WEIGHT * np.array(worded), 0.3 * np.array(forms)]).astype(np.float32)
 
 
 def _hashed(tokens: list[str], slots: int) -> Floats:

@@ -13,7 +13,7 @@ from memory_rag.records import Hit
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
-from memory_rag.store.indexes.rows import KINDS, ROLES
+from memory_rag.store.indexes.rows import ROLES
 from memory_rag.text.chunking import spans
 
 Span = tuple[int, int]
@@ -32,7 +32,7 @@ _USER, _ASSISTANT = ROLES.index("user"), ROLES.index("assistant")
 
 @dataclass(frozen=True)
 class Notes:
-    """What the classifier in people/ makes of the request and of the user's messages. Messages go by their part's id."""
+    """What the classifier in people/ makes of the request and of the user's messages, by their part's id."""
 
     wanted: Literal["little", "some", "past", "replies"]
     """How much of old chats the request calls for: an impersonal one little, one about the past all that may bear."""
@@ -50,15 +50,13 @@ def in_order(ranking: Ranking, entries: Ints, notes: Notes) -> Iterator[tuple[in
     One passage of each of the user's messages goes first, and for a count or a list, a short one. Most of the
     assistant's replies get only the room that is left, if any.
     """
-    part, role, kind = (
-        ranking.each(lambda pool: getattr(pool.catalog, name)[pool.rows])[entries].tolist()  # noqa: B023
-        for name in ("part", "role", "kind")
-    )
+    part = ranking.each(lambda pool: pool.catalog.part[pool.rows])[entries].tolist()
+    is_message, is_reply = ranking.is_kind("message")[entries], ranking.is_role("assistant")[entries]
     line = SHORT_LINE if ranking.question.wants_all else LINE
     seen, replies, later = set[int](), 0, []
     for at, entry in enumerate(entries.tolist()):
-        is_unasked = role[at] == _ASSISTANT and notes.wanted != "replies"
-        if kind[at] != KINDS.index("message") or (notes.wanted == "replies" and at < 3 * _FIRST):
+        is_unasked = bool(is_reply[at]) and notes.wanted != "replies"
+        if not is_message[at] or (notes.wanted == "replies" and at < 3 * _FIRST):
             yield entry, WHOLE
         elif is_unasked and not (replies < _FIRST and at < 2 * _FIRST):
             later += [entry] * (notes.wanted == "past")
@@ -119,7 +117,7 @@ def excerpt(text: str, size: int, weights: Mapping[str, float], hidden: Sequence
     """
     if len(text) <= size and not hidden:
         return text
-    pieces = [piece for sentence in sentence_spans(text) for piece in spans(text, sentence, size)]
+    pieces = [piece for sentence in sentence_spans(text, chat=True) for piece in spans(text, sentence, size)]
     worth = [
         sum(weights.get(term, 0) for term in {*words.terms(text[start:stop])})
         + 0.25 * (start == pieces[0][0])

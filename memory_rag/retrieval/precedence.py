@@ -9,7 +9,6 @@ from memory_rag.language.question import is_request
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.relevance import relevant
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
-from memory_rag.store.indexes.rows import ROLES
 from memory_rag.store.ledger import parts, passages
 
 _COMPARED = 50  # These steps look at so many of the first passages.
@@ -68,8 +67,7 @@ def evidence(ranking: Ranking) -> Ranking:
     is_message = ranking.is_kind("message")
     if ranking.question.asks_about_talk or ranking.intent.no_subject or not is_message.any():
         return ranking
-    role = ranking.each(lambda pool: pool.catalog.role[pool.rows])
-    is_user, is_assistant = (role == ROLES.index(one) for one in ("user", "assistant"))
+    is_user, is_assistant = ranking.is_role("user"), ranking.is_role("assistant")
     if is_message.all() and not is_assistant.any():
         return ranking
     is_relevant, asking = relevant(ranking), np.zeros_like(is_message)

@@ -15,7 +15,7 @@ from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.intent import Intent
 from memory_rag.retrieval.repeated_questions import Repeats, find_repeats
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask
-from memory_rag.store.indexes.rows import KINDS
+from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import View
@@ -93,6 +93,9 @@ class Ranking:
 
     def is_kind(self, kind: Kind) -> Mask:
         return self.each(lambda pool: pool.catalog.kind[pool.rows] == KINDS.index(kind))
+
+    def is_role(self, role: str) -> Mask:
+        return self.each(lambda pool: pool.catalog.role[pool.rows] == ROLES.index(role))
 
     def best_of(self, among: Mask) -> Ints:
         """The entries that a mask marks, best first."""
