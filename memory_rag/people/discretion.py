@@ -16,6 +16,7 @@ from memory_rag.records import Hit
 from memory_rag.retrieval.dialogue import Notes, Span
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
+from memory_rag.retrieval.relevance import relevant
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
 from memory_rag.store.ledger.parts import Part
 
@@ -23,10 +24,14 @@ BEARS_ON = {
     "health": ("exercise",),
     "allergy": ("food", "health", "shopping", "pets"),
     "mobility": ("health", "exercise", "travel", "transport", "home", "pastimes"),
+    "belief": ("food",),
+    "home": ("shopping", "pets", "travel"),
+    "pets": ("home", "shopping", "travel"),
 }
 """A statement bears on requests about its own matter, and about these."""
 
-_PRIVATE = 0.52
+_PRIVATE = 0.48
+_LEAST_BEARING = 0.5
 _IMPERSONAL, _MAY_BE_IMPERSONAL = 0.6, 0.4
 _BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
 _CLOSE, _VERY_CLOSE = 1.0, 1.3  # Closeness at which a statement bears on a personal request, and on any.
@@ -120,13 +125,18 @@ class Discretion:
         """The private statements that do not bear on the request."""
         known, intent = self.known, self.ranking.intent
         delicate = known.matters[:, [MATTERS.index(one) for one in PRIVATE_MATTERS if one != "food"]].max(axis=1)
-        kept: Mask = self.live & (known.score("private") + delicate / 2 >= _PRIVATE) & (not self.for_owner)
-        kept &= self.closeness < (_VERY_CLOSE if self.may_be_impersonal else _CLOSE)
+        privacy = known.score("private") + delicate / 2
+        kept: Mask = self.live & (privacy >= _PRIVATE) & (not self.for_owner)
         if not (self.catalog and kept.any()) or self.may_be_impersonal:
-            return kept
-        kept &= self.bearing[:, : len(PRIVATE_MATTERS)].max(axis=1) < _BEARS
+            return kept & (self.closeness < _VERY_CLOSE)
+        # The more surely a statement is private, the more clearly it must bear.
+        bears = np.maximum(self.bearing[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS, self.closeness / _CLOSE)
+        kept &= bears < np.interp(privacy, (_PRIVATE, 1.0), (_LEAST_BEARING, 1.0))
         if intent.no_subject:  # "What did I tell you yesterday?"
             kept &= ~intent.points_at(self.catalog, self.rows)
+        if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.
+            parts = self.ranking.each(lambda pool: pool.catalog.part[pool.rows])
+            kept &= ~np.isin(self.part_id, parts[relevant(self.ranking, 0.7)])
         weights = self.ranking.term_weights()
         matching = np.flatnonzero(kept & np.isin(self.part_id, self._matching)).tolist()
         kept[matching] = [sum(weights.get(term, 0) for term in terms) < _SHARED for terms in self.terms(*matching)]

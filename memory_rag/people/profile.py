@@ -23,7 +23,7 @@ from memory_rag.store.ledger import parts
 from memory_rag.text.render import Remark, fact_hit, in_zone, numbered
 from memory_rag.text.tokens import TokenCounter
 
-_CLOSENESS, _BEARING = 0.5, 0.6  # What these count for in a statement's worth, beside how lasting it is.
+_CLOSENESS, _BEARING = 0.3, 1.5  # What these count for in a statement's worth, beside how lasting it is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
 _SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter.
 _CHANGES = 0.2  # Then the later one must tell of a change by this much.
@@ -111,7 +111,9 @@ class Profile:
             self._usable = discretion.live & ~discretion.withheld & self._own(catalog)[self._rows]
             self._is_fact, self._times = catalog.kind[self._rows] == KINDS.index("fact"), catalog.time[self._rows]
         self._stated = self._usable & (known.score("lasting") >= scoring.LASTING)
-        self._instructs = self._stated & (known.score("instruction") >= YES)
+        self._instructs = (
+            self._usable & (known.score("instruction") >= YES) & (known.score("lasting") >= scoring.RUNS_ON)
+        )
         self._worth = np.minimum(known.score("lasting"), 1) + _CLOSENESS * discretion.closeness
         self._worth += _BEARING * discretion.bearing.max(axis=1, initial=0)
         foreign = np.flatnonzero(self._stated & (known.score("foreign") > 0))
@@ -215,7 +217,7 @@ class Profile:
         places = np.flatnonzero(change >= scoring.RUNS_ON).tolist()
         for place, part in zip(places, self._discretion.said(*rivals[places].tolist()), strict=True):
             span = (0, _RUN_CHARS) if len(part.text) <= _RUN_CHARS else self._known.span[rivals[place]]
-            for term in content_terms(part.text[slice(*span)]):
+            for term in content_terms(part.text[slice(*span)]) - scoring.everyday_terms():
                 found.setdefault(term, []).append(place)
         return found
 
@@ -229,7 +231,7 @@ class Profile:
             same = np.maximum(matter * (change >= _CHANGES), alike / _ALIKE)
             for term in self._discretion.terms(at)[0] & self._changes_by_word.keys():
                 if len(places := self._changes_by_word[term]) < _RARE and catalog.frequency(term) <= _RARE:
-                    same[places] = np.maximum(same[places], 3 * alike[places])
+                    same[places] = np.maximum(same[places], 1.5 + np.maximum(alike[places], 0))
             # Only an instruction takes an instruction back, so none brings biography to an impersonal request.
             follows = (self._times[rivals] > self._times[at]) & (self._instructs[rivals] >= self._instructs[at])
             if not (strength := same * (0.3 + change) * (follows & (same >= 1))).any():
@@ -242,7 +244,11 @@ class Profile:
         (part,) = self._discretion.said(at)
         if part.source.kind == "fact":
             return self._fact(part)
-        start, end = self._run(at, part.text)
+        # "It came today. The passport, I mean." A short message that tells of a change is shown whole.
+        same_message = self._known.passage_id == self._known.passage_id[at]
+        is_vague = self._known.score("lasting")[at] < scoring.LASTING and not self._instructs[at]
+        is_whole = is_vague and len(part.text) <= _RUN_CHARS and self._usable[same_message].all()
+        start, end = (0, len(part.text)) if is_whole else self._run(at, part.text)
         return [
             Remark(
                 text=part.text[start:end],
@@ -260,9 +266,10 @@ class Profile:
     def _run(self, at: int, message: str) -> tuple[int, int]:
         """The span of the adjoining sentences around a statement that may be shown with it, and are no passing ones."""
         known, runs = self._known, list[tuple[int, int]]()
-        lasting, is_alone = known.score("lasting"), self._discretion.is_impersonal
+        # Where the rest of the profile stays out, an instruction brings only what goes on with it.
+        kind, least = ("instruction", YES / 2) if self._discretion.may_be_impersonal else ("lasting", scoring.RUNS_ON)
         for other in range(*np.searchsorted(known.passage_id, [known.passage_id[at], known.passage_id[at] + 1])):
-            if other == at or (self._usable[other] and lasting[other] >= scoring.RUNS_ON and not is_alone):
+            if other == at or (self._usable[other] and known.score(kind)[other] >= least):
                 start, end = known.span[other].tolist()
                 if runs and not message[runs[-1][1] : start].strip() and end - runs[-1][0] <= _RUN_CHARS:
                     start = runs.pop()[0]

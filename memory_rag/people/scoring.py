@@ -7,6 +7,7 @@ misjudged sentence, add examples of its kind there.
 import functools
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from importlib import resources
 from itertools import pairwise
@@ -44,7 +45,7 @@ COLUMNS = (*KINDS, *REQUEST_KINDS, *MATTERS)
 
 YES = 0.4
 """From this score a label holds. A ridge pulls the scores of rare labels towards 0, so it is under a half."""
-LASTING = 0.45
+LASTING = 0.42
 """A sentence that scores less was said in passing."""
 RUNS_ON = 0.3
 """From this score it is still shown with a lasting sentence next to it."""
@@ -79,6 +80,13 @@ def version() -> str:
     return content_hash(
         repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON, own_words.VERSION))
     )[:8]
+
+
+@functools.cache
+def everyday_terms() -> frozenset[str]:
+    """Words that recur in the examples, and so do not show that two messages are on one matter."""
+    counts = Counter(term for sentence in examples()[0] for term in words.content_terms(sentence))
+    return frozenset(term for term, count in counts.items() if count > 3)
 
 
 def plain_vectors(sentences: list[str]) -> Floats:

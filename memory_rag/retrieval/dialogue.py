@@ -22,7 +22,7 @@ CUT = "[…]"
 """Stands for sentences or messages that are left out."""
 
 # The most characters that are shown of a message.
-WHOLE, LINE, SHORT_LINE = 900, 420, 240
+WHOLE, LINE, SHORT_LINE = 900, 480, 280
 
 _FIRST = 2  # So many of the best messages are shown whole, and so many of the assistant's passages unasked.
 _REACH = 8  # A choice or a reversal is looked for so many messages on.

@@ -27,7 +27,7 @@ from memory_rag.text.tokens import TokenCounter, count_tokens
 _NEAR_BEST = 0.8  # A passage with this share of the best relevant one's score is shown, even if it is not relevant.
 _WORTH_SHOWING = 0.25  # A relevant one needs this share.
 _CHAT_THRESHOLDS = {"little": 1.3, "past": 0.7}  # What a request wants of old chats scales their relevance threshold.
-_COUNTED = 25  # A count or a list gets so many of the user's messages, even if they do not look relevant.
+_COUNTED = 45  # A count, a list or a named speaker gets so many of the user's messages, even if they do not look relevant.
 _FACT_SHARE = 1 / 3
 _WIDENED = 2  # So many of the best messages come with those around them. The others do if room is left.
 _SAME_SITTING = timedelta(hours=6)
@@ -60,7 +60,8 @@ def worth_showing(ranking: Ranking, notes: Notes | None = None) -> Ints:
         score, best = ranking.score[order], ranking.score[order[is_relevant][0]]
         kept = is_relevant & (ranking.is_kind("fact")[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
         kept |= score >= best - (1 - _NEAR_BEST) * abs(best)
-    if notes and notes.wanted == "past" and ranking.question.wants_all:  # An orchid is far from "houseplants".
+    # An orchid is far from "houseplants", and what a named person did is spread over many turns.
+    if notes and notes.wanted == "past" and (ranking.question.wants_all or ranking.intent.speakers):
         kept = kept | np.isin(order, ranking.best_of(ranking.is_role("user"))[:_COUNTED])
     if not (is_relevant & ranking.is_kind("document")[order]).any():
         kept = kept | np.isin(order, weak_matches(ranking))
