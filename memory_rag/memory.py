@@ -263,7 +263,7 @@ class Memory:
     def profile(
         self, *, user: str | None = None, groups: Iterable[str] | None = None, max_tokens: int = 1000
     ) -> Context:
-        """Who this is: pinned facts, standing instructions, current facts, and what they have said of themself."""
+        """All that is known of a user, for them to read: facts, instructions, and statements, private ones too."""
         room, query = checked_count(max_tokens, "max_tokens", 0), Query.checked("", user, groups)
         found = context_for(
             self._backend.scorer, query, max_tokens=room, block_size=1, profile_tokens=room, for_owner=True
@@ -373,16 +373,25 @@ class Memory:
         fact: str | None = None,
         message: str | None = None,
         containing: str | None = None,
+        statement: str | None = None,
         dry_run: bool = False,
         compact: bool | None = None,
     ) -> Forgotten:
         """Erase what matches every selector, and all that was derived from it. `fact` is an id or a key.
 
-        `containing` is a phrase in anything but a document. `dry_run` gives the counts and changes nothing.
+        `containing` is a phrase in anything but a document. `statement` is a line of the profile: it is cut out of
+        every message, and the rest of each stays. `dry_run` gives the counts and changes nothing.
         `compact=False` leaves the bytes on the disk until `compact()`, and `compact=True` calls that too.
         """
         selection = Selection(
-            user=user, group=group, source=source, session=session, fact=fact, message=message, containing=containing
+            user=user,
+            group=group,
+            source=source,
+            session=session,
+            fact=fact,
+            message=message,
+            containing=containing,
+            statement=statement,
         )
         if dry_run:
             return forgetting.preview(self._writer, selection)[0]

@@ -7,15 +7,19 @@ from dataclasses import replace
 from itertools import accumulate
 
 from memory_rag.answer.citations import rewritten
+from memory_rag.answer.paragraphs import paragraphs
 from memory_rag.answer.reading import Found, Sentence, read
 from memory_rag.answer.section import NOTHING_FOUND
 from memory_rag.backend import Backend
 from memory_rag.errors import EmbedderError
 from memory_rag.language.question import Question, is_request
 from memory_rag.language.words import content_terms
-from memory_rag.records import Answer, Citation, StopReason
+from memory_rag.people import scoring
+from memory_rag.people.statements import Scorer
+from memory_rag.records import Answer, Citation, Hit, StopReason
 from memory_rag.retrieval.packing import worth_showing
 from memory_rag.retrieval.query import Query
+from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.search import retrieve
 
 UNSURE = "Not sure. These are the closest passages:"
@@ -58,23 +62,11 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
     with retrieve(backend.store, backend.embedding, replace(query, weak_matches="more"), _ONE_EACH) as ranking:
         if ranking.degraded:
             warn(ranking.degraded)
-        shown = worth_showing(ranking)
-        wants_each = question.lists_sources or "spread" in ranking.signals
-        # The cross-encoder can find an answer in a passage that does not look relevant.
-        entries = shown if wants_each else ranking.order[: 2 * _HITS]
-        if not len(shown) and len(entries):
-            entries = entries[ranking.each(lambda pool: pool.words.on_subject)[entries]]
-        entries = entries[~ranking.repeats.every[entries] | question.asks_about_talk]
-        for step in ranking.signals.keys() & {"edition", "evidence"}:  # What these put second is not to be quoted.
-            entries = entries[ranking.signals[step][entries] == 0]
-        hits, weights = ranking.hits(entries[: _ONE_EACH if wants_each else _HITS]), ranking.term_weights()
-    hits = [
-        hit
-        for hit, size in zip(hits, accumulate(len(hit.text) // 4 for hit in hits), strict=True)
-        if size <= max_tokens
-    ] or hits[:1]
+        is_relevant, wants_each = bool(len(worth_showing(ranking))), _wants_each(ranking)
+        hits, weights = _to_read(ranking, max_tokens), ranking.term_weights()
+    found = Found(hits, weights, () if question.asks_about_talk else _requests(backend.scorer, query, hits))
     if wants_each:
-        each = (read(question, Found([hit], weights), None, warn)[:1] for hit in hits)
+        each = (read(question, found._replace(hits=[hit]), None, warn)[:1] for hit in hits)
         return [replace(one, answers=True) for some in each for one in some]
     try:
         embedder = None if query.mode == "keyword" else backend.embedding.active()
@@ -82,9 +74,39 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
         embedder = None
     # "And in 2023?" and "How much is it?" do not say what they are about.
     asked = question.after(_last_question(query)) if question.is_follow_up and len(question.content) < 3 else question
-    best = list(_trusted(read(asked, Found(hits, weights), embedder, warn), question, weights))[:_QUOTATIONS]
+    best = list(_trusted(read(asked, found, embedder, warn), question, weights))[:_QUOTATIONS]
     # No model can tell whether passages in another language are unrelated, so there a shared word will do.
-    return best if len(shown) or not question.is_english else [one for one in best if one.answers]
+    return best if is_relevant or not question.is_english else [one for one in best if one.answers]
+
+
+def _wants_each(ranking: Ranking) -> bool:
+    """A list of documents or a summary takes a sentence from each passage."""
+    return ranking.question.lists_sources or "spread" in ranking.signals
+
+
+def _to_read(ranking: Ranking, max_tokens: int) -> list[Hit]:
+    """The first hits, relevant or not: the cross-encoder can find an answer in one that does not look it."""
+    shown, wants_each = worth_showing(ranking), _wants_each(ranking)
+    entries = shown if wants_each else ranking.order[: 2 * _HITS]
+    if not len(shown) and len(entries):
+        entries = entries[ranking.each(lambda pool: pool.words.on_subject)[entries]]
+    entries = entries[~ranking.repeats.every[entries] | ranking.question.asks_about_talk]
+    for step in ranking.signals.keys() & {"edition", "evidence"}:  # What these put second is not to be quoted.
+        entries = entries[ranking.signals[step][entries] == 0]
+    hits = ranking.hits(entries[: _ONE_EACH if wants_each else _HITS])
+    sizes = accumulate(len(hit.text) // 4 for hit in hits)
+    return [hit for hit, size in zip(hits, sizes, strict=True) if size <= max_tokens] or hits[:1]
+
+
+def _requests(scorer: Scorer, query: Query, hits: list[Hit]) -> set[str]:
+    """The user's sentences that only ask or order. "Cancel order 5521" does not show that it was cancelled."""
+    said = [text for hit in hits if hit.role == "user" for one in paragraphs(hit) for text in one.sentences]
+    scores = (
+        scorer.using(query.scopes[0], lambda classifier: classifier.scores(said), plain=query.mode == "keyword")
+        if said
+        else []
+    )
+    return {text for text, one in zip(said, scores, strict=True) if is_request(text) or scoring.is_request(one)}
 
 
 def _last_question(query: Query) -> list[str]:

@@ -1,6 +1,6 @@
 """Choosing the sentences of the first hits that answer a question, and judging whether they do."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from memory_rag.answer.paragraphs import Paragraph, paragraphs
 from memory_rag.errors import EmbedderError, ModelError
 from memory_rag.language import titles
-from memory_rag.language.question import Question, is_request
+from memory_rag.language.question import Question
 from memory_rag.language.words import forms, query_terms
 from memory_rag.models.cross_encoder import cross_encode
 from memory_rag.records import Hit
@@ -27,6 +27,8 @@ class Found(NamedTuple):
     hits: list[Hit]
     weights: Mapping[str, float]
     """The share of the question that each of its terms makes up, by its rarity."""
+    requests: Collection[str]
+    """The user's earlier requests among the hits' sentences. They are not quoted."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,7 @@ def read(question: Question, found: Found, embedder: Active | None, warn: Callab
 
     The cross-encoder is literal: it scores "holiday" low against "paid leave". So a low score only means unsure.
     """
-    ranked = [(rank, one) for rank, hit in enumerate(found.hits) for one in _sentences(question, hit, found.weights)]
-
+    ranked = [(rank, one) for rank, hit in enumerate(found.hits) for one in _sentences(hit, found)]
     if embedder and question.is_english and ranked:
         try:
             return _near_best(_by_cross_encoder(question, ranked), 1.0)
@@ -115,14 +116,16 @@ def _near_best(scored: Sequence[Sentence], margin: float) -> list[Sentence]:
     return [one for one in order if one.score >= order[0].score - margin and one.answers >= order[0].answers]
 
 
-def _sentences(question: Question, hit: Hit, weights: Mapping[str, float]) -> Iterator[Sentence]:
+def _sentences(hit: Hit, found: Found) -> Iterator[Sentence]:
     name = titles.stem(hit.source) if hit.kind == "document" else hit.name or ""
     is_first = hit.kind == "document" and hit.location.start == 0
     for paragraph in paragraphs(hit):
         before: set[str] = set()
         for text in paragraph.sentences:
             own = {form for term in query_terms(f"{text}\n{paragraph.title}\n{name}") for form in forms(term)}
-            coverage = sum(weight * (1 if term in own else 0.3 * (term in before)) for term, weight in weights.items())
-            if not (hit.role == "user" and is_request(text)) or question.asks_about_talk:
+            coverage = sum(
+                share * (1 if term in own else 0.3 * (term in before)) for term, share in found.weights.items()
+            )
+            if not (hit.role == "user" and text in found.requests):
                 yield Sentence(text, paragraph, hit, paragraph.title or name, coverage, is_first)
             before, is_first = own, False

@@ -55,6 +55,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--fact", metavar="ID", help="a fact, by its id or key")
     parser.add_argument("--message", metavar="ID", help="one message")
     parser.add_argument("--containing", metavar="PHRASE", help="all that holds it, but for documents")
+    parser.add_argument("--statement", metavar="TEXT", help="a line of the profile; the rest of each message stays")
     parser.add_argument("--dry-run", action="store_true", help="count what would go, and change nothing")
     parser.add_argument(
         "--compact",
@@ -89,7 +90,7 @@ def facts(arguments: argparse.Namespace) -> None:
 
 
 def profile(arguments: argparse.Namespace) -> None:
-    """Show who a user is, as a model is told."""
+    """Show all that is known of a user."""
     with open_memory(arguments) as memory:
         found = memory.profile(user=arguments.user, groups=arguments.groups, max_tokens=arguments.max_tokens)
     if arguments.json:
@@ -137,17 +138,21 @@ def sessions(arguments: argparse.Namespace) -> None:
 
 
 def forget(arguments: argparse.Namespace) -> None:
-    """Remove a user, group, document, session, fact, message or phrase, with all that was derived from it."""
-    selectors = options_named(arguments, "user", "group", "source", "session", "fact", "message", "containing")
+    """Remove a user, group, document, session, fact, message, phrase or statement, with all that was derived from it."""
+    selectors = options_named(
+        arguments, "user", "group", "source", "session", "fact", "message", "containing", "statement"
+    )
     if all(value is None for value in selectors.values()):
         arguments.usage_error(
-            "say what to forget: --user, --group, --source, --session, --fact, --message or --containing"
+            "say what to forget: --user, --group, --source, --session, --fact, --message, --containing or --statement"
         )
     with open_memory(arguments) as memory:
         counts = memory.forget(compact=arguments.compact, dry_run=arguments.dry_run, **selectors)
         show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
         if counts.changed:
-            note(f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that cite or repeat it.")
+            note(
+                f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that held, cited or repeated it."
+            )
         if counts.pending:
             note(counts.pending)
     if not counts:

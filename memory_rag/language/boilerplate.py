@@ -13,7 +13,8 @@ _GREETING = re.compile(
 )
 _SMALL_TALK = content_terms(
     """hi hello hey dear everyone folks good great lovely morning afternoon evening weekend hope trust well fine going
-    finds message help quick silly question ask please thanks thank advance much many sorry bother"""
+    finds message help quick silly question ask please thanks thank advance much many sorry bother apologies apologise
+    apologize delay late slow reply response nice holiday break enjoyed patience look forward hearing soon"""
 )
 
 

@@ -46,11 +46,15 @@ REQUEST = re.compile(
     r"| must| should| will| would| could| have| has)"
     r"|(?:is|are|does|did|can|should) (?:the|there|it|i|we|my)|do (?:i|we|you))\b"
 )
-ORDER = re.compile(  # A verb and its object. `question._asks` rules out the words that are no such verb.
+WISH = re.compile(  # It wants something done, by whoever reads it.
     r"\W*(?:please|kindly)\b(?! (?:note|remember))"
-    r"|\W*(?P<verb>[a-z]+)(?<!ed)(?<!ly)(?<!ing)(?<![^s]s)(?<!day) (?:the|my|our|an?|me|us|it|him|her|them|this|all)\b"
-    r"(?!.*(?:\b(?:is|are|was|were|am|has|have|had|will)\b|ed\b))"
+    r"|\W*(?:(?:i|we)(?:'d like| would like|(?: \w+)? (?:need|want))|could do with|need)"
+    r" (?:you|some(?:one|body)|.+ (?:to be|being|\w{3,}ed|sent|done|made|put|paid|set))\b"
+    r"|\W*(?:some(?:one|body)|you) (?:should|must|needs? to|has to|have to|ought to)\b"
 )
+ORDER = re.compile(r"\W*(?P<verb>[a-z]+) (?P<object>(?:the|my|our|an?|me|us|it|him|her|them|this|all)\b)?(?P<rest>.+)")
+AUXILIARY = re.compile(r"\b(?:is|are|was|were|am|has|have|had|will|can|cannot|must|\w+n't)\b")
+CLAUSE_IN_ORDER = re.compile(r"\b(?:that|which|who|if|when|once|because|since|before|after|sure|whether)\b.*")
 CLAUSE_END = re.compile(r"(?:[,;:]| [-–—]) (?:so |and |but )?| so ")
 OF_ONESELF = re.compile(r"(?i)\W*(?:(?:hi|hello|hey|ok|so|well|also)\W+)*(?:i|my|we|our)\b")
 NEXT_QUESTION = re.compile(
@@ -80,7 +84,17 @@ DEFINITION_WORDS = """define definition declare declaration implement implementa
     type constant variable struct interface code"""
 OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
     short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
-NO_ORDER_WORDS = "love like hate prefer enjoy need want miss remember note tomorrow tonight left found lost put set"
+ORDER_VERBS = """accept activate add adjust amend apply approve archive arrange ask assign attach block book bring build buy
+    calculate call cancel change charge chase clean clear close collect compare complete configure confirm connect
+    contact convert copy correct create deactivate decline delete deliver deploy disable dispatch download draft drop
+    edit email enable enrol escalate exchange export extend fetch file fill finish fix flag follow forward generate get
+    give go grant hire hold import increase inform install invite invoice issue keep lock log lower mail make mark merge
+    message migrate move notify open order organise organize pause pay phone pick ping place plan post postpone prepare
+    print process publish pull purchase push put raise read rebook reduce refund register reimburse reject release
+    remove rename renew reopen reorder repair replace reply report request reschedule resend reserve reset resolve
+    restart restore resume return revert review revoke rewrite run save schedule sell send set share ship sign sort
+    start stop submit subscribe suspend swap switch take tell terminate text transfer translate try turn unblock
+    uninstall unlock unsubscribe update upgrade upload use verify waive withdraw write"""
 TALK_WORDS = """say said tell told talk mention discuss chat ask write wrote know remember happen
     hablamos hablé dije conté comenté parlé discuté dit raconté gesprochen geredet gesagt erzählt besprochen worüber"""
 REQUEST_WORDS = "tell show give remind let know explain check find look wonder like want need please whether"

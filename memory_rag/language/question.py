@@ -167,13 +167,18 @@ def statement_in(sentence: str) -> str:
 
 def _asks(sentence: str) -> bool:
     lower = sentence.lower().replace("’", "'")
-    if sentence.endswith(QUESTION_MARKS) or cues.REQUEST.match(lower):
-        return True
-    if not (order := cues.ORDER.match(lower)):
+    return sentence.endswith(QUESTION_MARKS) or bool(
+        cues.REQUEST.match(lower) or cues.WISH.match(lower) or _orders(lower)
+    )
+
+
+def _orders(sentence: str) -> bool:
+    """It opens with a verb, and has no other that would make that a subject: "Order 5521 was cancelled"."""
+    if not (order := cues.ORDER.match(sentence)) or order["verb"] not in cues.ORDER_VERBS.split():
         return False
-    verb = order["verb"] or "please"
-    is_past = words.forms(term := words.stem(verb))[0] != term
-    return not (is_past or verb in words.STOP_WORDS or verb in cues.NO_ORDER_WORDS.split() or is_greeting(verb))
+    rest = cues.CLAUSE_IN_ORDER.sub("", order["rest"])
+    tells = cues.AUXILIARY.search(rest) or any(word.endswith("ed") for word in words.split(rest))
+    return bool(order["object"]) or not (tells or rest.startswith(("of ", "number ")) or ":" in rest[:20])
 
 
 def subject_of(request: str) -> set[str]:

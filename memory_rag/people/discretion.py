@@ -1,12 +1,10 @@
 """Judging a request: what it may be told of the person who makes it, and what is kept back."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
-from memory_rag.errors import EmbedderError
 from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
@@ -45,7 +43,7 @@ _GOES_WITH = np.array([[to == of or to in BEARS_ON.get(of, ()) for to in MATTERS
 def judge(scorer: Scorer, query: Query, *, for_owner: bool = False) -> Callable[[Ranking], "Discretion"]:
     """Do all that may need the embedder, before a search opens its view. The result takes that search's ranking."""
 
-    def using(classifier: Classifier) -> Callable[[Ranking], Discretion]:
+    def prepare(classifier: Classifier) -> Callable[[Ranking], Discretion]:
         known = scorer.statements(query.scopes[0], classifier) if {"message", "fact"} & {*query.kinds} else Statements()
         if known.through:
             classifier.weights()
@@ -54,9 +52,7 @@ def judge(scorer: Scorer, query: Query, *, for_owner: bool = False) -> Callable[
         before = classifier.scores(list(asked))[0] if asked else None
         return lambda ranking: Discretion(ranking, known, classifier, before, for_owner)
 
-    with suppress(EmbedderError):  # The search warns of it.
-        return using(scorer.classifier(query.scopes[0], plain=query.mode == "keyword"))
-    return using(scorer.classifier(query.scopes[0], plain=True))
+    return scorer.using(query.scopes[0], prepare, plain=query.mode == "keyword")
 
 
 class Discretion:

@@ -14,7 +14,7 @@ from memory_rag.language.words import content_terms, split
 from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.people import reach, recognition
 from memory_rag.people.facts import origins_of, origins_to_json
-from memory_rag.people.selection import Selection, selected
+from memory_rag.people.selection import Selection, selected, stating
 from memory_rag.people.sessions import as_message
 from memory_rag.records import Forgotten, Origin, content_hash
 from memory_rag.retrieval import cases
@@ -33,7 +33,7 @@ class _RollBack(Exception):  # noqa: N818  (it is no error)
 
 
 def preview(writer: Writer, selection: Selection) -> tuple[Forgotten, list[Part]]:
-    """What `forget` would count, and the parts that it would delete."""
+    """What `forget` would count, and the parts that it would delete or cut a statement out of."""
     with suppress(_RollBack), writer.store.ledger.write() as tx:
         found = forget(tx, writer, selection)
         raise _RollBack
@@ -43,12 +43,13 @@ def preview(writer: Writer, selection: Selection) -> tuple[Forgotten, list[Part]
 def forget(
     tx: Transaction, writer: Writer, selection: Selection, request: Origin | None = None
 ) -> tuple[Forgotten, list[Part]]:
-    """Returns the counts, and the deleted parts. `request` is a message that asked to forget a fact."""
+    """Returns the counts, and what has gone. `request` is a message that asked to forget a fact."""
     scope, deleted = selection.scope, selected(tx, selection)
     job = _Edits(tx, writer, deleted)
     whole = selection.has_only("session")
     erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
     cut_out = job.unsay(scope, request) if selection.fact or selection.containing else []
+    cut_out += job.cut_statement(selection) if selection.statement else []
     reached = reach.reached(tx, [*deleted, *cut_out])
     recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
@@ -65,7 +66,7 @@ def forget(
     }
     return Forgotten(
         **vars(replace(counts, sessions=len(emptied))), changed=len(job.changed) + len(renamed) + job.questions
-    ), deleted
+    ), deleted + cut_out * bool(selection.statement)
 
 
 class _Edits:
@@ -96,6 +97,11 @@ class _Edits:
                     replies = parts.of_turn(tx, part.source, part.turn or "")
                     self._withhold([one for one in replies if one.role != "user" and one.position > part.position])
         return cut_out
+
+    def cut_statement(self, selection: Selection) -> list[Part]:
+        """Cut a statement out of every message that makes it. Returns those, with only the cut text."""
+        found = [(part, spans) for part, spans in stating(self._tx, selection) if part.id not in self._deleted]
+        return [replace(part, text=self._cut(part, spans)) for part, spans in found]
 
     def undo_coming_changes(self) -> None:
         """A fact that a deleted version was going to replace holds on."""

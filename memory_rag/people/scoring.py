@@ -89,6 +89,10 @@ def everyday_terms() -> frozenset[str]:
     return frozenset(term for term, count in counts.items() if count > 3)
 
 
+def is_request(scores: dict[str, float]) -> bool:
+    return scores["request"] >= max(YES, scores["lasting"])
+
+
 def plain_vectors(sentences: list[str]) -> Floats:
     """What stands in for an embedder's vectors where there is none: the words, hashed."""
     return np.array([_hashed(list(words.content_terms(sentence)), _PLAIN_SLOTS) for sentence in sentences])

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from memory_rag.chat.wire import strings_in
 from memory_rag.checks import checked_name
 from memory_rag.errors import InputError
-from memory_rag.language.phrases import phrase_finder
+from memory_rag.language.phrases import phrase_finder, statement_pattern
+from memory_rag.language.words import content_terms
 from memory_rag.models.chat_assembly import is_json
 from memory_rag.people import reach
 from memory_rag.people.facts import origins_of
@@ -31,11 +32,18 @@ class Selection:
     fact: str | None = None
     message: str | None = None
     containing: str | None = None
+    statement: str | None = None
 
     def __post_init__(self) -> None:
-        named = [checked_name(value, what) for what, value in vars(self).items() if value is not None]
+        named = {what: value for what, value in vars(self).items() if value is not None}
         if not named:
-            raise InputError("Say what to forget: user=, group=, source=, session=, fact=, message= or containing=.")
+            raise InputError(f"Say what to forget: {'=, '.join(vars(self))}=.")
+        for what, value in named.items():
+            checked_name(" ".join(value.split()) if what == "statement" and isinstance(value, str) else value, what)
+        if self.statement and not self.has_only("statement", "session", "message"):
+            raise InputError("statement= can be narrowed by session= or message=, and by nothing else.")
+        if self.statement and not content_terms(self.statement):
+            raise InputError(f"{self.statement!r} states nothing. Give the line as the profile shows it.")
 
     @property
     def scope(self) -> str:
@@ -54,6 +62,8 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         return [
             part for one in owners if selection.has_only("source") for part in _documents(tx, one, selection.source)
         ]
+    if selection.statement is not None:
+        return _facts_stating(tx, selection, selection.statement)
     if selection.fact is not None:
         found = [] if selection.message else _fact(tx, scope, selection.fact, session)
     elif selection.message is not None:
@@ -71,6 +81,30 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
     said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
     facts = parts.facts(tx, scope) if said else []
     return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+
+
+def stating(tx: Transaction, selection: Selection) -> list[tuple[Part, list[tuple[int, int]]]]:
+    """The messages and summaries in which the selection's `statement` is made, each with the spans that make it."""
+    pattern = statement_pattern(selection.statement or "")
+    sessions = (one for one in parts.sources(tx, selection.scope, "message") if selection.session in (None, one.name))
+    said = (part for one in sessions for part in parts.of_source(tx, one) if selection.message in (None, part.uid))
+    return [(part, spans) for part in said if (spans := [found.span() for found in pattern.finditer(part.text)])]
+
+
+def _facts_stating(tx: Transaction, selection: Selection, statement: str) -> list[Part]:
+    """The facts and summaries that hold a statement, and the facts that were drawn from it in other words."""
+    said, pattern, terms = (
+        [part for part, _ in stating(tx, selection)],
+        statement_pattern(statement),
+        content_terms(statement),
+    )
+    origins = {(part.source.name, part.uid) for part in said}
+    return [part for part in said if part.role == "summary"] + [
+        fact
+        for fact in parts.facts(tx, selection.scope)
+        if (selection.has_only("statement") and pattern.search(fact.text))
+        or (terms & content_terms(fact.text) and any((one.session, one.message) in origins for one in origins_of(fact)))
+    ]
 
 
 def _words_of(part: Part) -> str:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,8 @@ _BATCH = 256
 _WAITING = 8  # A write scores the waiting messages once there are so many. Fewer are left to the next request.
 _CACHED_SCOPES, _CACHED_TEXTS = 256, 2_000
 _LOOKBACK = 60  # How many messages back the start of a role-play is looked for.
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +112,13 @@ class Scorer:
         self._cache: OrderedDict[tuple[str, str, int], Statements] = OrderedDict()
         self._lock = threading.Lock()
 
-    def classifier(self, scope: str, *, plain: bool = False) -> Classifier:
-        """With no embedder, or if `plain`, words stand in for vectors."""
+    def using(self, scope: str, work: Callable[[Classifier], Result], *, plain: bool) -> Result:
+        """Do work with the classifier. With no embedder, one that fails, or if `plain`, words stand in for vectors."""
+        with suppress(EmbedderError):  # The search warns of it.
+            return work(self._classifier(scope, plain=plain))
+        return work(self._classifier(scope, plain=True))
+
+    def _classifier(self, scope: str, *, plain: bool = False) -> Classifier:
         active = None if plain else self.embedding.active()
         active = active if active and active.recorded.size else None
         number = active.recorded.id if active else 0
@@ -154,7 +161,7 @@ class Scorer:
             log.warning("%s The messages are stored; the next request reads them for the profile.", error)
 
     def _catch_up(self, scope: str, least: int, advance: Callable[[int], object]) -> None:
-        classifier = self.classifier(scope)
+        classifier = self._classifier(scope)
         with self.store.ledger.read() as tx:
             through = stored_scores.last(tx, classifier.name, scope)
             is_due = len(stored_scores.unscored(tx, scope, through, least)) == least
@@ -258,7 +265,7 @@ def _in_context(scores: dict[str, float], kind: str, part: parts.Part, foreign: 
     row |= scores | {"foreign": float(foreign)}
     if part.role is None:  # A fact was stated on purpose.
         return row | {"lasting": max(row["lasting"], scoring.LASTING), "choice": 0.0}
-    is_unreal, asks = scores["unreal"] >= YES and not foreign, scores["request"] >= max(0.5, scores["lasting"])
+    is_unreal, asks = scores["unreal"] >= YES and not foreign, scoring.is_request(scores)
     if kind == "borrowed" or is_unreal:
         row["borrowed"] = float(is_unreal or scores["lasting"] >= scoring.LASTING)
     elif kind == "statement" and (not asks or scores["instruction"] >= YES):

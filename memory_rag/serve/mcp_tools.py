@@ -156,12 +156,20 @@ class _Tools:
             ]
         )
 
-    def profile(self, max_tokens: Annotated[int, Field(ge=1, le=20_000)] = 1000) -> Passages:
+    def profile(
+        self,
+        request: Annotated[str, Field(description="What the user is asking for now, in their words.")] = "",
+        max_tokens: Annotated[int, Field(ge=1, le=20_000)] = 1000,
+    ) -> Passages:
         """Who the user is: standing instructions, facts, and what they have said of themself, with dates.
 
-        Read it once before you advise them. It holds what no search would find, such as an allergy.
+        Read it before you advise them. It holds what no search would find. A private matter, such as an allergy, is
+        given only with a request that it bears on.
         """
-        found = self._memory.profile(user=self._user, groups=self._groups, max_tokens=max_tokens)
+        reader = functools.partial(
+            self._memory.context, user=self._user, groups=self._groups, kinds=["message", "fact"]
+        )
+        found = reader(request, max_tokens=max_tokens, profile_tokens=max_tokens)
         return Passages(hits=[_passage(hit) for hit in found.hits], degraded=found.degraded)
 
     def list_facts(self, group: Group = None) -> Facts:
@@ -189,17 +197,18 @@ class _Tools:
         session: Annotated[str | None, Field(description="The name of a conversation.")] = None,
         message: Annotated[str | None, Field(description="The id of one message.")] = None,
         containing: Annotated[str | None, Field(description="A phrase: every message and fact that holds it.")] = None,
+        statement: Annotated[str | None, Field(description="A line of the profile, word for word.")] = None,
         dry_run: Annotated[bool, Field(description="Only count what would go.")] = False,
         group: Group = None,
     ) -> Forgotten:
         """Remove one fact, document, conversation or message, or all that holds a phrase, for good, and count it.
 
-        Use it only when the user asks. To correct a fact, use remember with the same key.
+        A statement is cut out wherever it was said. Use this only when the user asks. To correct a fact, use remember with the same key.
         """
         selectors = {"fact": fact, "source": source, "session": session, "message": message, "containing": containing}
-        named = {name: value for name, value in selectors.items() if value is not None}
+        named = {name: value for name, value in (selectors | {"statement": statement}).items() if value is not None}
         if len(named) != 1:
-            raise InputError("Give exactly one of fact, source, session, message and containing.")
+            raise InputError("Give exactly one of fact, source, session, message, containing and statement.")
         return remove_one(self._memory, **named, **self._owner(group), dry_run=dry_run)
 
     def _owner(self, group: str | None) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def list_groups(request: Request, memory: Store, caller: Who, user: User) -> sha
 def profile(
     memory: Store, user: User, groups: Groups, max_tokens: Annotated[int, Query(ge=0, le=100_000)] = 1000
 ) -> Context:
-    """Who this is: pinned facts, standing instructions, current facts, and what they have said of themself."""
+    """All that is known of a user, private matters too. For a model, use POST /context with `profile_tokens`."""
     return memory.profile(user=user, groups=groups, max_tokens=max_tokens)
 
 
@@ -119,9 +119,11 @@ def preview(body: shapes.Selectors, memory: Store, owner: Owner, caller: Who) ->
 
 
 def _selectors(body: shapes.Selectors, owner: dict[str, Any], caller: Caller) -> dict[str, Any]:
-    selectors = body.model_dump(include={"source", "session", "fact", "message", "containing"}, exclude_none=True)
+    selectors = body.model_dump(exclude={"everything", "dry_run", "compact"}, exclude_none=True)
     if body.everything == bool(selectors):
-        raise InputError('Give source, session, fact, message or containing; or "everything": true for the whole user.')
+        raise InputError(
+            'Give source, session, fact, message, containing or statement; or "everything": true for the whole user.'
+        )
     if body.everything and not any(owner.values()):
         raise InputError('"everything" erases one user or group. Name them: /forget?user=NAME')
     if body.everything and "group" in owner:

@@ -88,6 +88,7 @@ class Selectors(Body):
     fact: str | None = None
     message: str | None = None
     containing: str | None = None
+    statement: str | None = Field(None, description="A line of the profile. The rest of each message stays.")
     everything: bool = Field(False, strict=True, description="Erase the whole user. It takes no other selector.")
 
 

@@ -110,5 +110,5 @@ def remove_one(
     ((selector, name),) = named.items()
     if selector == "source":
         raise ForbiddenError(f"{name!r} is a shared document, which a user cannot change.")
-    what = {"session": "conversation named", "containing": "message or fact that holds"}
+    what = {"session": "conversation named", "containing": "message or fact that holds", "statement": "line"}
     raise NotFoundError(f"There is no {what.get(selector, f'{selector} with the id')} {name!r}.")
