@@ -15,7 +15,7 @@ from memory_rag.errors import EmbedderError
 from memory_rag.language.question import Question, is_request
 from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
-from memory_rag.people.statements import Scorer
+from memory_rag.people.statements import Classifier, Scorer
 from memory_rag.records import Answer, Citation, Hit, StopReason
 from memory_rag.retrieval.packing import worth_showing
 from memory_rag.retrieval.query import Query
@@ -101,12 +101,12 @@ def _to_read(ranking: Ranking, max_tokens: int) -> list[Hit]:
 def _requests(scorer: Scorer, query: Query, hits: list[Hit]) -> set[str]:
     """The user's sentences that only ask or order. "Cancel order 5521" does not show that it was cancelled."""
     said = [text for hit in hits if hit.role == "user" for one in paragraphs(hit) for text in one.sentences]
-    scores = (
-        scorer.using(query.scopes[0], lambda classifier: classifier.scores(said), plain=query.mode == "keyword")
-        if said
-        else []
-    )
-    return {text for text, one in zip(said, scores, strict=True) if is_request(text) or scoring.is_request(one)}
+
+    def judged(classifier: Classifier) -> set[str]:
+        scores = classifier.scores(said) if said and classifier.embedder_id else []  # Words alone misjudge too many.
+        return {text for text, one in zip(said, scores, strict=False) if scoring.is_request(one)}
+
+    return {*filter(is_request, said)} | scorer.using(query.scopes[0], judged, plain=query.mode == "keyword")
 
 
 def _last_question(query: Query) -> list[str]:

@@ -22,6 +22,8 @@ from memory_rag.cli.output import note, show, show_counts, show_json, show_list,
 from memory_rag.records import Explanation, Fact
 from memory_rag.text.render import label
 
+_SELECTORS = ("user", "group", "source", "session", "fact", "message", "containing", "statement")
+
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "remember", remember, user=True, group="owns", json=True)
@@ -138,21 +140,15 @@ def sessions(arguments: argparse.Namespace) -> None:
 
 
 def forget(arguments: argparse.Namespace) -> None:
-    """Remove a user, group, document, session, fact, message, phrase or statement, with all that was derived from it."""
-    selectors = options_named(
-        arguments, "user", "group", "source", "session", "fact", "message", "containing", "statement"
-    )
+    """Remove a user, group, document, session, fact, message, phrase or statement, and what was derived from it."""
+    selectors = options_named(arguments, *_SELECTORS)
     if all(value is None for value in selectors.values()):
-        arguments.usage_error(
-            "say what to forget: --user, --group, --source, --session, --fact, --message, --containing or --statement"
-        )
+        arguments.usage_error(f"say what to forget: --{', --'.join(_SELECTORS)}")
     with open_memory(arguments) as memory:
         counts = memory.forget(compact=arguments.compact, dry_run=arguments.dry_run, **selectors)
         show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
         if counts.changed:
-            note(
-                f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that held, cited or repeated it."
-            )
+            note(f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that cite or repeat it.")
         if counts.pending:
             note(counts.pending)
     if not counts:

@@ -72,6 +72,22 @@ LISTING = re.compile(
     r"(?! (?:do|does|should|must) (?:i|we|you)\b| (?:are|is) (?:needed|required))"
     r"(?: (?:mention|refer to|talk about|discuss|cover|contain|are about|that mention|mentioning))?"
 )
+MARKERS = tuple(
+    re.compile(rf"\b(?:{words})\b")
+    for words in (
+        r"always|never|ever|from (?:now|here) on|(?:in|for) (?:the )?future|going forward|whenever|(?:every|any) time",
+        r"for now|this (?:time|once|one)|(?:for|in) this|yet|today|just",
+        r"scra(?:p|tch)|(?:forget|cancel|ignore|strike|drop) (?:it|that|all|what)|never mind|my mind|second thoughts?",
+        r"(?:first|second|third|last|other|that) (?:one|option|thing)|the (?:first|second|third|latter|former)"
+        r"|(?:option|number) \w{1,5}|go (?:with|for)",
+        r"finally|at last|done|sorted|finished|cancell?ed|no longer|any ?more|got rid|gave up|stopped|quit",
+        r"(?:his|her|their|\w+'s) (?:\w+ )?(?:words|bit|bio|blurb|draft|cv|details|text|profile)|on behalf"
+        r"|follows?|below|what (?:s?he|they)|here's",
+        r"lol|lmao|ha(?:ha)*|jk|kidding|yeah (?:right|and)|sure,? and",
+        r"if i|suppose|imagine|wish i",
+    )
+)
+"""Small words that decide what kind of sentence it is, and that an embedder overlooks. The classifier weighs them."""
 
 # CODE and YEAR are matched against a term, and the other two against the text as it was typed.
 NAME = re.compile(r"(?<=[\w,]) [A-Z]\w+")
@@ -84,17 +100,17 @@ DEFINITION_WORDS = """define definition declare declaration implement implementa
     type constant variable struct interface code"""
 OVERVIEW_WORDS = """summary summarise summarize sum overview outline gist tldr tl dr main key point give write please
     short brief briefly file document pdf docx doc md txt html pptx xlsx csv rst odt epub py"""
-ORDER_VERBS = """accept activate add adjust amend apply approve archive arrange ask assign attach block book bring build buy
-    calculate call cancel change charge chase clean clear close collect compare complete configure confirm connect
-    contact convert copy correct create deactivate decline delete deliver deploy disable dispatch download draft drop
-    edit email enable enrol escalate exchange export extend fetch file fill finish fix flag follow forward generate get
-    give go grant hire hold import increase inform install invite invoice issue keep lock log lower mail make mark merge
-    message migrate move notify open order organise organize pause pay phone pick ping place plan post postpone prepare
-    print process publish pull purchase push put raise read rebook reduce refund register reimburse reject release
-    remove rename renew reopen reorder repair replace reply report request reschedule resend reserve reset resolve
-    restart restore resume return revert review revoke rewrite run save schedule sell send set share ship sign sort
-    start stop submit subscribe suspend swap switch take tell terminate text transfer translate try turn unblock
-    uninstall unlock unsubscribe update upgrade upload use verify waive withdraw write"""
+ORDER_VERBS = """accept activate add adjust amend apply approve archive arrange ask assign attach block book bring
+    build buy calculate call cancel change charge chase clean clear close collect compare complete configure confirm
+    connect contact convert copy correct create deactivate decline delete deliver deploy disable dispatch download
+    draft drop edit email enable enrol escalate exchange export extend fetch file fill finish fix flag follow forward
+    generate get give go grant hire hold import increase inform install invite invoice issue keep lock log lower mail
+    make mark merge message migrate move notify open order organise organize pause pay phone pick ping place plan post
+    postpone prepare print process publish pull purchase push put raise read rebook reduce refund register reimburse
+    reject release remove rename renew reopen reorder repair replace reply report request reschedule resend reserve
+    reset resolve restart restore resume return revert review revoke rewrite run save schedule sell send set share
+    ship sign sort start stop submit subscribe suspend swap switch take tell terminate text transfer translate try
+    turn unblock uninstall unlock unsubscribe update upgrade upload use verify waive withdraw write"""
 TALK_WORDS = """say said tell told talk mention discuss chat ask write wrote know remember happen
     hablamos hablé dije conté comenté parlé discuté dit raconté gesprochen geredet gesagt erzählt besprochen worüber"""
 REQUEST_WORDS = "tell show give remind let know explain check find look wonder like want need please whether"

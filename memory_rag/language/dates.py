@@ -34,7 +34,7 @@ _GERMAN = re.compile(
     r"\b(?:ist|sind|ich|wir|nicht|und|was|wie|wo|das|der|die|kann|gibt)\b"
 )  # There "hier" means "here".
 _RANGE = re.compile(
-    r"\b(?:between (?P<first>[\w ,/-]{2,30}?) and|from (?P<start>[\w ,/-]{2,30}?) (?:to|until|till|through)) "
+    r"\b(?:between (?P<first>[\w ,/-]{1,30}?) and|from (?P<start>[\w ,/-]{1,30}?) (?:to|until|till|through)) "
     r"(?P<last>.{1,30})"
 )
 
@@ -56,6 +56,11 @@ def find_period(text: str, now: datetime) -> tuple[Period | None, str]:
     return next(filter(None, (_range(found, today) for found in _RANGE.finditer(text))), None) or _single(text, today)
 
 
+def is_translated(words: str) -> bool:
+    """Whether the words that name a period are not English."""
+    return any(re.fullmatch(pattern, words) for pattern in _TRANSLATED.values())
+
+
 def _range(found: re.Match[str], today: datetime) -> tuple[Period, str] | None:
     """From the start of one date to the end of another. The first is the latest that begins before the second."""
     first = found["first"] or found["start"]
@@ -63,7 +68,7 @@ def _range(found: re.Match[str], today: datetime) -> tuple[Period, str] | None:
     if not last or not f"in {found['last']}".startswith((last_words, f"in {last_words}")):
         return None
     if re.fullmatch(rf"(?:the )?{_ORDINAL}", first) and last[1] - last[0] == _DAY:  # "between 3 and 9 May"
-        first = f"{first.removeprefix('the ')} {MONTHS[last[0].month - 1]}"
+        first = f"{first.removeprefix('the ')} {MONTHS[last[0].month - 1]} {last[0].year}"
     is_relative = _single(f"in {first}", today)[1].removeprefix("in ").startswith(("last", "this", "yesterday"))
     start, words = _single(f"in {first}", today if is_relative or "ago" in first else last[0])
     if not start or start[0] >= last[1] or words.removeprefix("in ") != first.strip(", "):

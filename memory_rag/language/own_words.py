@@ -105,12 +105,13 @@ def in_role_play(said: Iterable[str], *, playing: bool = False) -> bool:
 
 
 def form_of(sentence: str) -> list[float]:
-    """What a classifier should know of a sentence apart from its words. Each is between 0 and 1."""
+    """What a classifier should know of a sentence apart from its words."""
     return [
         float(bool(_FIRST_PERSON.search(sentence))),
         float(sentence.endswith(QUESTION_MARKS)),
         min(len(cues.NAME.findall(sentence)), 3) / 3,
         min(len(sentence.encode()), 120) / 120,
+        *(2.0 * bool(marker.search(sentence.lower().replace("’", "'"))) for marker in cues.MARKERS),
     ]
 
 

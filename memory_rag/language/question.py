@@ -7,7 +7,7 @@ from datetime import datetime
 
 from memory_rag.language import cues, words
 from memory_rag.language.boilerplate import is_greeting, is_small_talk
-from memory_rag.language.dates import Period, find_period
+from memory_rag.language.dates import Period, find_period, is_translated
 from memory_rag.language.detection import function_terms, seems_english
 from memory_rag.language.editions import edition_of
 from memory_rag.language.pasted_errors import essentials
@@ -109,6 +109,7 @@ def parse(text: str, now: datetime) -> Question:
     typed = text[:_READ_CHARS]
     lower, is_english, split = typed.lower(), seems_english(typed), words.split(text)
     period, date_words = find_period(typed, now)
+    is_english &= not is_translated(date_words)
     listing, last_session = _matched(cues.LISTING, lower), _matched(cues.LAST_SESSION, lower)
     in_listing = {*words.terms(listing)}
     terms = [term for term in words.query_terms(text) if term not in in_listing] or words.query_terms(listing)

@@ -22,7 +22,6 @@ BEARS_ON = {
     "health": ("exercise",),
     "allergy": ("food", "health", "shopping", "pets"),
     "mobility": ("health", "exercise", "travel", "transport", "home", "pastimes"),
-    "belief": ("food",),
     "home": ("shopping", "pets", "travel"),
     "pets": ("home", "shopping", "travel"),
 }
@@ -33,6 +32,7 @@ _LEAST_BEARING = 0.5
 _IMPERSONAL, _MAY_BE_IMPERSONAL = 0.6, 0.4
 _BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
 _CLOSE, _VERY_CLOSE = 1.0, 1.3  # Closeness at which a statement bears on a personal request, and on any.
+_MAIN = 0.6
 _FAIRLY_CLOSE = 0.6
 _SHARED = 0.3  # Or the share of a personal request's words that it holds.
 _RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
@@ -104,15 +104,18 @@ class Discretion:
 
     @cached_property
     def bearing(self) -> Floats:
-        """For each of its matters, how far that goes with a matter of the request."""
-        asked = np.clip(np.array([self.request[matter] for matter in MATTERS], dtype=np.float32), 0, 1)
-        bearing: Floats = np.clip(self.known.matters, 0, 1) * (_GOES_WITH * asked).max(axis=1)
+        """How far a statement's matters go with those of the request."""
+        bearing: Floats = (np.clip(self.known.matters, 0, 1) * (_GOES_WITH * self._matters).max(axis=1)).max(axis=1)
         return bearing
+
+    @cached_property
+    def _matters(self) -> Floats:
+        return np.array([max(self.request[matter], 0) for matter in MATTERS], dtype=np.float32)
 
     @property
     def called_for(self) -> Mask:
         """The statements that the request may be shown. One that may be impersonal gets only those that bear on it."""
-        bears = (self.bearing.max(axis=1, initial=0) >= _BEARS) | (self.closeness >= _FAIRLY_CLOSE)
+        bears = (self.bearing >= _BEARS) | (self.closeness >= _FAIRLY_CLOSE)
         called: Mask = (bears | (not self.may_be_impersonal)) & (not self.is_impersonal)
         return called
 
@@ -123,10 +126,12 @@ class Discretion:
         delicate = known.matters[:, [MATTERS.index(one) for one in PRIVATE_MATTERS if one != "food"]].max(axis=1)
         privacy = known.score("private") + delicate / 2
         kept: Mask = self.live & (privacy >= _PRIVATE) & (not self.for_owner)
+        going_with = _main(known.matters) * (_GOES_WITH * _main(self._matters)).max(axis=1)
+        by_matter = going_with[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS * (not self.is_impersonal)
         if not (self.catalog and kept.any()) or self.may_be_impersonal:
-            return kept & (self.closeness < _VERY_CLOSE)
+            return kept & (by_matter < 1) & (self.closeness < _VERY_CLOSE)
         # The more surely a statement is private, the more clearly it must bear.
-        bears = np.maximum(self.bearing[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS, self.closeness / _CLOSE)
+        bears = np.maximum(by_matter, self.closeness / _CLOSE)
         kept &= bears < np.interp(privacy, (_PRIVATE, 1.0), (_LEAST_BEARING, 1.0))
         if intent.no_subject:  # "What did I tell you yesterday?"
             kept &= ~intent.points_at(self.catalog, self.rows)
@@ -202,3 +207,8 @@ class Discretion:
     @cached_property
     def _terms(self) -> list[set[str]]:
         return self.terms(*np.flatnonzero(self.withheld)[-_RECENT_PRIVATE:].tolist())
+
+
+def _main(matters: Floats) -> Floats:
+    """Without the scores that lie well under a sentence's best. They are noise, and would let private matters out."""
+    return np.where(matters >= _MAIN * matters.max(axis=-1, keepdims=True), np.clip(matters, 0, 1), 0)

@@ -115,7 +115,7 @@ class Profile:
             self._usable & (known.score("instruction") >= YES) & (known.score("lasting") >= scoring.RUNS_ON)
         )
         self._worth = np.minimum(known.score("lasting"), 1) + _CLOSENESS * discretion.closeness
-        self._worth += _BEARING * discretion.bearing.max(axis=1, initial=0)
+        self._worth += _BEARING * discretion.bearing
         foreign = np.flatnonzero(self._stated & (known.score("foreign") > 0))
         self._worth[foreign[np.argsort(self._times[foreign], kind="stable")[-_LATEST_FOREIGN:]]] += 1
 
@@ -133,10 +133,9 @@ class Profile:
         if catalog is None or not len(self._rows):
             return choice
         rows, part_id = np.asarray(shown_rows, dtype=np.int64), self._discretion.part_id
-        in_hits = (
-            self._usable & np.isin(part_id, catalog.part[rows]) & (self._known.score("lasting") >= scoring.RUNS_ON)
-        )
-        for at in self._best(in_hits)[: 2 * _MISSES]:
+        in_hits = np.flatnonzero(self._usable & np.isin(part_id, catalog.part[rows]))
+        weight = self._discretion.closeness + self._known.score("lasting")
+        for at in in_hits[np.argsort(-weight[in_hits], kind="stable")[: 2 * _MISSES]].tolist():
             # A profile that is already full of such corrections does not cost the search its hits as well.
             if not choice.add(self._later(at), share=_SHARES["instructions"] if choice.used else 1) and not choice.used:
                 choice.uncorrected.update(rows[catalog.part[rows] == part_id[at]].tolist())
@@ -266,10 +265,13 @@ class Profile:
     def _run(self, at: int, message: str) -> tuple[int, int]:
         """The span of the adjoining sentences around a statement that may be shown with it, and are no passing ones."""
         known, runs = self._known, list[tuple[int, int]]()
-        # Where the rest of the profile stays out, an instruction brings only what goes on with it.
-        kind, least = ("instruction", YES / 2) if self._discretion.may_be_impersonal else ("lasting", scoring.RUNS_ON)
+        # Where the rest of the profile stays out, an instruction brings only what is about nothing else.
+        is_alone = self._discretion.may_be_impersonal and self._instructs[at]
         for other in range(*np.searchsorted(known.passage_id, [known.passage_id[at], known.passage_id[at] + 1])):
-            if other == at or (self._usable[other] and known.score(kind)[other] >= least):
+            lasts = known.score("lasting")[other] >= scoring.RUNS_ON * (0.5 if is_alone else 1)
+            if other == at or (
+                self._usable[other] and lasts and not (is_alone and known.matters[other].max() > YES / 2)
+            ):
                 start, end = known.span[other].tolist()
                 if runs and not message[runs[-1][1] : start].strip() and end - runs[-1][0] <= _RUN_CHARS:
                     start = runs.pop()[0]

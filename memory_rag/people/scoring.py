@@ -117,7 +117,8 @@ def _solved(vectors: Floats) -> Floats:
     of_requests = np.isin(COLUMNS, REQUEST_KINDS)
     asking = targets[:, COLUMNS.index("lasting")] == 0
     weights[:, of_requests] = _ridge(features[asking] * scale, targets[asking][:, of_requests])
-    return (weights * np.r_[scale, 1][:, None]).astype(np.float32)
+    weights[:-1] *= scale[:, None]
+    return weights.astype(np.float32)
 
 
 def _ridge(features: Floats, targets: Floats) -> Floats:

@@ -34,6 +34,7 @@ COLUMNS = (
 
 _BATCH = 256
 _WAITING = 8  # A write scores the waiting messages once there are so many. Fewer are left to the next request.
+_WORTH_KEEPING = 0.2  # A sentence that is no statement is kept only if it may have to be withheld.
 _CACHED_SCOPES, _CACHED_TEXTS = 256, 2_000
 _LOOKBACK = 60  # How many messages back the start of a role-play is looked for.
 
@@ -247,10 +248,7 @@ def _scored(waiting: list[_Waiting], classifier: Classifier) -> list[Scored]:
             foreign = classifier.english_only and not seems_english(text)
             row = _in_context(scores, "borrowed" if handed_over and kind == "statement" else kind, part, foreign)
             handed_over |= scores["handover"] >= YES and not foreign
-            telling = (
-                row[label] >= scoring.RUNS_ON for label in ("lasting", "change", "choice", "private", "borrowed")
-            )
-            if part.role is None or any(telling):
+            if kind == "statement" or max(row["private"], row["borrowed"]) >= _WORTH_KEEPING:
                 data = vectors.to_bytes(np.r_[[row[label] for label in COLUMNS], vector])
                 kept.append(Scored(passage_id, start, stop, data))
         found += kept or [Scored(passage_id, 0, 0, b"")]

@@ -63,8 +63,12 @@ def worth_showing(ranking: Ranking, notes: Notes | None = None) -> Ints:
         kept = is_relevant & (ranking.is_kind("fact")[order] | (score >= best - (1 - _WORTH_SHOWING) * abs(best)))
         kept |= score >= best - (1 - _NEAR_BEST) * abs(best)
     # An orchid is far from "houseplants", and what a named person did is spread over many turns.
-    if notes and notes.wanted == "past" and (ranking.question.wants_all or ranking.intent.speakers):
+    if notes and notes.wanted == "past" and (ranking.question.wants_all or (ranking.intent.speakers and kept.any())):
         kept = kept | np.isin(order, ranking.best_of(ranking.is_role("user"))[:_COUNTED])
+    if ranking.intent.no_subject and ranking.intent.period:  # "What did I say in May?" is not about June.
+        kept = kept & (
+            ranking.each(lambda pool: ranking.intent.points_at(pool.catalog, pool.rows))[order] | ~is_message
+        )
     if not (is_relevant & ranking.is_kind("document")[order]).any():
         kept = kept | np.isin(order, weak_matches(ranking))
     return np.concatenate([order[kept], last])
@@ -196,7 +200,7 @@ class Packer:
                 return False
             else:
                 self._line_sizes |= {(pool, one): size for one in rows}
-        if sum(one.anchor.kind == "message" for one in self._blocks) <= _WIDENED and self._notes.wanted != "little":
+        if sum(one.anchor.kind == "message" for one in self._blocks) <= _WIDENED - (self._notes.wanted == "little"):
             self._widen(block, self.budget)
         return True
 

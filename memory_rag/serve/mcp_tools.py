@@ -203,7 +203,8 @@ class _Tools:
     ) -> Forgotten:
         """Remove one fact, document, conversation or message, or all that holds a phrase, for good, and count it.
 
-        A statement is cut out wherever it was said. Use this only when the user asks. To correct a fact, use remember with the same key.
+        A statement is cut out wherever it was said, and the rest of each message stays.
+        Use this only when the user asks. To correct a fact, use remember with the same key.
         """
         selectors = {"fact": fact, "source": source, "session": session, "message": message, "containing": containing}
         named = {name: value for name, value in (selectors | {"statement": statement}).items() if value is not None}

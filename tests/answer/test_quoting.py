@@ -261,3 +261,19 @@ def test_a_question_for_documents_quotes_each_of_them(notes):
         notes.add(f"Memo {number} is about the Zephyr launch{' and Zephyr again' * number}.", source=f"memo{number}")
     citations = notes.ask("Which documents mention Zephyr?").citations
     assert len({one.source for one in citations}) == len({one.number for one in citations}) == 5
+
+
+@pytest.mark.parametrize(
+    ("said", "question"),
+    [
+        ("Cancel order 5521.", "Is order 5521 cancelled?"),
+        ("I need you to book a room for Monday.", "Is a room booked for Monday?"),
+        ("Someone should fix the lift in block B.", "Is the lift in block B fixed?"),
+        ("Add Tom to payroll", "Is Tom on payroll?"),
+    ],
+)
+def test_an_earlier_order_does_not_show_that_it_was_carried_out(memory, said, question):
+    memory.conversation("s").add("user", said)
+    assert said not in memory.ask(question).text
+    memory.conversation("s").add("user", "Order 77 was cancelled.")
+    assert memory.ask("Is order 77 cancelled?").stop_reason == "done"

@@ -64,6 +64,8 @@ QUESTIONS = {
         ["Which book did you recommend?", "What did I ask about it?", "You said it was free"],
         ["What do you recommend?", "What does the contract say?"],
     ),
+    "asks_for_reply": (["Which book did you recommend?", "your earlier advice"], ["What did I ask about it?"]),
+    "wants_all": (["How many cats do I have?", "list my trips", "everything I bought"], ["Is that all right?"]),
     "wants_old_edition": (["the old rate", "What was it previously?"], ["How old is the boiler?", "the current rate"]),
     "period": (["What did I do yesterday?"], ["Why Windows 10 may crash"]),
 }
@@ -76,15 +78,24 @@ SENTENCES = {
         [
             *("Tell me the price", "what is the price", "Hi! Can you look?", "If I leave, what do I get?"),
             *("Please cancel my order 5521.", "Send the invoice to Acme.", "Book me a room for Monday"),
+            *("Cancel order 5521.", "renew parking permit 44", "Make sure that the door is locked"),
+            *("I need you to book a room.", "I'd like my laptop replaced", "Someone should fix the lift."),
         ],
         [
             *("I keep bees. What do they eat?", "When I was young I swam.", "The price is 4."),
             *("Bought a bike.", "Love the new kettle", "Yesterday my son fell.", "Remember my code is 5521."),
+            *("Order 5521 was cancelled.", "Order 88 shipped today", "Delivery takes a day", "I need reading glasses."),
             *("I'm allergic to nuts, can you suggest a lunch?", "My van is blue so what goes with it?"),
         ],
     ),
     boilerplate.is_small_talk: (
-        ["I hope you are all doing well.", "Can you help me?", "Sorry to bother you.", "Quick question!"],
+        [
+            "I hope you are all doing well.",
+            "Can you help me?",
+            "Sorry to bother you.",
+            "Quick question!",
+            "Apologies for the delay.",
+        ],
         ["The well is dry.", "Help is on page 4.", "No."],
     ),
     lambda text: len(parse(text, NOW).parts()) > 1: (
@@ -108,7 +119,9 @@ SENTENCES = {
             "I'll be an hour if you can wait.",
         ],
     ),
-    lambda text: any("allergic" in text[start:stop] for start, stop in own_words.own_sentences(text)): (
+    lambda text: any(
+        "allergic" in text[a:b] for a, b, kind in own_words.telling_sentences(text) if kind == "statement"
+    ): (
         [
             "Please note: I am allergic to penicillin.",
             "Side note: I am allergic to cats.",

@@ -27,6 +27,17 @@ WEDNESDAY = datetime(2024, 3, 13, 15, tzinfo=UTC)
         ("in February", "2024-02-01", "2024-03-01"),
         ("in 2021", "2021-01-01", "2022-01-01"),
         ("yesterday", "2024-03-12", "2024-03-13"),
+        ("between February and April", "2023-02-01", "2023-05-01"),
+        ("from November to January", "2023-11-01", "2024-02-01"),
+        ("between March and May 2022", "2022-03-01", "2022-06-01"),
+        ("between 3 and 9 March", "2024-03-03", "2024-03-10"),
+        ("from 2019 to 2021", "2019-01-01", "2022-01-01"),
+        ("from Leeds to York in February", "2024-02-01", "2024-03-01"),
+        *((words, "2024-03-12", "2024-03-13") for words in ("ayer", "hier", "gestern", "昨天")),
+        *(
+            (words, "2024-03-04", "2024-03-11")
+            for words in ("semana pasada", "semaine dernière", "letzte Woche", "上周")
+        ),
         ("last week", "2024-03-04", "2024-03-11"),
         ("last weekend", "2024-03-09", "2024-03-11"),
         ("last Friday", "2024-03-08", "2024-03-09"),

@@ -117,3 +117,30 @@ def test_users_and_groups_are_listed_and_a_group_moves_by_export(notes, new_plac
         assert other.facts(group="ops") == notes.facts(group="ops")
     notes.forget(group="ops")
     assert (notes.users(), notes.groups()) == (["dana"], [])
+
+
+def test_one_statement_is_cut_out_wherever_it_was_said(dana, tmp_path):
+    memory = dana.memory
+    dana.talks("03-01", "I live in Lyon. I'm allergic to nuts.", "Lyon is lovely.")
+    dana.talks("04-01", "As you know i live in  Lyon and I keep bees.", "Good for you.")
+    dana.talks("05-01", "I live in Lyonesse, in my novel.", "I see.")
+    memory.remember("I live in Lyon.", user="dana")
+    memory.conversation("s", user="ben").add("user", "I live in Lyon.")
+    memory.export(tmp_path / "before.jsonl")
+
+    preview = memory.forget(user="dana", statement="I live in Lyon.", dry_run=True)
+    assert memory.forget(user="dana", statement="I live in Lyon.") == preview
+    assert (preview.messages, preview.facts, preview.changed) == (0, 1, 3)
+    memory.import_(tmp_path / "before.jsonl")
+    memory.export(tmp_path / "after.jsonl", user="dana")
+    assert "Lyon" not in (tmp_path / "after.jsonl").read_text().replace("Lyonesse", "")
+    assert memory.conversation("03-01", user="dana").page()[0].text == "[removed] I'm allergic to nuts."
+    assert "I'm allergic to nuts." in " ".join(dana.profile())
+    assert "I keep bees" in memory.search("bees", user="dana")[0].text
+    assert memory.search("Lyon", user="ben")
+
+
+@pytest.mark.parametrize("selectors", [{"statement": "..."}, {"statement": "I swim", "containing": "swim"}])
+def test_a_statement_that_selects_nothing_clear_is_refused(notes, selectors):
+    with pytest.raises(InputError, match=r"statement|states nothing"):
+        notes.forget(user="dana", **selectors)

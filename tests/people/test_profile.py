@@ -37,12 +37,12 @@ def test_what_lasts_is_kept_and_what_passes_is_not(request, store, new_place):
 
 def test_an_agent_has_the_profile_and_a_plain_context_has_not(memory):
     say(memory, NUTS)
-    request = sent(memory, "Fix the loop in my script.", now="2025-10-06")
+    request = sent(memory, "What shall I bake today?", now="2025-10-06")
     assert f"User, 2025-03-01: {NUTS}" in request
     assert "Today is Monday 2025-10-06" in request
-    assert not memory.context("Fix the loop in my script.", user="dana")
+    assert not memory.context("What shall I bake today?", user="dana")
     for without in ({"profile_tokens": 0}, {"kinds": ["document"]}, {"since": "2025-04-01"}):
-        assert NUTS not in sent(memory, "Fix the loop in my script.", **without)
+        assert NUTS not in sent(memory, "What shall I bake today?", **without)
 
 
 def test_the_profile_does_not_count_as_something_found(memory):
