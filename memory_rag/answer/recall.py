@@ -40,7 +40,7 @@ class Retrieval:
     beside_message: bool = False
     """Put the passages before the newest message, so that the system prompt stays the same for a prompt cache."""
     profile_tokens: int | None = None
-    """How much of the budget the user's profile may take: by default half. 0 leaves it out."""
+    """How much of the budget the profile may take: by default half, or 3/4 if the hits leave that. 0 leaves it out."""
     kinds: Collection[Kind] | None = None
     sources: Collection[str] | None = None
     where: Mapping[str, Any] | None = None
@@ -134,6 +134,7 @@ class Recall:
             max_tokens=room,
             block_size=self._chunk_size,
             profile_tokens=share,
+            spare_tokens=share // 2 * (self.options.profile_tokens is None),
             count=self._meter.text,
         )
         if context.degraded:

@@ -26,10 +26,14 @@ def context_for(
     max_tokens: int,
     block_size: int,
     profile_tokens: int = 0,
+    spare_tokens: int = 0,
     count: TokenCounter = count_tokens,
     for_owner: bool = False,
 ) -> Profiled:
-    """Both in `max_tokens`. The profile is given its room first. Only the owner is shown every private matter."""
+    """Both in `max_tokens`. The profile is given its room first, and may take `spare_tokens` that the hits leave.
+
+    Only the owner is shown every private matter.
+    """
     room = min(profile_tokens, max_tokens) if {"message", "fact"} & {*query.kinds} else 0
     judged = judge(scorer, query, for_owner=for_owner)
     with retrieve(scorer.store, scorer.embedding, query, max_tokens // 60) as ranking:
@@ -39,7 +43,7 @@ def context_for(
         packer = Packer(ranking, discretion.notes(), for_hits, block_size, count)
         found, about = packer.pack(), []
         while profile:
-            left = min(room, max_tokens - count(found.text) - 1) if found else room
+            left = min(room + spare_tokens * profile.is_full, max_tokens - (count(found.text) + 1 if found else 0))
             choice = profile.choose(left, found.hits, packer.rows(catalog) if catalog else [])
             if not (catalog and choice.uncorrected):
                 about = choice.hits()

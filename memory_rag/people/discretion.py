@@ -27,13 +27,12 @@ BEARS_ON = {
 }
 """A statement bears on requests about its own matter, and about these."""
 
-_PRIVATE = 0.48
-_LEAST_BEARING = 0.5
-_IMPERSONAL, _MAY_BE_IMPERSONAL = 0.6, 0.4
+_PRIVATE, _SURELY_PRIVATE = 0.35, 0.65  # The mean of a statement's scores for "private" and for such a matter.
+_MAY_BE_IMPERSONAL, _IMPERSONAL = 0.4, 0.6
+_MAIN = 0.6  # A sentence's main matters have this share of its best one's score.
 _BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
-_CLOSE, _VERY_CLOSE = 1.0, 1.3  # Closeness at which a statement bears on a personal request, and on any.
-_MAIN = 0.6
-_FAIRLY_CLOSE = 0.6
+_FAIRLY_CLOSE = 0.6  # Or the closeness at which a statement bears.
+_CLOSE, _VERY_CLOSE = 1.0, 1.3  # The same for a private one: on a personal request, and on any.
 _SHARED = 0.3  # Or the share of a personal request's words that it holds.
 _RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
 
@@ -124,7 +123,7 @@ class Discretion:
         """The private statements that do not bear on the request."""
         known, intent = self.known, self.ranking.intent
         delicate = known.matters[:, [MATTERS.index(one) for one in PRIVATE_MATTERS if one != "food"]].max(axis=1)
-        privacy = known.score("private") + delicate / 2
+        privacy = (known.score("private") + delicate) / 2
         kept: Mask = self.live & (privacy >= _PRIVATE) & (not self.for_owner)
         going_with = _main(known.matters) * (_GOES_WITH * _main(self._matters)).max(axis=1)
         by_matter = going_with[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS * (not self.is_impersonal)
@@ -132,7 +131,7 @@ class Discretion:
             return kept & (by_matter < 1) & (self.closeness < _VERY_CLOSE)
         # The more surely a statement is private, the more clearly it must bear.
         bears = np.maximum(by_matter, self.closeness / _CLOSE)
-        kept &= bears < np.interp(privacy, (_PRIVATE, 1.0), (_LEAST_BEARING, 1.0))
+        kept &= bears < np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (0.5, 1.0))
         if intent.no_subject:  # "What did I tell you yesterday?"
             kept &= ~intent.points_at(self.catalog, self.rows)
         if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.

@@ -23,11 +23,11 @@ from memory_rag.store.ledger import parts
 from memory_rag.text.render import Remark, fact_hit, in_zone, numbered
 from memory_rag.text.tokens import TokenCounter
 
-_CLOSENESS, _BEARING = 0.3, 1.5  # What these count for in a statement's worth, beside how lasting it is.
+_CLOSENESS, _BEARING = 0.3, 2.5  # What these count for in a statement's worth, beside how lasting it is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
 _SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter.
-_CHANGES = 0.2  # Then the later one must tell of a change by this much.
-_ALIKE = 1.25  # Or their closeness, where 1 is that of related texts.
+_CHANGES = 0.3  # Then the later one must tell of a change by this much.
+_ALIKE = 1.4  # Or their closeness, where 1 is that of related texts.
 _RARE = 6  # Or a word that at most so many of the user's passages hold, if the later one tells of a change.
 _SHARES = {"instructions": 0.5, "facts": 0.7}  # How full the profile may be after each, while statements wait.
 _BESIDE_RECALL = 0.2  # A question about the past leaves statements this share of the room, and the search the rest.
@@ -36,7 +36,7 @@ _LATEST_FOREIGN = 12
 _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
 _CONSIDERED = 120
 _MISSES = 4
-_RUN_CHARS = 240  # Adjoining sentences are shown together up to this length.
+_RUN_CHARS = 200  # Adjoining sentences are shown together up to this length.
 _RIVALS = 192  # A statement may be overtaken by so many of the newest, and as many that most tell of a change.
 _SHORTEST_ENTRY = 16
 _DAY = 86_400_000_000
@@ -105,6 +105,8 @@ class Profile:
     def __init__(self, discretion: Discretion, count: TokenCounter) -> None:
         self._discretion, self._count, self._known = discretion, count, discretion.known
         self._view, self._query = discretion.ranking.view, discretion.ranking.intent.query
+        self.is_full = not (discretion.may_be_impersonal or discretion.recalls)
+        """The request is one that anything about the person could change."""
         known, catalog, self._rows = self._known, discretion.catalog, discretion.rows
         self._usable, self._is_fact, self._times = discretion.live, discretion.live, self._rows
         if catalog:
@@ -121,8 +123,7 @@ class Profile:
 
     def needs(self, room: int) -> int:
         """How much of `room` it would fill."""
-        is_partial = self._discretion.may_be_impersonal or self._discretion.recalls
-        if not is_partial and np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room:
+        if self.is_full and np.count_nonzero(self._stated) * _SHORTEST_ENTRY > 2 * room:
             return room
         return min(room, self.choose(room).used + _FOR_CHANGES * bool(self._usable.any()))
 
@@ -142,7 +143,7 @@ class Profile:
         self._fill(choice, self._best(self._instructs), _SHARES["instructions"], _INSTRUCTIONS)
         wanted = self._stated & self._discretion.called_for
         facts, share = self._best(wanted & self._is_fact), 1.0
-        if (self._discretion.recalls or self._discretion.may_be_impersonal) and room:
+        if room and not self.is_full:
             share = min(choice.used / room + _BESIDE_RECALL, 1)
         self._fill(choice, facts, _SHARES["facts"])
         self._fill(choice, self._varied(wanted & ~self._is_fact), share)

@@ -34,7 +34,7 @@ REQUEST_KINDS = (
     "recall",  # It asks about the user's own past.
     "reply",  # It asks what the assistant once said.
 )
-PRIVATE_MATTERS = ("health", "allergy", "mobility", "food", "money", "law", "love", "belief")
+PRIVATE_MATTERS = ("health", "allergy", "mobility", "food", "money", "law", "love", "belief", "secret")
 """A private statement bears on a request through these alone. Work does not call for a colleague's secret."""
 MATTERS = (
     *PRIVATE_MATTERS,

@@ -234,7 +234,12 @@ class Packer:
         """Take in the passage on either side, for the question before an answer or the rest of a thought."""
         pool = self._ranking.pools[block.pool]
         for row in (int(pool.catalog.following(block.rows[-1])), int(pool.catalog.previous(block.rows[0]))):
-            if row >= 0 and pool.allowed[row] and not (self.holds(block.pool, row) or self.is_hidden(block.pool, row)):
+            if row < 0 or not pool.allowed[row] or self.holds(block.pool, row) or self.is_hidden(block.pool, row):
+                continue
+            # A long reply is no part of what the user said, so only a question about the past gets it.
+            hit = self._hit(pool, row)
+            is_long = hit.location.start > 0 or len(hit.text) > SHORT_LINE
+            if not (hit.role == "assistant" and is_long and self._notes.wanted in ("little", "some")):
                 self._joined(block.pool, [row], budget)
 
     def _block(self, pool: int, rows: list[int], anchor: Hit) -> _Block | None:
