@@ -7,6 +7,7 @@ from datetime import datetime
 
 from memory_rag.checks import storable
 from memory_rag.ingest.readers.limits import check_text_length
+from memory_rag.text.headers import Row
 from memory_rag.text.layout import (
     MAX_PATH_CHARS,
     MAX_TITLE_CHARS,
@@ -18,7 +19,7 @@ from memory_rag.text.layout import (
     UnreadableError,
     shortened,
 )
-from memory_rag.text.tables import Row, row_lines
+from memory_rag.text.tables import row_lines
 
 _INVISIBLE = {0xAD: None, 0xFEFF: None, 0x200B: None, 0xA0: " ", 0x0B: "\n", 0x0D: None, 0x2011: "-"}
 CAPTION = re.compile(
@@ -74,15 +75,15 @@ class Builder:
             check_text_length(length)
         self.paragraph("\n".join(kept))
 
-    def table(self, rows: Iterable[Row], header_rows: int | None = None, caption: str | None = None) -> None:
-        """Without `header_rows`, the header is looked for. `caption` goes with each passage of the table.
+    def table(self, rows: Iterable[Row], header: range | None = None, caption: str | None = None) -> None:
+        """Without `header`, that is looked for. `caption` goes with each passage of the table.
 
         By default it is the paragraph before, if that starts as captions do or leads up to the table with a colon.
         """
         before, start = self._paragraphs[-1] if self._paragraphs else "", self._length
         if caption is None and len(before) <= _MAX_CAPTION_CHARS and (CAPTION.match(before) or before.endswith(":")):
             caption = before
-        self.lines(row_lines(rows, header_rows))
+        self.lines(row_lines(rows, header))
         if caption and self._length > start:
             # With a bar, it would be taken for a row of labels.
             shown = shortened(storable(caption).translate(_INVISIBLE).replace("|", "/"), _MAX_CAPTION_CHARS)

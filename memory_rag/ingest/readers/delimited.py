@@ -18,7 +18,7 @@ _SAMPLE_ROWS = 100
 def read_delimited(text: str, extension: str) -> Document:
     rows, originals = tee(_rows(_EXCEL_HINT.sub("", text), delimiter_of(text, extension)))
     lines, length = [], 0
-    for line, cells in zip(row_lines(rows), originals, strict=True):
+    for line, cells in zip(row_lines(rows, is_sheet=True), originals, strict=True):
         check_limit(len(cells), MAX_COLUMNS, "columns")
         lines.append(line + "\n" * "".join(cells).count("\n"))  # Later rows stay on their lines.
         length += len(lines[-1]) + 1

@@ -11,8 +11,8 @@ from memory_rag.ingest.readers.limits import MAX_COLUMNS, MAX_HTML_DEPTH, check_
 from memory_rag.ingest.readers.marks import spelled_out
 from memory_rag.ingest.readers.plain import with_newlines, without_blobs
 from memory_rag.ingest.readers.styles import apply_styles
+from memory_rag.text.headers import MERGED, STRONG
 from memory_rag.text.layout import Document
-from memory_rag.text.tables import MERGED
 
 
 def _names(names: str) -> frozenset[str]:
@@ -139,26 +139,16 @@ def _span(cell: LexborNode, name: str) -> int:
     return min(max(int(value), 1), 1000) if value.isdecimal() and len(value) < 9 else 1
 
 
-def _headed(table: LexborNode) -> tuple[Iterator[list[str]], int | None]:
-    """The rows, and how many of them are the header."""
-    rows = [_cells(node) for node, tag, _ in _walk(table, _names("tr")) if tag == "tr"]
-    marked = next((index for index, row in enumerate(rows) if not _is_header_row(row)), 0)
-    by_row = (
-        any(row and row[0].tag == "th" for row in rows[:1])
-        or max(sum(_span(cell, "colspan") for cell in row) for row in rows) < 3
-    )
-    return _grid(rows), marked or (0 if by_row else None)
+def _cell_text(cell: LexborNode) -> str:
+    group = cell.parent.parent if cell.parent is not None else None
+    bold = "".join(node.text(strip=True) for node in cell.css("b, strong"))
+    is_header = cell.tag == "th" or (group is not None and group.tag == "thead")
+    return STRONG * (is_header or bool(bold and bold == cell.text(strip=True))) + _flat(cell)
 
 
-def _is_header_row(row: list[LexborNode]) -> bool:
-    group = row[0].parent.parent if row and row[0].parent is not None else None
-    if group is not None and group.tag == "thead":
-        return True
-    return len(row) > 1 and all(cell.tag == "th" or not cell.text(strip=True) for cell in row)
-
-
-def _grid(rows: list[list[LexborNode]]) -> Iterator[list[str]]:
+def _grid(table: LexborNode) -> Iterator[list[str]]:
     """A merged cell is repeated down its rows."""
+    rows = (_cells(node) for node, tag, _ in _walk(table, _names("tr")) if tag == "tr")
     hanging: dict[int, tuple[int, str]] = {}  # By column: the last row that a cell covers, and its text.
     for index, cells in enumerate(rows):
         row: list[str] = []
@@ -166,7 +156,7 @@ def _grid(rows: list[list[LexborNode]]) -> Iterator[list[str]]:
             while (above := hanging.get(len(row))) and above[0] >= index:
                 row.append(above[1])
             if cell is not None:
-                text, last = _flat(cell), index + _span(cell, "rowspan") - 1
+                text, last = _cell_text(cell), index + _span(cell, "rowspan") - 1
                 for step in range(_span(cell, "colspan")):
                     hanging[len(row)] = (last, MERGED if step else text)
                     row.append(hanging[len(row)][1])
@@ -216,7 +206,7 @@ class _Page:
         elif tag == "table" and not _is_layout(node):
             captions = [" ".join(_flat(child).split()) for child in node.iter() if child.tag == "caption"]
             self.builder.lines(captions)
-            self.builder.table(*_headed(node), caption=" ".join(captions) or None)
+            self.builder.table(_grid(node), caption=" ".join(captions) or None)
 
     def _next_marker(self) -> str:
         number = self._lists[-1] if self._lists else None

@@ -11,7 +11,8 @@ from memory_rag.ingest.readers.builder import Builder
 from memory_rag.ingest.readers.marks import Look, address_after, marked, spelled_out, without_asides
 from memory_rag.ingest.readers.office.sheets import SLICE_END
 from memory_rag.ingest.readers.office.slides import SLIDE_BREAK
-from memory_rag.text.tables import MERGED, is_value, row_lines
+from memory_rag.text.headers import LOOKAHEAD, MERGED, STRONG
+from memory_rag.text.tables import row_lines
 
 _PICTURE_NAME = re.compile(r"(?:picture|image|graphic)\s*\d*|.*\.(?:png|jpe?g|gif|svg|emf)", re.I)
 _PLAIN, _STRUCK = Look(), Look(hidden=True)
@@ -32,7 +33,7 @@ class Writer:
         for name, tables in groupby(self._named_tables(blocks, first_name), key=itemgetter(0)):
             rows = (row for _, table in tables for row in self._rows(table) if row[:1] != [SLICE_END])
             cells, notes = tee([without_asides(cell) for cell in row] for row in rows)
-            lines = row_lines([text for text, _ in row] for row in cells)
+            lines = row_lines(([text for text, _ in row] for row in cells), is_sheet=True)
             self.builder.restart(sheet=name)
             self.builder.lines(self._with_asides(line, row) for line, row in zip(lines, notes, strict=True))
 
@@ -89,32 +90,28 @@ class Writer:
                     if slot.cell is not None:
                         self.blocks(slot.cell.blocks)
         else:
-            self.builder.table(*self._headed(table))
-
-    def _headed(self, table: anydoc.Table) -> tuple[list[list[str]], int | None]:
-        """The rows, and how many are the header. Two columns are most often names and values, though programs mark
-        a first row by default: they have a header only where a label stands above numbers.
-        """
-        rows = self._rows(table)
-        if rows and len(rows[0]) == 2 and table.header_rows < 2:
-            above_numbers = [is_value(row[-1].strip()) for row in rows if row] == [False] + [True] * (len(rows) - 1)
-            return rows, table.header_rows * above_numbers
-        return rows, table.header_rows or (None if rows and len(rows[0]) > 2 else 0)
+            self.builder.table(self._rows(table))
 
     def _rows(self, table: anydoc.Table) -> list[list[str]]:
         """A merged cell is repeated down its rows."""
         rows: list[list[str]] = []
+        marked_rows = table.header_rows if table.header_rows > 1 else 0  # One row may be only anydoc's guess.
         for slots in table.grid:
             row: list[str] = []
             rows.append(row)
             for column, slot in enumerate(slots):
                 if (cell := slot.cell) is not None:
-                    row.append(" ".join(self._lines(cell.blocks)))
+                    is_strong = len(rows) <= LOOKAHEAD and (len(rows) <= marked_rows or self._is_bold(cell.blocks))
+                    row.append(STRONG * is_strong + " ".join(self._lines(cell.blocks)))
                 elif slot.origin_col == column:
                     row.append(rows[slot.origin_row or 0][slot.origin_col or 0])
                 else:
                     row.append(MERGED)
         return rows
+
+    def _is_bold(self, blocks: list[anydoc.Block]) -> bool:
+        runs = [piece for block in blocks for piece in block.content or [] if (piece.text or "").strip()]
+        return self._kind != "doc" and bool(runs) and all(run.style and run.style.bold for run in runs)
 
     def _lines(self, blocks: list[anydoc.Block]) -> Iterator[str]:
         """Blocks as bare lines, for places that have no sections: list items, cells and notes."""
@@ -124,7 +121,7 @@ class Writer:
             elif block.list is not None:
                 yield from self._list(block.list)
             elif block.table is not None:
-                yield from row_lines(*self._headed(block.table))
+                yield from row_lines(self._rows(block.table))
             else:
                 yield from self._lines(block.blocks) if block.blocks else [block.text or ""]
 

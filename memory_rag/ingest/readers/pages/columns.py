@@ -5,11 +5,24 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 
-from memory_rag.ingest.readers.pages.spans import Box, Row, Span, by_height
+from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, by_height
 
 _CANDIDATES = 8
 _TALL = 8  # Rows. A cell of a table seldom has as many.
 _MAX_DEPTH = 12
+
+
+def sides_of(page: Page) -> list[list[Row]]:
+    """The rows of a page, or of each half of a wide sheet on which two pages were drawn one after the other."""
+    box, middle = page.box, (page.box.left + page.box.right) / 2
+    if box.right - box.left > box.bottom - box.top and all(halves := _sides(page.rows, middle)):
+        left, right = halves
+        gutter = min(cell.left for cell in right) - max(cell.right for cell in left)
+        is_level = {round(cell.baseline) for cell in left} == {round(cell.baseline) for cell in right}
+        is_table = is_level and max(map(_prose_share, halves)) < 0.5  # One that was drawn column by column.
+        if gutter > 20 and _turns(left, right) < min(5, *(len(by_height(half)) for half in halves)) and not is_table:
+            return [by_height(left), by_height(right)]
+    return [page.rows]
 
 
 def regions(rows: list[Row], rules: Sequence[Box], depth: int = 0) -> Iterator[list[Row]]:
@@ -79,6 +92,8 @@ def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
     left, right = _sides(rows, x)
     if min(sum(_words(cell) > 1 for cell in side) for side in (left, right)) < 2:
         return False
+    if all(cell.fixed for cell in (*left, *right)) and _turns(left, right) > 2:  # A program and its comments.
+        return False
     top, bottom = rows[0][0].baseline, rows[-1][0].baseline
     if len({round(rule.top) for rule in rules if rule.left < x - 3 < rule.right and top < rule.top < bottom}) > 1:
         return False
@@ -96,7 +111,7 @@ def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
         return (
             (runs_on and len(rows) > 2)
             or shares[0] > 0.4
-            or (shares[1] > 0.6 and len(rows) > _TALL and widths[0] > 0.6 * widths[1])
+            or (shares[1] > 0.6 and len(rows) > 3 and widths[0] > 0.2 * widths[1])
         )
     # A table is drawn cell by cell. Columns that are drawn line by line are alike, and have sentences that run on.
     by_line = turns >= 1.6 * min(len(left), len(right))

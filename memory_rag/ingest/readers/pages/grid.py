@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, is_figure
-from memory_rag.text.tables import MERGED, PERIOD
+from memory_rag.text.headers import MERGED, PERIOD
 
 Column = tuple[float, float]
 _OPEN_ENDED = re.compile(r"(?:[,&/(-]|\b(?:and|or|of|to|for|from|in|on|the|by|with|net))$")
@@ -53,7 +53,7 @@ def column_of(cell: Span, columns: Sequence[Column]) -> int:
     return 0 if met[:1] == [0] else distances.index(min(distances))
 
 
-def _placed(row: Row, columns: Sequence[Column]) -> list[str]:
+def placed(row: Row, columns: Sequence[Column]) -> list[str]:
     cells = [""] * len(columns)
     for cell in row:
         at = column_of(cell, columns)
@@ -63,7 +63,7 @@ def _placed(row: Row, columns: Sequence[Column]) -> list[str]:
 
 def walled_row(row: Row, columns: Sequence[Column], walls: Sequence[Box]) -> list[str]:
     """A row of a table that is drawn with lines, in which a cell has all the columns between two of those."""
-    cells, height = _placed(row, columns), row[0].baseline - 0.3 * row[0].size
+    cells, height = placed(row, columns), row[0].baseline - 0.3 * row[0].size
     xs = [wall.left for wall in walls if wall.top < height < wall.bottom]
     rooms = [sum(x < (left + right) / 2 for x in xs) for left, right in columns]
     for _, run in groupby(range(len(columns)), rooms.__getitem__) if len(set(rooms)) > 1 else ():
@@ -150,7 +150,10 @@ def _continues(above: list[str], line: list[str]) -> bool:
             or all(b[0].islower() and " " in a for a, b in pairs)
             or len(line) == 2
         )
-    return all((b[0].islower() and a[0].isupper() and " " in a) or _OPEN_ENDED.search(a) for a, b in pairs)
+    may_end_open = len(pairs) < len(line)  # In a full line, commas are more likely those of a list of values.
+    return all(
+        (b[0].islower() and a[0].isupper() and " " in a) or (may_end_open and _OPEN_ENDED.search(a)) for a, b in pairs
+    )
 
 
 def has_figure(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""Which of a table's rows are its header, and the label that they give each column."""
+"""The lines of a table's header on a page, and the label that they give each column."""
 
 from itertools import accumulate, takewhile
 
@@ -6,71 +6,100 @@ from memory_rag.ingest.readers.pages.grid import (
     Column,
     column_of,
     columns_met,
+    columns_of,
     has_figure,
     is_walled,
-    second_column,
+    placed,
     walled_row,
 )
 from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span
-from memory_rag.text.tables import MERGED, PERIOD
+from memory_rag.text.headers import LOOKAHEAD, MERGED, PERIOD, STRONG, find_header
 
-_MAX_HEADER_ROWS = 8
-
-
-def header_height(rows: list[Row]) -> int:
-    """The rows above the first figure; in a table of words, those in bold."""
-    first = next((at for at, row in enumerate(rows) if has_figure(row)), len(rows))
-    bold = next((at for at, row in enumerate(rows) if not all(cell.bold for cell in row)), 0)
-    edge = second_column(rows)
-    margin = min(row[0].left for row in rows)
-    labelled = [at for at, row in enumerate(rows[:first]) if len(row) > 1 and row[0].left < margin + 40]
-    if first == len(rows) or first > _MAX_HEADER_ROWS:
-        first = bold if bold <= _MAX_HEADER_ROWS else 0
-    elif len(labelled) > 1 and labelled[1] >= bold and _is_data(rows[labelled[1]], rows[labelled[0]]):
-        first = bold or labelled[1] * (len(rows[labelled[0]]) > 2)
-    while (
-        first
-        and len(rows[first - 1]) == 1
-        and rows[first - 1][0].left < edge - 30
-        and (first < 2 or not rows[first - 1][0].text.endswith(")"))
-    ):
-        first -= 1
-    return first
+_WRAPPED = 1.5  # In multiples of the font's size: the lines of one cell are closer than this, and rows seldom are.
 
 
-def _is_data(row: Row, header: Row) -> bool:
-    """Whether a row with a label of its own, but without figures, is more than a header's second line."""
-    return (
-        len(row) <= len(header)
-        and row[0].text[0].isupper()
-        and not row[0].text.isupper()
-        and not any(PERIOD.search(cell.text[-4:]) for cell in row[1:])
-    )
+def header_lines(rows: list[Row]) -> range:
+    """The lines that `find_header` takes for the header, from a first draft of the table's cells.
+
+    A plain header above words is found later, when the lines of wrapped cells have been joined.
+    """
+    rows = rows[:LOOKAHEAD]
+    first = next((at for at, row in enumerate(rows) if has_figure(row)), 0)
+    if not first and not any(all(cell.bold for cell in row) for row in rows):
+        return range(0)
+    columns = columns_of(rows[first:], rows[:first])
+    draft: list[list[str]] = []
+    lines: list[int] = []  # The line on which each row of the draft starts.
+    for at, row in enumerate(rows if len(columns) > 1 else ()):
+        cells = [cell.text for cell in row] if len(row) == len(columns) else placed(row, columns)
+        cells = [STRONG * all(cell.bold for cell in row if cell.text in text) + text for text in cells]
+        if at and _is_wrapped(rows, at, first, columns):
+            draft[-1] = [f"{upper} {lower}" for upper, lower in zip(draft[-1], cells, strict=True)]
+        else:
+            gap = [[]] if at and _stands_apart(rows, at - 1) else []
+            draft += [*gap, cells]
+            lines += [at] * (len(gap) + 1)
+    found = find_header(draft)
+    head = range(lines[found.start], lines[found.stop]) if found else found
+    return range(0) if any(has_figure(rows[at]) for at in head) else head
 
 
-def header_of(rows: list[Row], columns: list[Column], page: Page, walls: list[Box]) -> list[str]:
-    """From the lowest row up, so that each knows the labels below it."""
-    labels = [""] * len(columns)
-    for row in reversed(rows):
+def _is_wrapped(rows: list[Row], at: int, first_figure: int, columns: list[Column]) -> bool:
+    """Whether a line above the figures goes on with the cells of the line before, as it has no label of its own."""
+    row, gap = rows[at], _gap(rows, at - 1)
+    has_label = column_of(row[0], columns) == 0 and not (row[0].text[0].islower() or row[0].text.endswith(")"))
+    is_first_label = len(row) > 1 and all(column_of(above[0], columns) for above in rows[:at])
+    return at < first_figure and (gap < 0.9 or (gap < _WRAPPED and (is_first_label or not has_label)))
+
+
+def _gap(rows: list[Row], at: int) -> float:
+    return (rows[at + 1][0].baseline - rows[at][0].baseline) / rows[at + 1][0].size
+
+
+def _stands_apart(rows: list[Row], at: int) -> bool:
+    """Whether a line is in larger type than the next, or further from it than the rows below are from each other."""
+    below = [_gap(rows, other) for other in range(at + 1, min(at + 5, len(rows) - 1))]
+    return rows[at][-1].size > 1.12 * rows[at + 1][-1].size or _gap(rows, at) > 1.2 * max([_WRAPPED, *below])
+
+
+def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) -> tuple[list[str], int]:
+    """The label of each column, and how many lines at the top give none.
+
+    From the lowest line up, so that each knows the labels below it. A line that the header does not need counts only
+    if it is clear which columns it names: it may be a banner or a title.
+    """
+    rows, labels = page.rows, [""] * len(columns)
+    for at in reversed(range(head.stop)):
+        row, is_wrapped = rows[at], _gap(rows, at) < _WRAPPED
         corner = [
             cell.text for cell in takewhile(lambda one: one.left < columns[0][1] and one.right < columns[1][0], row)
         ]
+        is_needed = len(set(labels[1:]) - {""}) < len(labels) - 1
+        is_banner = _stands_apart(rows, at) or bool(corner and labels[0] and not is_wrapped) or len(row) == len(corner)
+        if at < head.start and is_banner and not (is_needed and len(row) > len(corner)):
+            return labels, at + 1
         if len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
             named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
         elif MERGED in (named := walled_row(row, columns, walls)):
+            if set(named[1:]) == {MERGED}:
+                return labels, at + 1
             named = list(accumulate(named, _or_left))
         elif any(labels[1:]) and not is_walled(columns[-2], columns[-1], walls):
-            named = [" ".join(corner), *_spanned(row[len(corner) :], columns, labels, page)[1:]]
+            if not (spanned := _spanned(row[len(corner) :], columns, labels, page, is_wrapped)):
+                return labels, at + 1
+            named = [" ".join(corner), *spanned[1:]]
         labels = [f"{upper}\n{lower}".strip() for upper, lower in zip(named, labels, strict=True)]
-    return labels
+    return labels, 0
 
 
 def _or_left(left: str, cell: str) -> str:
     return left if cell == MERGED else cell
 
 
-def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page) -> list[str]:
-    """A header row in which a cell may name several columns: those that its underline spans, or that it is nearest."""
+def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, is_wrapped: bool) -> list[str]:
+    """A header line in which a cell may name several columns: those that its underline or its shading spans, or that
+    it is centred above. Empty if that is not clear.
+    """
     named, values = [""] * len(columns), range(1, len(columns))
     middles = [(left + right) / 2 for left, right in columns]
     period = len(values) // len(cells) if cells else 0
@@ -79,19 +108,24 @@ def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page) ->
     if is_regular and len({cell.text for cell in cells}) > 1:
         return ["", *(cell.text for cell in cells for _ in range(period))]
     for cell in cells:
-        left, right = _underline(cell, page)
-        spanned = [at for at in values if left - 2 < middles[at] < right + 2]
-        if (left, right) == (cell.left, cell.right) or any(
-            left < other.middle < right for other in cells if other is not cell
-        ):
+        extents = (
+            [at for at in values if left - 2 < middles[at] < right + 2]
+            for left, right in _extents(cell, page)
+            if left > middles[0] and not any(left < other.middle < right for other in cells if other is not cell)
+        )
+        own = max(column_of(cell, columns), 1)
+        if not (spanned := next(filter(None, extents), [])):
             nearest = [at for at in values if min(cells, key=lambda other: abs(other.middle - middles[at])) is cell]
-            spanned = _around(cell, nearest, middles) if len(columns_met(cell, columns)) != 1 else []
+            is_own = not below[own][:1].isupper() and not PERIOD.search(below[own]) or is_wrapped
+            spanned = [own] if is_own and len(columns_met(cell, columns)) == 1 else _around(cell, nearest, middles)
             has_years = all(PERIOD.search(label) for label in below[1:])
             is_about_all = has_years or (
-                (spanned or PERIOD.search(cell.text)) and _is_centred(cell, list(values), middles)
+                (spanned[1:] or PERIOD.search(cell.text)) and _is_centred(cell, list(values), middles)
             )
             spanned = nearest if len(cells) == 1 and is_about_all else spanned
-        for at in spanned or [max(column_of(cell, columns), 1)]:
+            if not spanned and not is_own:
+                return []
+        for at in spanned or [own]:
             named[at] = f"{named[at]} {cell.text}".strip()
     return named
 
@@ -102,14 +136,15 @@ def _is_centred(cell: Span, group: list[int], middles: list[float]) -> bool:
 
 
 def _around(cell: Span, nearest: list[int], middles: list[float]) -> list[int]:
-    """The widest run of the columns that has `cell` above its middle."""
-    runs = [nearest[a:b] for a in range(len(nearest)) for b in range(a + 1, len(nearest) + 1)]
-    centred = [run for run in runs if abs((middles[run[0]] + middles[run[-1]]) / 2 - cell.middle) < 2 * cell.size]
-    return max(centred, key=len, default=[])
+    """The run of two columns or more that has `cell` above its middle, if there is just one."""
+    runs = [nearest[a:b] for a in range(len(nearest)) for b in range(a + 2, len(nearest) + 1)]
+    offsets = [(abs((middles[run[0]] + middles[run[-1]]) / 2 - cell.middle), run) for run in runs]
+    centred = [run for offset, run in offsets if offset < min(2 * cell.size, (middles[run[1]] - middles[run[0]]) / 3)]
+    return nearest if nearest in centred else centred[0] if len(centred) == 1 else []
 
 
-def _underline(cell: Span, page: Page) -> Column:
-    """How far the line under a cell reaches, which may be drawn in pieces. Without one, the cell's own extent."""
+def _extents(cell: Span, page: Page) -> list[Column]:
+    """How far the line under a cell reaches, which may be drawn in pieces, and the shading behind it."""
     pieces = sorted(rule for rule in page.rules if 0 < rule.top - cell.baseline < 0.9 * cell.size)
     left, right = cell.left, float("-inf")
     for piece in pieces:
@@ -118,8 +153,5 @@ def _underline(cell: Span, page: Page) -> Column:
                 break
             left = piece.left
         right = max(right, piece.right)
-    return (
-        (left, right)
-        if left < cell.middle < right and right - left > cell.right - cell.left + 2
-        else (cell.left, cell.right)
-    )
+    fills = [(fill.left, fill.right) for fill in reversed(page.fills) if fill.holds(cell.middle, cell.baseline - 2)]
+    return [(a, b) for a, b in [(left, right), *fills] if a < cell.middle < b and b - a > cell.right - cell.left + 2]

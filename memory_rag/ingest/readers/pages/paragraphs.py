@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_low
 
-from memory_rag.ingest.readers.pages.columns import regions
-from memory_rag.ingest.readers.pages.spans import RIGHT_TO_LEFT, Page, Row, Span, joined
+from memory_rag.ingest.readers.pages.columns import regions, sides_of
+from memory_rag.ingest.readers.pages.direction import mirrored, reads_leftwards
+from memory_rag.ingest.readers.pages.spans import Page, Row, Span, is_figure, joined
 from memory_rag.ingest.readers.pages.tables import Table, table_of, table_ranges
 
 _PARAGRAPH_GAP = 1.35  # Times the page's usual distance between lines.
@@ -34,16 +35,26 @@ Block = Paragraph | Table
 
 def blocks_of(page: Page) -> list[Block]:
     blocks: list[Block] = []
-    for region in regions(page.rows, page.rules):
+    if is_mirrored := reads_leftwards(page.rows):
+        page = mirrored(page)
+    for region in (region for side in sides_of(page) for region in regions(side, page.rules)):
         rows, done, first = list(map(_with_marker_joined, region)), 0, len(blocks)
         for start, stop in table_ranges(rows):
-            if table := table_of(rows[start:stop], page):
-                blocks += [*_paragraphs(rows[done:start], rows), table]
+            if table := table_of(_labels_first(replace(page, rows=rows[start:stop]), is_mirrored)):
+                blocks += [*_paragraphs(rows[done : start + table.title_rows], rows), table]
                 done = stop
         blocks += _paragraphs(rows[done:], rows)
         if first:
             _run_on(blocks, first)
     return [replace(one, size=0) if page.is_scan and isinstance(one, Paragraph) else one for one in blocks]
+
+
+def _labels_first(table: Page, is_mirrored: bool) -> Page:
+    """A table may run in the other direction than its page. Of two columns, the one with figures comes second."""
+    is_leftward = reads_leftwards(table.rows)
+    figures = sum(is_figure(row[0].text) - is_figure(row[-1].text) for row in table.rows)
+    is_pairs = is_leftward and figures and max(map(len, table.rows)) == 2
+    return mirrored(table) if (figures > 0 if is_pairs else is_leftward != is_mirrored) else table
 
 
 def _run_on(blocks: list[Block], at: int) -> None:
@@ -99,7 +110,8 @@ def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
             yield Paragraph(text, first.size, first.bold and above.bold, count)
             text, first, count = line.text, line, 1
         else:
-            text, count = text + (SOFT_BREAK if wraps else "\n") + line.text, count + 1
+            indent = " " * round((line.left - first.left) / (0.6 * line.size)) * line.fixed  # As in a program.
+            text, count = text + (SOFT_BREAK if wraps else "\n" + indent) + line.text, count + 1
     yield Paragraph(text, first.size, first.bold and lines[-1].bold, count)
 
 
@@ -107,7 +119,7 @@ def _wraps(above: Span, line: Span, right: float, is_prose: bool) -> bool:
     """Whether `line` is below `above` only because it did not fit."""
     if above.text.endswith(("-", "\xad")) and line.text[0].isalnum():
         return True
-    if (_ITEM.match(line.text) and not line.text.startswith("(")) or RIGHT_TO_LEFT.match(line.text):
+    if (_ITEM.match(line.text) and not line.text.startswith("(")) or (above.fixed and line.fixed):
         return False
     word = min(len(line.text.partition(" ")[0]), 1 if line.text[0] >= "\u3000" else 20) + 2
     is_full = above.right + word * (line.right - line.left) / len(line.text) > right

@@ -14,8 +14,8 @@ _CELL_GAP = 0.7  # The space of a typewriter font is 0.6.
 _NUMBER_GAP = 0.45
 _SPACE = 0.17
 _WIDEST_SPACE = 5
+_SMALLEST_SCRIPT = 0.4
 
-RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _CURRENCIES = ("$", "€", "£", "¥")
 _CLOSERS = ("%", ")", ")%", "%)")
 _FIGURE = re.compile(r"[$€£¥]? ?(?:[-–—−]+|[(+−–-]{0,2}[$€£¥]? ?\(?[.,]?\d[\d., ]*+\)?) ?[%x]?\)?(?: ?[(^*].{0,8})?")
@@ -36,6 +36,8 @@ class Span:
     """Whether the file has a space before it."""
     order: int = 0
     """Its place in the order in which the page was drawn."""
+    fixed: bool = False
+    """In a typewriter font."""
 
     @property
     def middle(self) -> float:
@@ -65,6 +67,10 @@ class Page:
     """Horizontal lines."""
     walls: list[Box] = field(default_factory=list)
     """Vertical lines."""
+    fills: list[Box] = field(default_factory=list)
+    """Shaded rectangles."""
+    plain: str = ""
+    """The words in the order of drawing, with no layout inferred."""
     asides: list[str] = field(default_factory=list)
     """Paragraphs outside the flow: comments, and text at another angle."""
     is_scan: bool = False
@@ -73,8 +79,12 @@ class Page:
 
 def rows_of(words: Sequence[Span], walls: Sequence[Box] = ()) -> list[Row]:
     """From top to bottom. `words` are in the order of drawing."""
-    cells = [joined(cell) for line in _lines(words) for cell in _cells(line, walls)]
+    cells = [joined(cell) for line in lines_of(words) for cell in _cells(line, walls)]
     return list(filter(None, map(_tidied, by_height(cells))))
+
+
+def plain_text(words: Sequence[Span]) -> str:
+    return "\n".join("".join(" " * word.spaced + word.text for word in line).strip() for line in lines_of(words))
 
 
 def by_height(cells: Iterable[Span]) -> list[Row]:
@@ -102,11 +112,10 @@ def joined(spans: Sequence[Span]) -> Span:
         return spans[0]
     largest = max(span.size for span in spans)
     main = max(spans, key=lambda span: (span.size > 0.8 * largest, len(span.text)))
-    if any(RIGHT_TO_LEFT.search(span.text) for span in spans):
-        spans = sorted(spans, key=lambda span: span.order)
     pieces = [_scripted(spans[0], main)]
     for before, span in pairwise(spans):
         text, touches = _scripted(span, main), -2 < _gap(before, span) / main.size <= _SPACE
+        touches &= min(before.size, span.size) > _SMALLEST_SCRIPT * main.size
         pieces += ["" if touches and (not span.spaced or text != span.text) else " ", text]
     return Span(
         spelled_out("".join(pieces)),
@@ -117,12 +126,15 @@ def joined(spans: Sequence[Span]) -> Span:
         all(span.bold or not any(map(str.isalpha, span.text)) for span in spans) and main.bold,
         spans[0].spaced,
         spans[0].order,
+        all(span.fixed for span in spans),
     )
 
 
 def _scripted(span: Span, main: Span) -> str:
     rise = (main.baseline - span.baseline) / main.size
     is_smaller = span.size < 0.9 * main.size
+    if span.size <= _SMALLEST_SCRIPT * main.size or span.text.count(" ") > 1:  # A caption beside a large figure.
+        return span.text
     if rise > (0.15 if is_smaller else 0.28):
         return marked(span.text, Look(script="super"))
     return marked(span.text, Look(script="sub")) if is_smaller and rise < -0.07 else span.text
@@ -132,13 +144,16 @@ def _gap(one: Span, other: Span) -> float:
     return max(other.left - one.right, one.left - other.right)
 
 
-def _lines(words: Sequence[Span]) -> Iterator[list[Span]]:
+def lines_of(words: Sequence[Span]) -> Iterator[list[Span]]:
     line: list[Span] = []
     for word in words:
         last = line[-1] if line else word
         if len(line) == 1 and len(last.text) == 1 and last.size > 2 * word.size and 0 <= _gap(last, word) < word.size:
             line[0] = last = replace(last, baseline=word.baseline, size=word.size, right=word.left)  # A drop cap.
-        if abs(word.baseline - last.baseline) > 0.62 * max(word.size, last.size):
+        small, large = sorted((word.size, last.size))
+        # A raised or lowered word follows the last. One that lies above or below it starts a line.
+        is_stacked = min(word.right, last.right) - max(word.left, last.left) > 0.6 * small
+        if abs(word.baseline - last.baseline) > min(0.62 * large, small * (1 if is_stacked else 1.4)):
             yield line
             line = []
         line.append(word)

@@ -6,9 +6,9 @@ from itertools import pairwise
 from statistics import median
 
 from memory_rag.ingest.readers.pages.grid import Column, columns_of, has_figure, logical_rows, second_column
-from memory_rag.ingest.readers.pages.headers import header_height, header_of
+from memory_rag.ingest.readers.pages.headers import header_lines, labels_of
 from memory_rag.ingest.readers.pages.spans import Page, Row, Span, is_figure
-from memory_rag.text.tables import PERIOD, heads, row_lines
+from memory_rag.text.headers import PERIOD, find_header
 
 _MAX_LONE_ROWS = 6
 
@@ -20,11 +20,12 @@ class Table:
     rows: list[list[str]]
     columns: list[Column]
     has_figures: bool
+    title_rows: int
+    """How many of the lines that it was made from stand above its header, and are no part of it."""
 
     def go_on_from(self, earlier: "Table") -> bool:
         """If this is more of `earlier`, whose header it lacks, take that over."""
-        first, second, *_ = *row_lines(earlier.rows[:20]), ""
-        has_plain_header = not earlier.has_figures and len(earlier.columns) > 2 and heads(first, second)
+        has_plain_header = not earlier.has_figures and find_header(earlier.rows) == range(1)
         model = earlier.header or (earlier.rows[0] if has_plain_header else [])
         if not model or self.rows[0] == model or self.has_figures != earlier.has_figures:
             return False
@@ -110,18 +111,20 @@ def _is_new_header(row: Row, last: Row) -> bool:
     return is_apart and (has_years or lacks_label or (len(row) > 2 and row[-1].bold))
 
 
-def table_of(rows: list[Row], page: Page) -> Table | None:
-    """None if the cells do not line up."""
+def table_of(page: Page) -> Table | None:
+    """The table of all the rows of `page`. None if the cells do not line up, or only as those of a listing do."""
+    rows = page.rows
     if not _line_up([row for row in rows if len(row) > 1]):
         return None
-    head = header_height(rows)
-    columns = columns_of(rows[head:], rows[:head])
-    if len(columns) < 2:
+    head = header_lines(rows)
+    columns = columns_of(rows[head.stop :], rows[head.start : head.stop])
+    has_figures = 2 * sum(map(has_figure, rows[head.stop :])) >= sum(len(row) > 1 for row in rows[head.stop :])
+    is_listing = all(cell.fixed for row in rows for cell in row) and not (head and (has_figures or rows[0][0].bold))
+    if len(columns) < 2 or is_listing:
         return None
     walls = [wall for wall in page.walls if wall.top < rows[-1][0].baseline and wall.bottom > rows[0][0].baseline]
-    body = logical_rows(rows[head:], columns, page, walls)
-    has_figures = 2 * sum(map(has_figure, rows[head:])) >= sum(len(row) > 1 for row in rows[head:])
-    return Table(header_of(rows[:head], columns, page, walls) if head else [], body, columns, has_figures)
+    labels, title_rows = labels_of(head, columns, page, walls) if head else ([], 0)
+    return Table(labels, logical_rows(rows[head.stop :], columns, page, walls), columns, has_figures, title_rows)
 
 
 def _line_up(rows: list[Row]) -> bool:

@@ -1,10 +1,11 @@
 """Pages as one document: words mended, tables under their captions, and all under its headings."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 
 from memory_rag.ingest.readers.builder import CAPTION, Builder
 from memory_rag.ingest.readers.pages.margins import drop_margins
@@ -25,6 +26,7 @@ _UNSPACED_BREAK = re.compile(
 _NUMBERED = re.compile(r"\d\d?((?:\.\d+)*)\.? ")
 _SENTENCE_START = re.compile(r"(?<=[a-z)]{2}\.) (?=[A-Z])")
 _UNITS = re.compile(r"\(.*\)$|.*\b(?:millions?|thousands|billions|ended)\b", re.I)
+_MAY_CHANGE = str.maketrans("−", "-", " \n.")
 _DIVISIONS = ("part", "chapter", "item", "note")
 _PATH_CHARS = 140  # A report's outer headings are long, say little, and would crowd each passage's vector.
 _BELOW_BOOKMARKS = 100
@@ -36,8 +38,9 @@ def document_of(pages: Sequence[Page], bookmarks: Mapping[int, list[Bookmark]], 
     builder = Builder(_PATH_CHARS)
     for omission in omissions:
         builder.omit(omission)
-    drop_margins(pages)
-    blocks = [blocks_of(page) for page in pages]
+    blocks = [
+        _checked(blocks_of(page), page, margins) for page, margins in zip(pages, drop_margins(pages), strict=True)
+    ]
     _carry_over(blocks)
     writer = _Writer(builder, blocks)
     asides = Counter(aside for page in pages for aside in set(page.asides))
@@ -47,6 +50,18 @@ def document_of(pages: Sequence[Page], bookmarks: Mapping[int, list[Bookmark]], 
         for aside in page.asides:
             builder.paragraph(aside if asides[aside] < max(3, len(pages) // 2) else "")  # Else it is a watermark.
     return builder.document()
+
+
+def _checked(blocks: list[Block], page: Page, margins: str) -> list[Block]:
+    """The blocks, or the page's plain text if they lack one of its characters."""
+    texts = ([block.text] if isinstance(block, Paragraph) else chain(block.header, *block.rows) for block in blocks)
+    lost = _characters(page.plain) - _characters("".join(chain([margins], *texts)))
+    return [Paragraph(page.plain, 0, False, page.plain.count("\n") + 1)] if lost else blocks
+
+
+def _characters(text: str) -> Counter[str]:
+    """Without what layout may change: spaces, the dots that lead to a page number, and the form of a subscript."""
+    return Counter(unicodedata.normalize("NFKD", text).translate(_MAY_CHANGE))
 
 
 def _carry_over(pages: list[list[Block]]) -> None:
@@ -133,8 +148,7 @@ class _Writer:
             self._builder.paragraph(shared)
             caption = f"{caption} {shared}".strip()
         rows = [[self._cell(cell) for cell in row] for row in table.rows]
-        header_rows = 1 if header else 0 if table.has_figures or len(table.columns) < 3 else None
-        self._builder.table([header, *rows] if header else rows, header_rows, caption)
+        self._builder.table([header, *rows] if header else rows, range(1) if header else None, caption)
 
     def _caption(self, before: list[Block], after: list[Block]) -> str:
         """A paragraph that says it is one, or else the short lines or the last sentence above the table."""

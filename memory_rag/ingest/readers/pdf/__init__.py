@@ -10,11 +10,13 @@ import pypdfium2.raw as raw
 
 from memory_rag.ingest.readers.formats import OCR_ADVICE, has_ocr
 from memory_rag.ingest.readers.limits import MAX_PAGES, check_limit
-from memory_rag.ingest.readers.pages.spans import Page, rows_of
+from memory_rag.ingest.readers.pages.direction import in_logical_order
+from memory_rag.ingest.readers.pages.spans import Page, plain_text, rows_of
 from memory_rag.ingest.readers.pages.writing import Bookmark, document_of
 from memory_rag.ingest.readers.pdf.annotations import Annotations
 from memory_rag.ingest.readers.pdf.drawings import Drawings, Frame
-from memory_rag.ingest.readers.pdf.text_layer import TextLayer
+from memory_rag.ingest.readers.pdf.text_layer import UNKNOWN, TextLayer
+from memory_rag.ingest.readers.pdf.turned import placed_labels
 from memory_rag.ingest.readers.reading import Reading
 from memory_rag.text.layout import Document, UnreadableError
 
@@ -36,14 +38,16 @@ def read_pdf(data: bytes, reading: Reading) -> Document:
             lacking |= {number: trouble} if trouble else {}
         if reading.ocr and has_ocr():
             _scan(pdf, pages, lacking, reading)
-        return document_of(pages, _bookmarks(pdf), _omissions(pdf, lacking))
+        return document_of(pages, _bookmarks(pdf), _omissions(pdf, pages, lacking))
 
 
-def _omissions(pdf: pdfium.PdfDocument, lacking: dict[int, str]) -> Iterator[str]:
+def _omissions(pdf: pdfium.PdfDocument, pages: list[Page], lacking: dict[int, str]) -> Iterator[str]:
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
         yield "Its XFA form is not read. Print it to a new PDF in Adobe Reader."
     if files := pdf.count_attachments():
         yield f"The files attached to it ({files:,}) are not read. Save them into the folder."
+    if numbers := [page.number for page in pages if UNKNOWN in "".join([page.plain, *page.asides])]:
+        yield f"Characters on {_listed(numbers)} have no meaning in their font, and are stored as {UNKNOWN}."
     for trouble in dict.fromkeys(lacking.values()):
         numbers = [number for number in lacking if lacking[number] == trouble]
         advice = "Save or download the file again." if trouble == _BROKEN else f"For OCR, {OCR_ADVICE}"
@@ -63,7 +67,7 @@ def _page(pdf: pdfium.PdfDocument, number: int) -> tuple[Page | None, str | None
     """The page as its text layer has it, and what keeps that from being all of it."""
     try:
         with closing(pdf[number - 1]) as source, closing(source.get_textpage()) as text:
-            layer = TextLayer(text)
+            layer = TextLayer(text, source.get_rotation())
             frame = Frame(layer.angle)
             page = Page(number, frame.box(*source.get_bbox()))
             if layer.is_garbled():
@@ -72,8 +76,12 @@ def _page(pdf: pdfium.PdfDocument, number: int) -> tuple[Page | None, str | None
             words, turned = layer.words(frame, drawings, notes.strikes)
     except pdfium.PdfiumError:
         return None, _BROKEN
-    page.rows = rows_of(notes.placed_among(words), drawings.walls)
-    page.rules, page.walls, page.asides = drawings.rules, drawings.walls, [*turned, *notes.comments]
+    if layer.has_right_to_left:
+        words = list(in_logical_order(words, drawings.walls))
+    words, turned_texts = placed_labels(notes.placed_among(words), turned)
+    page.plain, page.rows = plain_text(words), rows_of(words, drawings.walls)
+    page.rules, page.walls, page.fills = drawings.rules, drawings.walls, drawings.fills
+    page.asides = [*turned_texts, *notes.comments]
     length = sum(len(word.text) for word in words)
     is_pictured = drawings.picture_share > (_SCAN_SHARE if length else 0.01) or (
         not length and drawings.curves > _OUTLINED_LETTERS

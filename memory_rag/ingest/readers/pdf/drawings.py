@@ -43,6 +43,7 @@ class Drawings:
         self.box = box
         self.rules: list[Box] = []
         self.walls: list[Box] = []
+        self.fills: list[Box] = []
         self.curves = 0
         self.picture_share = 0.0
         """Of the page's area."""
@@ -93,6 +94,7 @@ class Drawings:
         if fill.value:
             colour = fill_colour(raw.FPDFPageObj_GetFillColor, shape)
             self._backdrops.append((box, colour))
+            self.fills += [box] * is_rectangle
             if is_rectangle and colour and colour[3] == 255 and max(colour[:3]) < 40 and len(self._bars) < 200:
                 self._bars.append((box, colour))
         if stroke.value and is_rectangle:

@@ -7,22 +7,26 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, groupby, pairwise, repeat
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from memory_rag.ingest.readers.marks import Look, marked, spelled_out
+from memory_rag.ingest.readers.pages.direction import RIGHT_TO_LEFT
 from memory_rag.ingest.readers.pages.spans import Box, Span
 from memory_rag.ingest.readers.pdf.drawings import Colour, Drawings, Frame, fill_colour
 from memory_rag.ingest.readers.pdf.strikes import closed_up, crosses, striking
+from memory_rag.ingest.readers.pdf.turned import Turned
 
+UNKNOWN = "\ufffd"
 _WORD = re.compile(r"\S+")
 _UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf01f\uf100-\uf8ff\ufdd0-\ufdef\ufffd-\uffff]")
 _LATIN_WORD = re.compile(r"\b[A-Za-z][a-z]*[aeiou][a-z]*\b")
 _LINE_END_HYPHEN = re.compile("[\x02\ufffe]")  # As PDFium writes it, and also a character that it does not know.
 _PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_LIGATURES = {unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB1D, 0xFEFD)}
 _ACCENTS = dict(
     zip(
         "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
@@ -32,6 +36,7 @@ _ACCENTS = dict(
 )
 _ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]")
 _BOLD = re.compile(rb"bold|black|heavy|demi|-medi(?!um)|cmbx|sfbx", re.I)
+_FIXED = re.compile(rb"courier|mono(?!type)|consol|menlo|monaco|code(?!c)|typewriter|cmtt|sftt|nimbusmon", re.I)
 _CODED = {
     "symbol": re.compile(rb"(?:^|\+)(?:Open|Standard)?Symbol(?!a)"),
     "wingdings": re.compile(rb"Wingdings(?!.?\d)"),
@@ -43,25 +48,29 @@ class _Style(NamedTuple):
     size: float
     angle: int
     bold: bool
+    fixed: bool
     font: str
+    face: int
     colour: Colour | None
     invisible: bool
 
 
 class TextLayer:
-    def __init__(self, text: pdfium.PdfTextPage) -> None:
-        self._text, count = text.raw, text.count_chars()
+    def __init__(self, text: pdfium.PdfTextPage, rotation: int) -> None:
+        self._page, self._text, count = text, text.raw, text.count_chars()
         whole = text.get_text_range(errors="replace") if count else ""
         if len(whole) != count:  # Characters without a meaning were left out, or some take two places.
             whole = "".join(chr(min(raw.FPDFText_GetUnicode(self._text, at), 0x10FFFF)) for at in range(count))
         self._chars = _LINE_END_HYPHEN.sub(
             lambda mark: "-" if raw.FPDFText_IsHyphen(self._text, mark.start()) else mark[0], whole
         )
+        self.has_right_to_left = bool(RIGHT_TO_LEFT.search(whole))
         self._styles: dict[int, _Style] = {}
-        self._fonts: dict[int, tuple[bool, str]] = {}
+        self._fonts: dict[int, tuple[bool, bool, str]] = {}
         self._probes = [at for at in range(0, count, count // _PROBES + 1) if not whole[at].isspace()]
         styles = [style for at in self._probes if (style := self._style(at))]
         angles = Counter(style.angle for style in styles if style.angle % 90 == 0)
+        angles[rotation] *= 4  # An upright table of figures may have fewer characters than its turned labels.
         self.angle = angles.most_common(1)[0][0] if angles else 0
         """That of most of the text."""
         self.is_from_ocr = 2 * sum(style.invisible for style in styles) > len(styles)
@@ -76,12 +85,15 @@ class TextLayer:
         # Old TeX fonts have no map either, but their glyph numbers are ASCII.
         return unmapped > len(self._probes) / 2 and sum(map(len, _LATIN_WORD.findall(self._chars))) < visible * 0.3
 
-    def words(self, frame: Frame, drawings: Drawings, strikes: Sequence[Box]) -> tuple[list[Span], list[str]]:
-        """The visible words at the page's angle, in the order of drawing, and the text at each other angle."""
+    def words(self, frame: Frame, drawings: Drawings, strikes: Sequence[Box]) -> tuple[list[Span], list[Turned]]:
+        """The visible words at the page's angle, in the order of drawing, and those at other angles."""
         chars = self._with_accents_joined() if _ACCENT.search(self._chars) else list(self._chars)
+        self._mark_unmapped(chars)
+        if self.has_right_to_left:
+            self._join_glyphs(chars, frame)
         words: list[Span] = []
         ranges: list[range] = []
-        turned: dict[int, str] = {}
+        turned: list[Turned] = []
         x, y, end = ctypes.c_double(), ctypes.c_double(), 0
         for start, stop, edges in self._runs(chars):
             style, before, end = self._style(start), "".join(chars[end:start]), stop
@@ -90,15 +102,18 @@ class TextLayer:
             if not style or not text or style.size < 1 or (style.invisible and drawings.picture_share < 0.1):
                 continue
             raw.FPDFText_GetCharOrigin(self._text, start, x, y)
-            box, baseline = frame.box(*edges), frame.point(x.value, y.value)[1]
+            box, origin = frame.box(*edges), frame.point(x.value, y.value)
             middle = (box.left + box.right) / 2, (box.top + box.bottom) / 2
             if style.colour and not style.invisible and drawings.hides(style.colour, *middle, style.size):
                 continue
             if style.angle == frame.angle:
-                words.append(Span(text, box.left, box.right, baseline, style.size, style.bold, spaced, len(words)))
+                words.append(
+                    Span(text, box.left, box.right, origin[1], style.size, style.bold, spaced, len(words), style.fixed)
+                )
                 ranges.append(range(start, stop))
             else:
-                turned[style.angle] = turned.get(style.angle, "") + " " * bool(before) + text
+                word = Span(text, box.left, box.right, origin[1], style.size, style.bold, bool(before), len(words))
+                turned.append(Turned(word, box, origin[0], (style.angle - frame.angle) % 360))
         if lines := [*strikes, *striking(drawings.rules, words)]:
             for word, indexes in zip(words, ranges, strict=True):
                 if through := [line for line in lines if crosses(line, word)]:
@@ -106,7 +121,55 @@ class TextLayer:
                         "".join(chars[at] for at in indexes if not self._is_under(at, through, frame)), ""
                     )
             words = closed_up(words)
-        return _laid_down(words), [text.strip() for text in turned.values()]
+        return _laid_down(words), turned
+
+    def _mark_unmapped(self, chars: list[str]) -> None:
+        """PDFium gives a glyph's code where neither its font's map nor its name tells what it means.
+
+        The code is trusted in a font of known symbols, and in one whose codes spell words, as those of old TeX do.
+        """
+        errors = map(raw.FPDFText_HasUnicodeMapError, repeat(self._text), range(len(chars)))
+        doubtful = {
+            *compress(range(len(chars)), errors),
+            *(found.start() for found in _UNPRINTABLE.finditer(self._chars)),
+        }
+        by_font: dict[int, list[int]] = {}
+        for at in sorted(doubtful):
+            if (style := self._style(at)) and not (style.font and chars[at].isprintable()):
+                by_font.setdefault(style.face, []).append(at)
+        for places in by_font.values():
+            is_ascii = any(
+                len(word) > 2
+                for word in _LATIN_WORD.findall("".join(" " * (at - 1 not in doubtful) + chars[at] for at in places))
+            )
+            for at in places:
+                if _UNPRINTABLE.match(chars[at]) or not is_ascii:
+                    chars[at] = self._by_shape(at)
+
+    def _by_shape(self, at: int) -> str:
+        """A thin bar at half the height of a digit is a minus sign."""
+        left, bottom, right, top = self._page.get_charbox(at)
+        raw.FPDFText_GetCharOrigin(self._text, at, ctypes.c_double(), baseline := ctypes.c_double())
+        size = style.size if (style := self._style(at)) else 0
+        is_bar = 0 < top - bottom < 0.12 * size and 0.4 * size < right - left < 0.8 * size
+        return "−" if is_bar and 0.15 * size < bottom - baseline.value < 0.4 * size else UNKNOWN
+
+    def _join_glyphs(self, chars: list[str], frame: Frame) -> None:
+        """Right-to-left letters that are one glyph, and their vowel marks, get one place, from left to right."""
+        boxes = {found.start(): self._box(found.start(), frame) for found in RIGHT_TO_LEFT.finditer(self._chars)}
+        letters = {at: box for at, box in boxes.items() if not unicodedata.combining(self._chars[at])}
+        for _, same in groupby(letters, letters.get):
+            first, *rest = same
+            text = "".join(chars[at] for at in (first, *rest))
+            # PDFium reverses the letters of a ligature, unless the font maps it to one character.
+            chars[first] = text[::-1] if text in _LIGATURES and text[::-1] not in _LIGATURES else text
+            for at in rest:
+                chars[at] = ""
+        for at in boxes.keys() - letters.keys():
+            near = [other for other in range(at - 20, at + 20) if other in letters and chars[other]]
+            if near:
+                under = min(near, key=lambda other: math.dist(letters[other][::2], boxes[at][::2]))
+                chars[under], chars[at] = chars[at] + chars[under], ""
 
     def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
         """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
@@ -121,6 +184,7 @@ class TextLayer:
                     start >= 0
                     and rect.top == top
                     and rect.bottom == bottom
+                    and not (self.has_right_to_left and RIGHT_TO_LEFT.search(word[0]))
                     and left <= rect.left < right + (top - bottom) / 8
                 ):
                     right = rect.right
@@ -145,17 +209,16 @@ class TextLayer:
             font = raw.FPDFTextObj_GetFont(shape)
             if (known := ctypes.addressof(font.contents)) not in self._fonts:
                 raw.FPDFFont_GetBaseFontName(font, name := ctypes.create_string_buffer(200), 200)
-                is_bold = bool(_BOLD.search(name.value))
-                self._fonts[known] = (
-                    is_bold,
-                    next((font for font, names in _CODED.items() if names.search(name.value)), ""),
-                )
-            is_bold, coded = self._fonts[known]
+                coded = next((font for font, names in _CODED.items() if names.search(name.value)), "")
+                self._fonts[known] = bool(_BOLD.search(name.value)), bool(_FIXED.search(name.value)), coded
+            is_bold, is_fixed, coded = self._fonts[known]
             self._styles[key] = _Style(
                 abs(size) * math.hypot(matrix.c, matrix.d),
                 (nearest if abs(angle - nearest) < 10 else round(angle)) % 360,
                 is_bold or mode == raw.FPDF_TEXTRENDERMODE_FILL_STROKE,
+                is_fixed,
                 coded,
+                known,
                 fill_colour(raw.FPDFPageObj_GetFillColor, shape) if mode == raw.FPDF_TEXTRENDERMODE_FILL else None,
                 mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE,
             )
@@ -189,7 +252,7 @@ def _spelled(text: str, font: str) -> str:
     whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     # A font of symbols has no Latin letters. Its other characters have been given their meaning already.
     look = Look(font=font if font == "wingdings" or (whole.isascii() and whole.isalpha()) else "")
-    return spelled_out(marked(_UNPRINTABLE.sub("", whole).translate(_PLAIN), look))
+    return spelled_out(marked(_UNPRINTABLE.sub(UNKNOWN, whole).translate(_PLAIN), look))
 
 
 def _laid_down(words: list[Span]) -> list[Span]:
