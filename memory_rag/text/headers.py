@@ -20,6 +20,7 @@ LOOKAHEAD = 50
 """The rows that `find_header` needs."""
 PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
 
+_DATE = re.compile(rf"{PERIOD.pattern}(?: ?- ?\d{{4}})?|\d\d?[-./]\d\d?[-./](?:19|20)?\d\d|\d\d/\d\d")
 _MAX_HEADER_ROWS = 8
 _MAX_TITLE_BLOCK_ROWS = 8
 _MAX_HEADER_CELL_CHARS = 300  # Surveys have whole questions for headers.
@@ -70,7 +71,8 @@ class _Top:
             if at >= stop and any(row) and (below := self._below(at + 1)):
                 heads_second = usual == 2 and not row[0] and row[1] and below[0][0] and is_value(below[0][1])
                 is_short = filled(row) < 2 or (filled(row) < usual and _is_note(row, below[0], usual))
-                if heads_second or not is_short or self._names_groups(at):
+                heads_all = self._strong[at] and not row[0] and set(row[2:]) == {MERGED}
+                if heads_second or heads_all or not is_short or self._names_groups(at):
                     stop = at + 1
                     while stop - at < _MAX_HEADER_ROWS and (self._names_groups(stop - 1) or self._is_stacked(stop - 1)):
                         stop += 1
@@ -79,14 +81,17 @@ class _Top:
     def has_body(self, first: range, later: range) -> bool:
         """Whether the rows from `first` to `later` are a table of their own, and not a title block."""
         own = [row for row in self._rows[first.stop : later.start] if filled(row) > 1]
-        if not own or self._keyed[first.start] or self._is_wider(first, later):
+        is_closed = self._strong[first.start] and not any(self._rows[later.start - 1])
+        if not own or self._keyed[first.start] or (self._is_wider(first, later) and not is_closed):
             return len(own) >= _MAX_TITLE_BLOCK_ROWS
         return len(own) >= _MAX_TITLE_BLOCK_ROWS or self._strong[first.start] or bool(_figure_columns(own))
 
     def evidence(self, first: range, later: range) -> int:
         """How many signs there are that `later` is the header, and what stands above it a title block."""
-        is_strong, row = self._strong[later.start], self._rows[later[-1]]
-        if not _is_labels(row) or self._is_like_data(later[-1]):
+        is_strong = self._strong[later.start]
+        if not self._has_labels(later[-1]) or self._is_like_data(later[-1]):
+            return 0
+        if _figure_columns(self._below(later.stop)) not in ([], [0]) and not self.figures_named(later):
             return 0
         is_double_spaced = later.stop < len(self._rows) and not any(self._rows[later.stop])
         return (
@@ -102,8 +107,9 @@ class _Top:
         names = [
             " ".join(self._rows[at][column] for at in header).strip()
             for column in _figure_columns(self._below(header.stop))
+            if column or self._rows[header[-1]][0]
         ]
-        is_named = all(names) and _is_labels(self._rows[header[-1]]) and not self._is_like_data(header[-1])
+        is_named = all(names) and self._has_labels(header[-1]) and not self._is_like_data(header[-1])
         return len(set(names)) if is_named else 0
 
     def is_header(self, header: range, is_sheet: bool) -> bool:
@@ -113,7 +119,7 @@ class _Top:
         if len(header) > 1:
             return True
         if self._strong[header.start]:  # A total is bold too, but then so are other rows with figures.
-            return _is_labels(row) or sum(self._strong[header.stop :]) == 0
+            return self._has_labels(header.start) or sum(self._strong[header.stop :]) == 0
         if self._keyed[header.start] and self.figures_named(header) < 2:
             return False
         if len(row) == 2 and row[0] and not is_sheet:
@@ -124,11 +130,19 @@ class _Top:
     def _below(self, start: int) -> list[list[str]]:
         return [row for row in self._rows[start:] if any(row)]
 
+    def _has_labels(self, at: int) -> bool:
+        """A row that is set apart may have a few labels that look like values, such as "21/20"."""
+        row = self._rows[at]
+        values = sum(not _is_labels([cell]) for cell in row)
+        return not values or (self._strong[at] and 2 * values < filled(row) - 1)
+
     def _is_wider(self, first: range, later: range) -> bool:
         """Whether `later` names a column, other than the first, that is empty in the rows from `first` on."""
         above = self._rows[first.start : later.start]
         return any(
-            name and name != MERGED and all(row[column] in ("", MERGED) for row in above)
+            name
+            and name != MERGED
+            and all(not row[column] or row[1 : column + 1] == [MERGED] * column for row in above)
             for column, name in enumerate(self._rows[later[-1]])
             if column and _is_labels(self._rows[later[-1]])
         )
@@ -150,7 +164,7 @@ class _Top:
             return None
         top = self._rows[at]
         is_plainer = self._strong[at] and not self._strong[at + 1] and under[0] not in ("", top[0])
-        has_labels = _is_labels(under) or (self._strong[at + 1] and MERGED in top)
+        has_labels = self._has_labels(at + 1) or (self._strong[at + 1] and MERGED in top)
         return (top, under, below) if _is_labels(top) and has_labels and not is_plainer else None
 
     def _names_groups(self, at: int) -> bool:
@@ -184,15 +198,17 @@ class _Top:
         top, under, below = pair
         figures = _figure_columns(below)
         names = [under[column] for column in figures if under[column]]
-        is_covered = all(upper not in ("", MERGED) for upper, lower in zip(top, under, strict=True) if lower)
+        is_covered = all(upper not in ("", MERGED) for upper, lower in zip(top[1:], under[1:], strict=True) if lower)
         if self._strong[at + 1]:
             return self._strong[at] and (
                 under[0] in ("", top[0]) or _goes_on(under[0], "A") or is_covered > (filled(under) < 2)
             )
         if not names:
             return False
-        if under[0] in ("", top[0]) or _goes_on(under[0], below[0][0]) or all(name[0] in "([" for name in names):
+        if all(name[0] in "([" for name in names) or (under[0] and _goes_on(under[0], below[0][0])):
             return True
+        if under[0] in ("", top[0]):
+            return len(names) > 1 or len(names) == filled(under[1:])
         return is_covered and len(names) > 2 and len(set(names)) > 1 and any(map(is_value, below[0]))
 
 
@@ -212,7 +228,7 @@ def _is_figure(cell: str) -> bool:
 
 
 def _is_labels(row: Row) -> bool:
-    return all(PERIOD.fullmatch(cell) or not is_value(cell) for cell in row)
+    return all(_DATE.fullmatch(cell) or not is_value(cell) for cell in row)
 
 
 def _is_note(row: Row, following: Row, usual: int) -> bool:
@@ -226,10 +242,10 @@ def _looks_like_labels(row: Row, below: list[list[str]], names_figures: bool) ->
     """Whether a row that nothing sets apart differs from those below it as a header does."""
     if values := [cell for cell in row if is_value(cell)]:
         # Only years or dates that are close together can head columns, and then the next row does not have them too.
-        if not _is_labels(row) or sum(bool(PERIOD.fullmatch(cell)) for cell in below[0]) >= len(values):
+        if not _is_labels(row) or sum(bool(_DATE.fullmatch(cell)) for cell in below[0]) >= len(values):
             return False
-        years = sorted(int(cell[:4]) for cell in values)
-        has_more = len(years) > 1 or not row[0] or (names_figures and len(_figure_columns(below)) > 1)
+        years = sorted(int(year) for cell in values for year in re.findall(r"\d{4}", cell)[:1])
+        has_more = len(values) > 1 or not row[0] or (names_figures and len(_figure_columns(below)) > 1)
         return has_more and all(later - year <= 10 for year, later in pairwise(years))
     others = [other for other in below if other != row]
     columns = [[other[at] for other in others if other[at]] for at in range(len(row))]

@@ -15,11 +15,8 @@ Format = Literal[
 
 VERSIONS: dict[Format, int] = dict.fromkeys(get_args(Format), 1) | {
     "markdown": 2,
-    "table": 2,
-    "html": 2,
     "mail": 2,
-    "pdf": 2,
-    "office": 2,
+    **dict.fromkeys(("table", "html", "pdf", "office"), 3),
 }
 """Raise a format's number when its reader's output changes: the next ingest then reads those files again."""
 

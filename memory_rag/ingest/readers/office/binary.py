@@ -1,4 +1,4 @@
-"""Word and Excel 97 files, described in [MS-DOC] and [MS-XLS].
+"""Word, Excel and PowerPoint 97 files, described in [MS-DOC] and [MS-XLS].
 
 They can only be changed in place. What that cannot spell out is reported.
 """
@@ -30,6 +30,8 @@ def rewrite(data: bytes) -> tuple[bytes, list[str]]:
     with olefile.OleFileIO(buffer, write_mode=True) as file:
         if file.exists("WordDocument"):
             lost, newer = _rewrite_word(file), "docx"
+        elif file.exists("PowerPoint Document"):
+            lost, newer = {"the marking of struck, hidden or raised text", "the shape of tables"}, "pptx"
         else:
             lost, newer = set(_lost_in_workbook(file)) if file.exists("Workbook") else set(), "xlsx"
         data = buffer.getvalue()

@@ -22,6 +22,7 @@ def rewrite(parts: Parts) -> int:
         styles = _Styles(parsed(parts, "styles.xml"), root)
         for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
             _apply_columns(table)
+        _fill_in_controls(root)
         for note in reversed(list(root.iter("{*}annotation"))):
             _move_comment(note)
         unsaved = [cell for cell in root.iter("{*}table-cell") if attribute(cell, "formula") and _has_no_result(cell)]
@@ -144,6 +145,37 @@ def _as_text(cell: Element) -> Element:
     cell.set(_ODF % ("office", "value-type"), "string")
     cell.attrib.pop(_ODF % ("office", "string-value"), "")
     return cell
+
+
+def _fill_in_controls(root: Element) -> None:
+    """A form's values are kept apart from the text, which only says where each control is drawn."""
+    controls = {attribute(one, "id"): one for form in root.iter("{*}form") for one in form}
+    for shape in list(root.iter("{*}control")):
+        if (control := controls.get(attribute(shape, "control"))) is not None and (value := _entered(control)):
+            if next(shape.iterancestors("{*}p", "{*}h"), None) is None:
+                shape.addnext(_frame(f"{attribute(control, 'name')}: {value}"))
+            else:
+                _empty(shape).tag, shape.text = _ODF % ("text", "span"), value
+
+
+def _entered(control: Element) -> str:
+    def is_set(one: Element) -> bool:
+        keys = ("current-state", "current-selected", "state", "selected")
+        return next(filter(None, (attribute(one, key) for key in keys)), "") in ("checked", "true")
+
+    if local(control) in ("checkbox", "radio"):
+        return f"[{'x' if is_set(control) else ' '}] {attribute(control, 'label')} "
+    if local(control) == "password" or attribute(control, "echo-char"):
+        return ""
+    chosen = ", ".join(attribute(option, "label") for option in control.iter("{*}option") if is_set(option))
+    typed = " ".join("".join(map(str, line.itertext())) for line in control.iter("{*}p"))
+    return (
+        chosen
+        or typed
+        or attribute(control, "current-value")
+        or attribute(control, "value")
+        or attribute(control, "label")
+    )
 
 
 def _move_comment(note: Element) -> None:

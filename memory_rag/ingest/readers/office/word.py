@@ -102,6 +102,9 @@ def _shown(content: Element, look: Look) -> str | None:
         case "fldChar" if (box := content.find("{*}ffData/{*}checkBox")) is not None:
             state = next((found for name in ("checked", "default") for found in box.iterfind(f"{{*}}{name}")), None)
             return marked(" [x] " if is_on(state) else " [ ] ", look)
+        case "fldChar" if entries := content.findall("{*}ffData/{*}ddList/{*}listEntry"):
+            chosen = int(attribute(content.find("{*}ffData/{*}ddList/{*}result"), "val") or 0)
+            return marked("".join(attribute(entry, "val") for entry in entries[chosen : chosen + 1]), look)
         case _:
             return None
 

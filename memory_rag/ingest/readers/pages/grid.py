@@ -24,7 +24,8 @@ def columns_of(body: list[Row], header: list[Row]) -> list[Column]:
                 columns[met[0]] = min(columns[met[0]][0], cell.left), max(columns[met[0]][1], cell.right)
     lowest = max(reversed(header), key=len, default=[])
     columns = _merged(columns, rows, lowest)
-    if columns and sum(cell.left > columns[0][1] for cell in lowest) >= len(columns):  # Some columns are empty.
+    named = [cell for cell in lowest if columns and cell.left > columns[0][1] and column_of(cell, columns)]
+    if len(named) >= len(columns) > 0:  # Some columns are empty.
         columns = sorted([*columns, *((cell.left, cell.right) for cell in lowest if not columns_met(cell, columns))])
     return columns
 
@@ -53,20 +54,16 @@ def column_of(cell: Span, columns: Sequence[Column]) -> int:
     return 0 if met[:1] == [0] else distances.index(min(distances))
 
 
-def placed(row: Row, columns: Sequence[Column]) -> list[str]:
-    cells = [""] * len(columns)
-    for cell in row:
-        at = column_of(cell, columns)
-        cells[at] = f"{cells[at]} {cell.text}".strip()
-    return cells
-
-
 def walled_row(row: Row, columns: Sequence[Column], walls: Sequence[Box]) -> list[str]:
-    """A row of a table that is drawn with lines, in which a cell has all the columns between two of those."""
-    cells, height = placed(row, columns), row[0].baseline - 0.3 * row[0].size
+    """A row's text by column. In a table that is drawn with lines, a cell has all the columns between two of those."""
+    cells, height = [""] * len(columns), row[0].baseline - 0.3 * row[0].size
     xs = [wall.left for wall in walls if wall.top < height < wall.bottom]
     rooms = [sum(x < (left + right) / 2 for x in xs) for left, right in columns]
-    for _, run in groupby(range(len(columns)), rooms.__getitem__) if len(set(rooms)) > 1 else ():
+    for cell in row:
+        room = sum(x < cell.middle for x in xs)
+        at = rooms.index(room) if rooms.count(room) == 1 else column_of(cell, columns)
+        cells[at] = f"{cells[at]} {cell.text}".strip()
+    for _, run in groupby(range(len(columns)), rooms.__getitem__) if xs else ():
         first, *rest = run
         filled = [cells[at] for at in (first, *rest) if cells[at]]
         # A line must part those columns elsewhere: some tables have one only after their first column.
@@ -112,13 +109,13 @@ def logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: list
             joined.append(line)
             open_above.append(set(range(len(columns))) - rules if is_grid and rules else set())
         else:
-            joined[-1] = list(map(_stacked, above, line))
+            joined[-1] = list(map(stacked, above, line))
     for at in range(len(columns)) if is_grid else ():
         _fill_merged(joined, at, [at not in columns_open for columns_open in open_above])
     return joined
 
 
-def _stacked(upper: str, lower: str) -> str:
+def stacked(upper: str, lower: str) -> str:
     return "\n".join(text for text in (upper, lower) if text not in ("", MERGED)) or upper or lower
 
 
@@ -150,10 +147,7 @@ def _continues(above: list[str], line: list[str]) -> bool:
             or all(b[0].islower() and " " in a for a, b in pairs)
             or len(line) == 2
         )
-    may_end_open = len(pairs) < len(line)  # In a full line, commas are more likely those of a list of values.
-    return all(
-        (b[0].islower() and a[0].isupper() and " " in a) or (may_end_open and _OPEN_ENDED.search(a)) for a, b in pairs
-    )
+    return all(" " in a and ((b[0].islower() and a[0].isupper()) or _OPEN_ENDED.search(a)) for a, b in pairs)
 
 
 def has_figure(row: Row) -> bool:

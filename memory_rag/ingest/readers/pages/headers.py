@@ -1,24 +1,18 @@
 """The lines of a table's header on a page, and the label that they give each column."""
 
+import re
 from itertools import accumulate, takewhile
 
-from memory_rag.ingest.readers.pages.grid import (
-    Column,
-    column_of,
-    columns_met,
-    columns_of,
-    has_figure,
-    is_walled,
-    placed,
-    walled_row,
-)
+from memory_rag.ingest.readers.pages import grid
+from memory_rag.ingest.readers.pages.grid import Column, column_of, columns_met, has_figure, is_walled, walled_row
 from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span
 from memory_rag.text.headers import LOOKAHEAD, MERGED, PERIOD, STRONG, find_header
 
+_ENDS_A_LABEL = re.compile(r"[a-z(\[]")
 _WRAPPED = 1.5  # In multiples of the font's size: the lines of one cell are closer than this, and rows seldom are.
 
 
-def header_lines(rows: list[Row]) -> range:
+def header_lines(rows: list[Row], walls: list[Box]) -> range:
     """The lines that `find_header` takes for the header, from a first draft of the table's cells.
 
     A plain header above words is found later, when the lines of wrapped cells have been joined.
@@ -27,14 +21,14 @@ def header_lines(rows: list[Row]) -> range:
     first = next((at for at, row in enumerate(rows) if has_figure(row)), 0)
     if not first and not any(all(cell.bold for cell in row) for row in rows):
         return range(0)
-    columns = columns_of(rows[first:], rows[:first])
+    columns = grid.columns_of(rows[first:], rows[:first])
     draft: list[list[str]] = []
     lines: list[int] = []  # The line on which each row of the draft starts.
     for at, row in enumerate(rows if len(columns) > 1 else ()):
-        cells = [cell.text for cell in row] if len(row) == len(columns) else placed(row, columns)
-        cells = [STRONG * all(cell.bold for cell in row if cell.text in text) + text for text in cells]
+        cells = [cell.text for cell in row] if len(row) == len(columns) else walled_row(row, columns, walls)
+        cells = [STRONG * any(cell.bold and cell.text in text for cell in row) + text for text in cells]
         if at and _is_wrapped(rows, at, first, columns):
-            draft[-1] = [f"{upper} {lower}" for upper, lower in zip(draft[-1], cells, strict=True)]
+            draft[-1] = list(map(grid.stacked, draft[-1], cells))
         else:
             gap = [[]] if at and _stands_apart(rows, at - 1) else []
             draft += [*gap, cells]
@@ -49,7 +43,10 @@ def _is_wrapped(rows: list[Row], at: int, first_figure: int, columns: list[Colum
     row, gap = rows[at], _gap(rows, at - 1)
     has_label = column_of(row[0], columns) == 0 and not (row[0].text[0].islower() or row[0].text.endswith(")"))
     is_first_label = len(row) > 1 and all(column_of(above[0], columns) for above in rows[:at])
-    return at < first_figure and (gap < 0.9 or (gap < _WRAPPED and (is_first_label or not has_label)))
+    is_plainer = len(row) > 1 and rows[at - 1][-1].bold and not row[-1].bold
+    return (
+        at < first_figure and not is_plainer and (gap < 0.9 or (gap < _WRAPPED and (is_first_label or not has_label)))
+    )
 
 
 def _gap(rows: list[Row], at: int) -> float:
@@ -70,33 +67,31 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
     """
     rows, labels = page.rows, [""] * len(columns)
     for at in reversed(range(head.stop)):
-        row, is_wrapped = rows[at], _gap(rows, at) < _WRAPPED
+        row = rows[at]
         corner = [
             cell.text for cell in takewhile(lambda one: one.left < columns[0][1] and one.right < columns[1][0], row)
         ]
         is_needed = len(set(labels[1:]) - {""}) < len(labels) - 1
-        is_banner = _stands_apart(rows, at) or bool(corner and labels[0] and not is_wrapped) or len(row) == len(corner)
-        if at < head.start and is_banner and not (is_needed and len(row) > len(corner)):
+        is_at_edges = len(row) == 2 < len(columns) and column_of(row[1], columns) == len(columns) - 1
+        is_banner = _stands_apart(rows, at) or (corner and labels[0] and (is_at_edges or _gap(rows, at) > _WRAPPED))
+        if at < head.start and is_banner and not is_needed:
             return labels, at + 1
-        if len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
-            named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
-        elif MERGED in (named := walled_row(row, columns, walls)):
+        corner = corner or [cell.text for cell in row[:1] if len(row) == len(columns)]
+        if MERGED in (named := walled_row(row, columns, walls)):
             if set(named[1:]) == {MERGED}:
                 return labels, at + 1
-            named = list(accumulate(named, _or_left))
+            named = list(accumulate(named, lambda left, cell: left if cell == MERGED else cell))
+        elif len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
+            named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
         elif any(labels[1:]) and not is_walled(columns[-2], columns[-1], walls):
-            if not (spanned := _spanned(row[len(corner) :], columns, labels, page, is_wrapped)):
+            if not (spanned := _spanned(row[len(corner) :], columns, labels, page, at)):
                 return labels, at + 1
             named = [" ".join(corner), *spanned[1:]]
         labels = [f"{upper}\n{lower}".strip() for upper, lower in zip(named, labels, strict=True)]
     return labels, 0
 
 
-def _or_left(left: str, cell: str) -> str:
-    return left if cell == MERGED else cell
-
-
-def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, is_wrapped: bool) -> list[str]:
+def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, line: int) -> list[str]:
     """A header line in which a cell may name several columns: those that its underline or its shading spans, or that
     it is centred above. Empty if that is not clear.
     """
@@ -116,8 +111,9 @@ def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, is
         own = max(column_of(cell, columns), 1)
         if not (spanned := next(filter(None, extents), [])):
             nearest = [at for at in values if min(cells, key=lambda other: abs(other.middle - middles[at])) is cell]
-            is_own = not below[own][:1].isupper() and not PERIOD.search(below[own]) or is_wrapped
-            spanned = [own] if is_own and len(columns_met(cell, columns)) == 1 else _around(cell, nearest, middles)
+            is_own = _gap(page.rows, line) < _WRAPPED or not below[own] or _ENDS_A_LABEL.match(below[own])
+            is_single = is_own and len(columns_met(cell, columns)) < 2 and not PERIOD.fullmatch(below[own])
+            spanned = [own] if is_single else _around(cell, nearest, columns, page.rows[line + 1])
             has_years = all(PERIOD.search(label) for label in below[1:])
             is_about_all = has_years or (
                 (spanned[1:] or PERIOD.search(cell.text)) and _is_centred(cell, list(values), middles)
@@ -135,12 +131,18 @@ def _is_centred(cell: Span, group: list[int], middles: list[float]) -> bool:
     return abs(cell.middle - (first + last) / 2) <= (last - first) / 4 + cell.size
 
 
-def _around(cell: Span, nearest: list[int], middles: list[float]) -> list[int]:
+def _around(cell: Span, nearest: list[int], columns: list[Column], labels: Row) -> list[int]:
     """The run of two columns or more that has `cell` above its middle, if there is just one."""
+    middles = {}
+    for at in nearest:
+        (left, right), gap = columns[at], columns[at][0] - columns[at - 1][1] - cell.size
+        label = min(labels, key=lambda one: abs(one.middle - (left + right) / 2))
+        side = (abs(label.left - left) < 1) - (abs(label.right - right) < 1)  # Flush text leaves room on one side.
+        middles[at] = (left + right + side * gap) / 2 if side or column_of(label, columns) != at else label.middle
     runs = [nearest[a:b] for a in range(len(nearest)) for b in range(a + 2, len(nearest) + 1)]
-    offsets = [(abs((middles[run[0]] + middles[run[-1]]) / 2 - cell.middle), run) for run in runs]
-    centred = [run for offset, run in offsets if offset < min(2 * cell.size, (middles[run[1]] - middles[run[0]]) / 3)]
-    return nearest if nearest in centred else centred[0] if len(centred) == 1 else []
+    centred = [run for run in runs if abs((middles[run[0]] + middles[run[-1]]) / 2 - cell.middle) < 1.5 * cell.size]
+    is_flush = any((abs(one.left - cell.left) < 0.5) != (abs(one.right - cell.right) < 0.5) for one in labels)
+    return [] if is_flush else nearest if nearest in centred else centred[0] if len(centred) == 1 else []
 
 
 def _extents(cell: Span, page: Page) -> list[Column]:

@@ -17,12 +17,8 @@ _PAGE_NUMBER = re.compile(
 )
 
 
-def drop_margins(pages: Sequence[Page]) -> list[str]:
-    """What stands apart at a page's top or bottom goes if nearby pages have it too, or if it is the page's number.
-
-    Returns the text that each page lost.
-    """
-    dropped = [""] * len(pages)
+def drop_margins(pages: Sequence[Page]) -> None:
+    """What stands apart at a page's top or bottom goes if nearby pages have it too, or if it is the page's number."""
     usual = median([row[0].size for page in pages for row in page.rows] or [0])
     needed = 2 if len(pages) > 3 else 1
     for side in (1, -1):
@@ -39,8 +35,6 @@ def drop_margins(pages: Sequence[Page]) -> list[str]:
                     goes = len(alike) >= needed or _is_number_of(row, page)
                 if goes:
                     page.rows.remove(row)
-                    dropped[index] += _text(row)
-    return dropped
 
 
 def _edge(page: Page, side: int) -> list[Row]:

@@ -69,8 +69,6 @@ class Page:
     """Vertical lines."""
     fills: list[Box] = field(default_factory=list)
     """Shaded rectangles."""
-    plain: str = ""
-    """The words in the order of drawing, with no layout inferred."""
     asides: list[str] = field(default_factory=list)
     """Paragraphs outside the flow: comments, and text at another angle."""
     is_scan: bool = False
@@ -81,10 +79,6 @@ def rows_of(words: Sequence[Span], walls: Sequence[Box] = ()) -> list[Row]:
     """From top to bottom. `words` are in the order of drawing."""
     cells = [joined(cell) for line in lines_of(words) for cell in _cells(line, walls)]
     return list(filter(None, map(_tidied, by_height(cells))))
-
-
-def plain_text(words: Sequence[Span]) -> str:
-    return "\n".join("".join(" " * word.spaced + word.text for word in line).strip() for line in lines_of(words))
 
 
 def by_height(cells: Iterable[Span]) -> list[Row]:

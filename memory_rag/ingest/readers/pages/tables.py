@@ -116,13 +116,13 @@ def table_of(page: Page) -> Table | None:
     rows = page.rows
     if not _line_up([row for row in rows if len(row) > 1]):
         return None
-    head = header_lines(rows)
+    walls = [wall for wall in page.walls if wall.top < rows[-1][0].baseline and wall.bottom > rows[0][0].baseline]
+    head = header_lines(rows, walls)
     columns = columns_of(rows[head.stop :], rows[head.start : head.stop])
     has_figures = 2 * sum(map(has_figure, rows[head.stop :])) >= sum(len(row) > 1 for row in rows[head.stop :])
     is_listing = all(cell.fixed for row in rows for cell in row) and not (head and (has_figures or rows[0][0].bold))
     if len(columns) < 2 or is_listing:
         return None
-    walls = [wall for wall in page.walls if wall.top < rows[-1][0].baseline and wall.bottom > rows[0][0].baseline]
     labels, title_rows = labels_of(head, columns, page, walls) if head else ([], 0)
     return Table(labels, logical_rows(rows[head.stop :], columns, page, walls), columns, has_figures, title_rows)
 

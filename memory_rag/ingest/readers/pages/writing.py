@@ -1,16 +1,16 @@
 """Pages as one document: words mended, tables under their captions, and all under its headings."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise, takewhile
+from unicodedata import normalize
 
 from memory_rag.ingest.readers.builder import CAPTION, Builder
 from memory_rag.ingest.readers.pages.margins import drop_margins
 from memory_rag.ingest.readers.pages.paragraphs import SOFT_BREAK, Block, Paragraph, blocks_of
-from memory_rag.ingest.readers.pages.spans import Page
+from memory_rag.ingest.readers.pages.spans import Page, lines_of
 from memory_rag.ingest.readers.pages.tables import Table
 from memory_rag.text.layout import MAX_TITLE_CHARS, Document
 
@@ -26,7 +26,6 @@ _UNSPACED_BREAK = re.compile(
 _NUMBERED = re.compile(r"\d\d?((?:\.\d+)*)\.? ")
 _SENTENCE_START = re.compile(r"(?<=[a-z)]{2}\.) (?=[A-Z])")
 _UNITS = re.compile(r"\(.*\)$|.*\b(?:millions?|thousands|billions|ended)\b", re.I)
-_MAY_CHANGE = str.maketrans("−", "-", " \n.")
 _DIVISIONS = ("part", "chapter", "item", "note")
 _PATH_CHARS = 140  # A report's outer headings are long, say little, and would crowd each passage's vector.
 _BELOW_BOOKMARKS = 100
@@ -38,9 +37,8 @@ def document_of(pages: Sequence[Page], bookmarks: Mapping[int, list[Bookmark]], 
     builder = Builder(_PATH_CHARS)
     for omission in omissions:
         builder.omit(omission)
-    blocks = [
-        _checked(blocks_of(page), page, margins) for page, margins in zip(pages, drop_margins(pages), strict=True)
-    ]
+    drop_margins(pages)
+    blocks = [_checked(blocks_of(page), page) for page in pages]
     _carry_over(blocks)
     writer = _Writer(builder, blocks)
     asides = Counter(aside for page in pages for aside in set(page.asides))
@@ -52,16 +50,13 @@ def document_of(pages: Sequence[Page], bookmarks: Mapping[int, list[Bookmark]], 
     return builder.document()
 
 
-def _checked(blocks: list[Block], page: Page, margins: str) -> list[Block]:
-    """The blocks, or the page's plain text if they lack one of its characters."""
+def _checked(blocks: list[Block], page: Page) -> list[Block]:
+    """The blocks, or, if they lack one of the page's characters, its plain text in the order of drawing."""
+    lines = lines_of(sorted(chain(*page.rows), key=lambda cell: cell.order))
+    plain = "\n".join(" ".join(cell.text for cell in line) for line in lines)
     texts = ([block.text] if isinstance(block, Paragraph) else chain(block.header, *block.rows) for block in blocks)
-    lost = _characters(page.plain) - _characters("".join(chain([margins], *texts)))
-    return [Paragraph(page.plain, 0, False, page.plain.count("\n") + 1)] if lost else blocks
-
-
-def _characters(text: str) -> Counter[str]:
-    """Without what layout may change: spaces, the dots that lead to a page number, and the form of a subscript."""
-    return Counter(unicodedata.normalize("NFKD", text).translate(_MAY_CHANGE))
+    drawn, kept = (Counter("".join(normalize("NFKD", text).split())) for text in (plain, "".join(chain(*texts))))
+    return blocks if drawn <= kept else [Paragraph(plain, 0, False, plain.count("\n") + 1)]
 
 
 def _carry_over(pages: list[list[Block]]) -> None:

@@ -11,7 +11,7 @@ import pypdfium2.raw as raw
 from memory_rag.ingest.readers.formats import OCR_ADVICE, has_ocr
 from memory_rag.ingest.readers.limits import MAX_PAGES, check_limit
 from memory_rag.ingest.readers.pages.direction import in_logical_order
-from memory_rag.ingest.readers.pages.spans import Page, plain_text, rows_of
+from memory_rag.ingest.readers.pages.spans import Page, rows_of
 from memory_rag.ingest.readers.pages.writing import Bookmark, document_of
 from memory_rag.ingest.readers.pdf.annotations import Annotations
 from memory_rag.ingest.readers.pdf.drawings import Drawings, Frame
@@ -46,7 +46,7 @@ def _omissions(pdf: pdfium.PdfDocument, pages: list[Page], lacking: dict[int, st
         yield "Its XFA form is not read. Print it to a new PDF in Adobe Reader."
     if files := pdf.count_attachments():
         yield f"The files attached to it ({files:,}) are not read. Save them into the folder."
-    if numbers := [page.number for page in pages if UNKNOWN in "".join([page.plain, *page.asides])]:
+    if numbers := [page.number for page in pages if UNKNOWN in _text(page) + "".join(page.asides)]:
         yield f"Characters on {_listed(numbers)} have no meaning in their font, and are stored as {UNKNOWN}."
     for trouble in dict.fromkeys(lacking.values()):
         numbers = [number for number in lacking if lacking[number] == trouble]
@@ -79,7 +79,7 @@ def _page(pdf: pdfium.PdfDocument, number: int) -> tuple[Page | None, str | None
     if layer.has_right_to_left:
         words = list(in_logical_order(words, drawings.walls))
     words, turned_texts = placed_labels(notes.placed_among(words), turned)
-    page.plain, page.rows = plain_text(words), rows_of(words, drawings.walls)
+    page.rows = rows_of(words, drawings.walls)
     page.rules, page.walls, page.fills = drawings.rules, drawings.walls, drawings.fills
     page.asides = [*turned_texts, *notes.comments]
     length = sum(len(word.text) for word in words)
@@ -99,14 +99,14 @@ def _scan(pdf: pdfium.PdfDocument, pages: list[Page], lacking: dict[int, str], r
         old = pages[at]
         with closing(pdf[old.number - 1]) as source:
             new = scanned_page(source.render(scale=LONGEST_SIDE / max(source.get_size())).to_pil(), old.number)
-        if _length(new) > _length(old):
+        if len(_text(new)) > len(_text(old)):
             pages[at], new.asides = new, old.asides
         if lacking.pop(old.number) == _GARBLED and not new.rows:
             lacking[old.number] = _BROKEN
 
 
-def _length(page: Page) -> int:
-    return sum(len(cell.text) for row in page.rows for cell in row)
+def _text(page: Page) -> str:
+    return "".join(cell.text for row in page.rows for cell in row)
 
 
 def _listed(numbers: list[int]) -> str:

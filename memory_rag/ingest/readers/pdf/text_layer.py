@@ -4,10 +4,10 @@ import ctypes
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, groupby, pairwise, repeat
+from itertools import compress, pairwise, repeat
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
@@ -26,7 +26,6 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf01f\uf100-\uf8ff\
 _LATIN_WORD = re.compile(r"\b[A-Za-z][a-z]*[aeiou][a-z]*\b")
 _LINE_END_HYPHEN = re.compile("[\x02\ufffe]")  # As PDFium writes it, and also a character that it does not know.
 _PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_LIGATURES = {unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB1D, 0xFEFD)}
 _ACCENTS = dict(
     zip(
         "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
@@ -34,7 +33,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-_ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]")
+_ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")  # And vowel marks.
 _BOLD = re.compile(rb"bold|black|heavy|demi|-medi(?!um)|cmbx|sfbx", re.I)
 _FIXED = re.compile(rb"courier|mono(?!type)|consol|menlo|monaco|code(?!c)|typewriter|cmtt|sftt|nimbusmon", re.I)
 _CODED = {
@@ -89,8 +88,6 @@ class TextLayer:
         """The visible words at the page's angle, in the order of drawing, and those at other angles."""
         chars = self._with_accents_joined() if _ACCENT.search(self._chars) else list(self._chars)
         self._mark_unmapped(chars)
-        if self.has_right_to_left:
-            self._join_glyphs(chars, frame)
         words: list[Span] = []
         ranges: list[range] = []
         turned: list[Turned] = []
@@ -102,18 +99,16 @@ class TextLayer:
             if not style or not text or style.size < 1 or (style.invisible and drawings.picture_share < 0.1):
                 continue
             raw.FPDFText_GetCharOrigin(self._text, start, x, y)
-            box, origin = frame.box(*edges), frame.point(x.value, y.value)
+            box, (left, baseline) = frame.box(*edges), frame.point(x.value, y.value)
             middle = (box.left + box.right) / 2, (box.top + box.bottom) / 2
             if style.colour and not style.invisible and drawings.hides(style.colour, *middle, style.size):
                 continue
+            word = Span(text, box.left, box.right, baseline, style.size, style.bold, spaced, len(words), style.fixed)
             if style.angle == frame.angle:
-                words.append(
-                    Span(text, box.left, box.right, origin[1], style.size, style.bold, spaced, len(words), style.fixed)
-                )
+                words.append(word)
                 ranges.append(range(start, stop))
             else:
-                word = Span(text, box.left, box.right, origin[1], style.size, style.bold, bool(before), len(words))
-                turned.append(Turned(word, box, origin[0], (style.angle - frame.angle) % 360))
+                turned.append(Turned(replace(word, left=left, spaced=bool(before)), box, style.angle - frame.angle))
         if lines := [*strikes, *striking(drawings.rules, words)]:
             for word, indexes in zip(words, ranges, strict=True):
                 if through := [line for line in lines if crosses(line, word)]:
@@ -128,54 +123,30 @@ class TextLayer:
 
         The code is trusted in a font of known symbols, and in one whose codes spell words, as those of old TeX do.
         """
-        errors = map(raw.FPDFText_HasUnicodeMapError, repeat(self._text), range(len(chars)))
-        doubtful = {
-            *compress(range(len(chars)), errors),
-            *(found.start() for found in _UNPRINTABLE.finditer(self._chars)),
-        }
-        by_font: dict[int, list[int]] = {}
-        for at in sorted(doubtful):
-            if (style := self._style(at)) and not (style.font and chars[at].isprintable()):
-                by_font.setdefault(style.face, []).append(at)
-        for places in by_font.values():
-            is_ascii = any(
-                len(word) > 2
-                for word in _LATIN_WORD.findall("".join(" " * (at - 1 not in doubtful) + chars[at] for at in places))
-            )
-            for at in places:
-                if _UNPRINTABLE.match(chars[at]) or not is_ascii:
-                    chars[at] = self._by_shape(at)
+        doubtful = {found.start() for found in _UNPRINTABLE.finditer(self._chars)}
+        places = range(len(chars))
+        doubtful.update(compress(places, map(raw.FPDFText_HasUnicodeMapError, repeat(self._text), places)))
+        styles = {at: style for at in sorted(doubtful) if chars[at] not in ("", " ") and (style := self._style(at))}
+        spelled: dict[int, str] = defaultdict(str)
+        for at, style in styles.items():
+            spelled[style.face] += " " * (at - 1 not in styles) + chars[at]
+        trusted = {face for face, text in spelled.items() if any(len(word) > 2 for word in _LATIN_WORD.findall(text))}
+        for at, style in styles.items():
+            if _UNPRINTABLE.match(chars[at]) or not (style.font or style.face in trusted):
+                chars[at] = "−" if style.size and self._is_bar(at, style.size) else UNKNOWN
 
-    def _by_shape(self, at: int) -> str:
-        """A thin bar at half the height of a digit is a minus sign."""
-        left, bottom, right, top = self._page.get_charbox(at)
+    def _is_bar(self, at: int, size: float) -> bool:
+        """Whether a glyph has the shape of a minus sign: thin, as wide as a digit, and at half its height."""
+        left, bottom, right, top = (edge / size for edge in self._page.get_charbox(at))
         raw.FPDFText_GetCharOrigin(self._text, at, ctypes.c_double(), baseline := ctypes.c_double())
-        size = style.size if (style := self._style(at)) else 0
-        is_bar = 0 < top - bottom < 0.12 * size and 0.4 * size < right - left < 0.8 * size
-        return "−" if is_bar and 0.15 * size < bottom - baseline.value < 0.4 * size else UNKNOWN
-
-    def _join_glyphs(self, chars: list[str], frame: Frame) -> None:
-        """Right-to-left letters that are one glyph, and their vowel marks, get one place, from left to right."""
-        boxes = {found.start(): self._box(found.start(), frame) for found in RIGHT_TO_LEFT.finditer(self._chars)}
-        letters = {at: box for at, box in boxes.items() if not unicodedata.combining(self._chars[at])}
-        for _, same in groupby(letters, letters.get):
-            first, *rest = same
-            text = "".join(chars[at] for at in (first, *rest))
-            # PDFium reverses the letters of a ligature, unless the font maps it to one character.
-            chars[first] = text[::-1] if text in _LIGATURES and text[::-1] not in _LIGATURES else text
-            for at in rest:
-                chars[at] = ""
-        for at in boxes.keys() - letters.keys():
-            near = [other for other in range(at - 20, at + 20) if other in letters and chars[other]]
-            if near:
-                under = min(near, key=lambda other: math.dist(letters[other][::2], boxes[at][::2]))
-                chars[under], chars[at] = chars[at] + chars[under], ""
+        return 0 < top - bottom < 0.12 and 0.4 < right - left < 0.8 and 0.15 < bottom - baseline.value / size < 0.4
 
     def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
         """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
         rect, measure, text = raw.FS_RECTF(), raw.FPDFText_GetLooseCharBox, self._text
         for word in _WORD.finditer("".join(char[:1] or "\0" for char in chars)):
             start, left, bottom, right, top = -1, 0.0, 0.0, 0.0, 0.0
+            is_by_glyph = self.has_right_to_left and RIGHT_TO_LEFT.search(word[0])
             for at in range(*word.span()):
                 if not chars[at]:
                     continue
@@ -184,7 +155,7 @@ class TextLayer:
                     start >= 0
                     and rect.top == top
                     and rect.bottom == bottom
-                    and not (self.has_right_to_left and RIGHT_TO_LEFT.search(word[0]))
+                    and (rect.left == left or not is_by_glyph)
                     and left <= rect.left < right + (top - bottom) / 8
                 ):
                     right = rect.right
@@ -235,9 +206,10 @@ class TextLayer:
             at, accent = found.start(), self._box(found.start(), frame)
             x, y = (accent.left + accent.right) / 2, (accent.top + accent.bottom) / 2
             nearby = sorted(range(max(at - 30, 0), min(at + 4, len(chars))), key=lambda other: abs(other - at - 0.1))
-            letters = (other for other in nearby if chars[other].isalpha() and chars[other] not in _ACCENTS)
+            letters = (other for other in nearby if chars[other][:1].isalpha() and chars[other] not in _ACCENTS)
             if (under := next((other for other in letters if self._box(other, frame).holds(x, y)), None)) is not None:
-                chars[under] = unicodedata.normalize("NFC", chars[under].replace("ı", "i") + _ACCENTS[found[0]])
+                letter = chars[under].replace("ı", "i") + _ACCENTS.get(found[0], found[0])
+                chars[under] = unicodedata.normalize("NFC", letter)
                 chars[at] = ""
         return chars
 

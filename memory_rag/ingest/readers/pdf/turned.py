@@ -10,9 +10,8 @@ from memory_rag.ingest.readers.pages.spans import Box, Span, by_height
 
 class Turned(NamedTuple):
     word: Span
+    """Its `left` and `baseline` are the point at which it starts."""
     box: Box
-    x: float
-    """Where its baseline starts."""
     angle: int
 
 
@@ -32,24 +31,19 @@ def placed_labels(words: list[Span], turned: list[Turned]) -> tuple[list[Span], 
 def _above_columns(pieces: list[Turned], words: list[Span]) -> list[Span]:
     """The labels that `pieces` make, if each has its foot just above a column of short cells."""
     labels: list[Span] = []
-    across, foot = -math.inf, max(one.box.bottom for one in pieces)
-    for word, box, x, angle in pieces:
-        last, across = across, x * math.sin(math.radians(angle)) + word.baseline * math.cos(math.radians(angle))
+    across, top, foot = -math.inf, min(one.box.top for one in pieces), max(one.box.bottom for one in pieces)
+    for word, _, angle in pieces:
+        last, across = across, word.left * math.sin(math.radians(angle)) + word.baseline * math.cos(math.radians(angle))
         if abs(across - last) < 1.35 * word.size:  # On the same line, or on the next of one label.
             labels[-1].text += " " * (word.spaced or abs(across - last) > 1) + word.text
         else:
-            labels.append(replace(word, left=x - word.size / 2, right=x + word.size / 4, baseline=foot, spaced=True))
-    size, top = labels[0].size, min(one.box.top for one in pieces)
-    rows = by_height(word for word in words if foot < word.baseline < foot + 8 * size)
-    cells = [word for row in rows for word in row]
-    is_table = (
-        len(rows) > 1 and rows[0][0].baseline < foot + 4 * size and len(cells) < len(rows) * (2 * len(labels) + 6)
-    )
-    if (
-        len(labels) < 2
-        or not is_table
-        or any(all(abs(cell.middle - one.middle) > 3 * size for cell in cells) for one in labels)
-    ):
+            labels.append(replace(word, left=word.left - word.size / 2, right=word.left, baseline=foot, spaced=True))
+    size = labels[0].size
+    cells = [word for word in words if foot < word.baseline < foot + 6 * size]
+    heads = all(any(abs(cell.middle - label.middle) < 3 * size for cell in cells) for label in labels)
+    if len(labels) < 2 or not heads or len(cells) > len(by_height(cells)) * (2 * len(labels) + 4):
         return []
-    beside = [word.baseline for word in words if top < word.baseline < foot + size / 2]
-    return [replace(label, baseline=max(beside, default=foot)) for label in labels]
+    if len(beside := by_height(word for word in words if top < word.baseline < foot)) == 1:
+        for word in beside[0]:  # The upright labels of the same header.
+            word.baseline = foot
+    return labels
