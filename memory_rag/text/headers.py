@@ -54,7 +54,15 @@ class _Top:
     def __init__(self, rows: Sequence[Row]) -> None:
         width = max(map(len, rows), default=0)
         self._rows = [[*cleaned(row), *[""] * (width - len(row))] for row in rows]
-        marks = [[STRONG in cell for cell in row if cell.replace(STRONG, "").strip(f" {MERGED}")] for row in rows]
+        # A sheet does not tell whether a number is bold, so a year goes with the rest of its row.
+        marks = [
+            [
+                STRONG in cell or (bool(_DATE.fullmatch(text)) and STRONG in "".join(row))
+                for cell, text in zip(row, texts, strict=False)
+                if text not in ("", MERGED)
+            ]
+            for row, texts in zip(rows, self._rows, strict=True)
+        ]
         is_telling = not all(map(all, marks))
         self._strong = [is_telling and bool(row) and all(row[1:] or row) for row in marks]
         # Names with their values beside them: "Site:, East depot".

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from memory_rag.checks import storable
 from memory_rag.ingest.readers.limits import check_text_length
-from memory_rag.text.headers import Row
+from memory_rag.text.headers import STRONG, Row
 from memory_rag.text.layout import (
     MAX_PATH_CHARS,
     MAX_TITLE_CHARS,
@@ -21,7 +21,7 @@ from memory_rag.text.layout import (
 )
 from memory_rag.text.tables import row_lines
 
-_INVISIBLE = {0xAD: None, 0xFEFF: None, 0x200B: None, 0xA0: " ", 0x0B: "\n", 0x0D: None, 0x2011: "-"}
+_INVISIBLE = {0xAD: None, 0xFEFF: None, 0x200B: None, 0xA0: " ", 0x0B: "\n", 0x0D: None, 0x2011: "-", ord(STRONG): None}
 CAPTION = re.compile(
     r"(?:Table|Tab\.|Tabelle|Tableau|Tabla|Tabella|Tabel|Exhibit|Schedule|Таблица|表) ?[A-Z]?[\dIVX]", re.I
 )

@@ -16,6 +16,7 @@ _TELLING = re.compile(r"display|visibility|line-through|vertical-align\s*:\s*su|
 _MAX_SELECTORS = 500
 _SCRIPTS: dict[str | None, Script] = {"sup": "super", "super": "super", "sub": "sub"}
 _ENTERED = ("text", "number", "date", "time", "email", "tel", "url")
+_INLINE = ("span", "b", "strong", "small", "em", "i", "a", "label")
 _ZERO = re.compile(r"0+(?:\.0*)?[a-z%]*")
 _CONTROLS = ("aria-controls", "data-target", "data-bs-target", "popovertarget", "href", "onclick")
 _FOLDING = re.compile(r"accordion|collaps|faq|answer|toggle|spoiler|expand|tab-?(?:pane|content)|read-?more", re.I)
@@ -42,6 +43,8 @@ def apply_styles(tree: LexborHTMLParser) -> None:
         font = (attributes.get("face") or style.get("font-family", "")).partition(",")[0].strip(" '\"")
         script = _SCRIPTS.get(node.tag) or _SCRIPTS.get(style.get("vertical-align"))
         before, after = marks_of(Look(script=script, font=font))
+        if style.get("display") in ("block", "flex", "grid") and node.tag in _INLINE:  # As a figure above its caption.
+            before, after = f" {before}", f"{after} "
         if before:
             node.insert_before(before)
             node.insert_after(after)

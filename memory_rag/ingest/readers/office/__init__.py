@@ -40,15 +40,14 @@ def _read_package(parts: package.Parts, name: str) -> Document:
         book = sheets.Workbook(parts)
         writer = _write(book.slices(), name, book.first_sheet)
         writer.closing(comment for comment in book.comments if comment not in writer.asides)
-        if book.unsaved:
-            writer.builder.omit(sheets.unsaved_formulas(book.unsaved))
-        return writer.builder.document()
-    unsaved = opendocument.rewrite(parts) if "content.xml" in parts else 0
-    word.rewrite(parts)
-    slides.rewrite(parts)
-    _rewrite_chapters(parts)
-    writer = _write([package.pack(parts)], name, opendocument.first_sheet(parts))
-    writer.closing(word.margin_lines(parts))
+        unsaved = book.unsaved
+    else:
+        unsaved = opendocument.rewrite(parts) if "content.xml" in parts else 0
+        word.rewrite(parts)
+        slides.rewrite(parts)
+        _rewrite_chapters(parts)
+        writer = _write([package.pack(parts)], name, opendocument.first_sheet(parts))
+        writer.closing(word.margin_lines(parts))
     if unsaved:
         writer.builder.omit(sheets.unsaved_formulas(unsaved))
     return writer.builder.document()

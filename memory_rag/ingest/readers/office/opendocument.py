@@ -8,11 +8,13 @@ from memory_rag.ingest.readers.limits import MAX_PAGES, check_limit
 from memory_rag.ingest.readers.marks import Look, Script, aside, comment, marked
 from memory_rag.ingest.readers.office.package import Element, Parts, attribute, editing, local, parsed
 from memory_rag.ingest.readers.office.slides import SLIDE_BREAK, in_reading_order
+from memory_rag.text.headers import STRONG
 
 _ODF = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}%s"
 _CENTIMETRES = {"cm": 1, "mm": 0.1, "in": 2.54, "pt": 2.54 / 72}
 _LENGTH = re.compile(r"(-?\d*\.?\d+)(cm|mm|in|pt)")
 _SAME_HEIGHT = 0.4
+_STATES = ("current-state", "current-selected", "state", "selected")
 _HIDING = {"display": ("none", "false"), "visibility": ("hidden",)}
 
 
@@ -54,11 +56,11 @@ class _Styles:
         self._known: dict[str, dict[str, str]] = {}
 
     def hides(self, element: Element) -> bool:
-        found = self._of(attribute(element, "style-name"))
+        found = self.of(attribute(element, "style-name"))
         return any(found.get(key) in values or attribute(element, key) in values for key, values in _HIDING.items())
 
     def look(self, element: Element, outer: Look) -> Look:
-        found = self._of(attribute(element, "style-name"))
+        found = self.of(attribute(element, "style-name"))
         if not found:
             return outer
         struck = found.get("text-line-through-style")
@@ -68,12 +70,12 @@ class _Styles:
             (self._fonts.get(found.get("font-name", "")) or found.get("font-family") or outer.font).strip("'"),
         )
 
-    def _of(self, name: str) -> dict[str, str]:
+    def of(self, name: str) -> dict[str, str]:
         if name not in self._known:
             self._known[name] = {}  # Ends a chain that leads back to itself.
             if name and (style := self._styles.get(name)) is not None:
                 own = {str(key).rpartition("}")[2]: str(value) for group in style for key, value in group.items()}
-                self._known[name] = self._of(attribute(style, "parent-style-name")) | own
+                self._known[name] = self.of(attribute(style, "parent-style-name")) | own
         return self._known[name]
 
 
@@ -94,6 +96,12 @@ def _mark(element: Element, outer: Look, styles: _Styles) -> None:
         _as_text(element)
     for child in element:
         _mark(child, look, styles)
+    if (
+        tag == "table-cell"
+        and len(element)
+        and styles.of(attribute(element, "style-name")).get("font-weight") == "bold"
+    ):
+        element[0].text = STRONG + (element[0].text or "")
     if look != Look() and tag in ("p", "h", "span", "a"):
         element.text = marked(element.text or "", look)
         for child in element:
@@ -159,28 +167,21 @@ def _fill_in_controls(root: Element) -> None:
 
 
 def _entered(control: Element) -> str:
-    def is_set(one: Element) -> bool:
-        keys = ("current-state", "current-selected", "state", "selected")
-        return next(filter(None, (attribute(one, key) for key in keys)), "") in ("checked", "true")
-
+    chosen = [one for one in control.iter() if attribute(one, *_STATES) in ("checked", "true")]
     if local(control) in ("checkbox", "radio"):
-        return f"[{'x' if is_set(control) else ' '}] {attribute(control, 'label')} "
-    if local(control) == "password" or attribute(control, "echo-char"):
-        return ""
-    chosen = ", ".join(attribute(option, "label") for option in control.iter("{*}option") if is_set(option))
-    typed = " ".join("".join(map(str, line.itertext())) for line in control.iter("{*}p"))
-    return (
-        chosen
-        or typed
-        or attribute(control, "current-value")
-        or attribute(control, "value")
-        or attribute(control, "label")
-    )
+        return f"[{'x' if chosen else ' '}] {attribute(control, 'label')} "
+    texts = [attribute(option, "label") for option in chosen] or map(_text, control.iter("{*}p"))
+    is_secret = local(control) == "password" or attribute(control, "echo-char")
+    return "" if is_secret else " ".join(texts) or attribute(control, "current-value", "value", "label")
+
+
+def _text(element: Element) -> str:
+    return "".join(map(str, element.itertext()))
 
 
 def _move_comment(note: Element) -> None:
     """Out of the sentence that it is anchored in, to a paragraph of its own."""
-    said = " ".join("".join(map(str, paragraph.itertext())) for paragraph in note.iter("{*}p"))
+    said = " ".join(map(_text, note.iter("{*}p")))
     text, parent = comment(said, note.findtext("{*}creator")), note.getparent()
     _empty(note).tag = _ODF % ("text", "span")
     if (paragraph := next(note.iterancestors("{*}p", "{*}h"), None)) is not None:

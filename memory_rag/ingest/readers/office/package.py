@@ -99,9 +99,10 @@ def sibling(element: Element, name: str) -> str:
     return element.tag.removesuffix(local(element)) + name
 
 
-def attribute(element: Element | None, name: str) -> str:
+def attribute(element: Element | None, *names: str) -> str:
+    """The first of these that the element has."""
     pairs = [] if element is None else element.items()
-    return next((str(value) for key, value in pairs if str(key).rpartition("}")[2] == name), "")
+    return next((str(value) for name in names for key, value in pairs if str(key).rpartition("}")[2] == name), "")
 
 
 def is_on(switch: Element | None) -> bool:

@@ -13,17 +13,7 @@ _TOKEN = re.compile(
     re.S,
 )
 _FONT = re.compile(rb"\\f(\d+)\\[^;{}]{0,200}?(?:\{[^{}]*\} ?)*(Symbol|Wingdings(?: 2)?)(?:\{[^{}]*\})*;")
-_NOT_TEXT = {
-    b"fonttbl",
-    b"colortbl",
-    b"stylesheet",
-    b"pict",
-    b"objdata",
-    b"fldinst",
-    b"listtable",
-    b"listtext",
-    b"info",
-}
+_NOT_TEXT = frozenset(b"fonttbl colortbl stylesheet pict objdata fldinst listtable listtext info".split())
 _SCRIPTS: dict[bytes, Script | None] = {b"super": "super", b"sub": "sub", b"nosupersub": None}
 _HIDING = {b"v", b"deleted", b"strike", b"striked"}
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from lxml import etree
 
@@ -18,11 +19,13 @@ from memory_rag.ingest.readers.office.package import (
     related,
     sibling,
 )
+from memory_rag.text.headers import STRONG
 
 SLICE_END = "slice-end-4b8f02e6a7c1"
 
 _BOOK, _STRINGS = "xl/workbook.xml", "xl/sharedStrings.xml"
 _SLICE_TAGS = 600_000  # anydoc refuses a part of two million nodes, and a node takes a tag or lies between two.
+_HEADER_CELLS = 2_000  # Bold type only matters for finding the header.
 _SHEET_DATA = re.compile(rb"<(\w+:|)sheetData\s*>")
 _END_ROW = b'<:row><:c t="inlineStr"><:is><:t>%s</:t></:is></:c></:row>' % SLICE_END.encode()
 _NEEDS_REWRITING = re.compile(rb"[<:](?:rPr|f)[ >]|hidden=")
@@ -52,9 +55,13 @@ class Workbook:
         self.unsaved = 0
         """The formulas without a result in the slices so far."""
         styles = parsed(parts, "xl/styles.xml")
-        fonts = dict(enumerate(map(_look, styles.iterfind("{*}fonts/{*}font"))))
-        looks = (fonts.get(int(style.get("fontId", "0")), Look()) for style in styles.iterfind("{*}cellXfs/{*}xf"))
-        self._looks = {str(at): replace(look, script=None) for at, look in enumerate(looks) if marked("x", look) != "x"}
+        fonts = {str(at): font for at, font in enumerate(styles.iterfind("{*}fonts/{*}font"))}
+        formats = enumerate(style.get("fontId", "0") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+        used = {str(at): fonts[font] for at, font in formats if font in fonts}
+        self._looks = {
+            at: replace(_look(font), script=None) for at, font in used.items() if marked("x", _look(font)) != "x"
+        }
+        self._bold = {at for at, font in used.items() if is_on(font.find("{*}b"))}
         with editing(parts, _STRINGS) as strings:
             self._strings = [_rewrite_string(item) for item in strings.iterfind("{*}si")]
         # Some libraries write 0 as every formula's result, and ask the program that opens the file to work them out.
@@ -88,7 +95,8 @@ class Workbook:
             attribute(link, "ref").partition(":")[0]: addresses.get(attribute(link, "id"), "")
             for link in frame.iter("{*}hyperlink")
         }
-        if not (links or comments or self._looks or _NEEDS_REWRITING.search(sheet)):
+        is_plain = not (links or comments or self._looks or _NEEDS_REWRITING.search(sheet))
+        if is_plain and not self._bold:
             return sheet
         tables = (self._parts.get(table, b"") for table in related(self._parts, name, "table").values())
         is_filtered = frame.find("{*}autoFilter") is not None or any(b"filterColumn" in table for table in tables)
@@ -101,7 +109,7 @@ class Workbook:
                 # A filter or a folded group is a passing view, which a click undoes.
                 if line.get("outlineLevel", "0") != "0" or (is_filtered and line.tag.endswith("row")):
                     line.set("hidden", "0")
-            for cell in root.iter("{*}c"):
+            for cell in islice(root.iter("{*}c"), _HEADER_CELLS if is_plain else None):
                 self._rewrite_cell(cell, links.get(cell.get("r", ""), ""))
             for row in root.iter("{*}row") if by_row else ():
                 if asides := by_row.get(row.get("r", "")):
@@ -111,7 +119,8 @@ class Workbook:
     def _rewrite_cell(self, cell: Element, address: str) -> None:
         kind, look = cell.get("t"), self._looks.get(cell.get("s", "0"))
         formula, inline = cell.find("{*}f"), cell.find("{*}is")
-        if formula is None and inline is None and not (look or address):
+        strong = STRONG * (cell.get("s") in self._bold)
+        if formula is None and inline is None and not (look or address or strong):
             return
         value = cell.findtext("{*}v") or ""
         if formula is not None:
@@ -126,9 +135,9 @@ class Workbook:
         elif kind == "s" and value.isdecimal() and int(value) < len(self._strings):
             value, has_runs = self._strings[int(value)]
         look = Look() if has_runs or look is None else look  # Runs have fonts of their own.
-        if look.hidden or (kind in ("s", "str", "inlineStr") and (address or look != Look())):
+        if look.hidden or (kind in ("s", "str", "inlineStr") and (address or strong or look != Look())):
             text = marked(value, look)
-            _set_text(cell, text + address_after(text, address))
+            _set_text(cell, strong + text + address_after(text, address))
 
 
 def _look(font: Element) -> Look:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 
-from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, by_height
+from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, by_height, gap_below
 
 _CANDIDATES = 8
 _TALL = 8  # Rows. A cell of a table seldom has as many.
@@ -53,11 +53,7 @@ def _bands(rows: list[Row], x: float, rules: Sequence[Box]) -> Iterator[tuple[in
         if not is_clear or len(indexes) < 2:
             continue
         # A table or a title may stand above or below the columns, with a gap of its own at `x`.
-        cuts = [
-            at
-            for before, at in pairwise(indexes)
-            if rows[at][0].baseline - rows[before][0].baseline > 1.9 * rows[at][0].size
-        ]
+        cuts = [at for at in indexes[1:] if gap_below(rows, at - 1) > 1.9]
         chunks = list(pairwise([indexes[0], *cuts, indexes[-1] + 1]))
         while len(chunks) > 1 and _is_table(rows[slice(*chunks[0])], x):
             del chunks[0]

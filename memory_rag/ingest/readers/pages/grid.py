@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, is_figure
+from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, gap_below, is_figure
 from memory_rag.text.headers import MERGED, PERIOD
 
 Column = tuple[float, float]
@@ -79,7 +79,7 @@ def is_walled(one: Column, other: Column, walls: Sequence[Box]) -> bool:
 def logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: list[Box]) -> list[list[str]]:
     """The lines of wrapped cells, joined. In a grid, a merged cell is repeated down its rows."""
     heights = [row[0].baseline - 0.3 * row[0].size for row in rows]
-    gaps = [(below[0].baseline - above[0].baseline) / below[0].size for above, below in pairwise(rows)]
+    gaps = [gap_below(rows, at) for at in range(len(rows) - 1)]
     # For each gap between lines, the columns in which a rule runs through it.
     ruled = [
         {
@@ -101,11 +101,8 @@ def logical_rows(rows: list[Row], columns: list[Column], page: Page, walls: list
         clashes = any(is_figure(a) and is_figure(b) for a, b in zip(above, line, strict=True))
         is_tight = gap < 0.8 or gap < min(1.4, 0.8 * row_gap)
         is_tight &= gap < 0.8 or any(line[1:]) or not (any(map(is_figure, above)) and line[0][:1].isupper())
-        if (
-            rules
-            or clashes
-            or not (is_tight or (is_grid and _is_within(height, walls)) or (gap < 1.7 and _continues(above, line)))
-        ):
+        goes_on = is_tight or (is_grid and _is_within(height, walls)) or (gap < 1.7 and _continues(above, line))
+        if rules or clashes or not goes_on:
             joined.append(line)
             open_above.append(set(range(len(columns))) - rules if is_grid and rules else set())
         else:
@@ -133,11 +130,8 @@ def _fill_merged(rows: list[list[str]], column: int, starts_a_cell: list[bool]) 
 
 def _continues(above: list[str], line: list[str]) -> bool:
     if not any(above[1:]):  # A label whose figures stand on its last line.
-        return (
-            bool(line[0])
-            and not above[0].endswith(":")
-            and (line[0][0].islower() or bool(_OPEN_ENDED.search(above[0])))
-        )
+        is_open = line[0][:1].islower() or bool(line[0] and _OPEN_ENDED.search(above[0]))
+        return is_open and not above[0].endswith(":")
     pairs = [(a, b) for a, b in zip(above, line, strict=True) if b]
     if not all(a and not is_figure(a) for a, _ in pairs):
         return False

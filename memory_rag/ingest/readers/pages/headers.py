@@ -1,11 +1,11 @@
 """The lines of a table's header on a page, and the label that they give each column."""
 
 import re
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
 from memory_rag.ingest.readers.pages import grid
 from memory_rag.ingest.readers.pages.grid import Column, column_of, columns_met, has_figure, is_walled, walled_row
-from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span
+from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, gap_below
 from memory_rag.text.headers import LOOKAHEAD, MERGED, PERIOD, STRONG, find_header
 
 _ENDS_A_LABEL = re.compile(r"[a-z(\[]")
@@ -40,23 +40,18 @@ def header_lines(rows: list[Row], walls: list[Box]) -> range:
 
 def _is_wrapped(rows: list[Row], at: int, first_figure: int, columns: list[Column]) -> bool:
     """Whether a line above the figures goes on with the cells of the line before, as it has no label of its own."""
-    row, gap = rows[at], _gap(rows, at - 1)
+    row, gap = rows[at], gap_below(rows, at - 1)
     has_label = column_of(row[0], columns) == 0 and not (row[0].text[0].islower() or row[0].text.endswith(")"))
     is_first_label = len(row) > 1 and all(column_of(above[0], columns) for above in rows[:at])
     is_plainer = len(row) > 1 and rows[at - 1][-1].bold and not row[-1].bold
-    return (
-        at < first_figure and not is_plainer and (gap < 0.9 or (gap < _WRAPPED and (is_first_label or not has_label)))
-    )
-
-
-def _gap(rows: list[Row], at: int) -> float:
-    return (rows[at + 1][0].baseline - rows[at][0].baseline) / rows[at + 1][0].size
+    is_close = gap < 0.9 or (gap < _WRAPPED and (is_first_label or not has_label))
+    return at < first_figure and is_close and not is_plainer
 
 
 def _stands_apart(rows: list[Row], at: int) -> bool:
     """Whether a line is in larger type than the next, or further from it than the rows below are from each other."""
-    below = [_gap(rows, other) for other in range(at + 1, min(at + 5, len(rows) - 1))]
-    return rows[at][-1].size > 1.12 * rows[at + 1][-1].size or _gap(rows, at) > 1.2 * max([_WRAPPED, *below])
+    below = [gap_below(rows, other) for other in range(at + 1, min(at + 5, len(rows) - 1))]
+    return rows[at][-1].size > 1.12 * rows[at + 1][-1].size or gap_below(rows, at) > 1.2 * max([_WRAPPED, *below])
 
 
 def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) -> tuple[list[str], int]:
@@ -68,13 +63,11 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
     rows, labels = page.rows, [""] * len(columns)
     for at in reversed(range(head.stop)):
         row = rows[at]
-        corner = [
-            cell.text for cell in takewhile(lambda one: one.left < columns[0][1] and one.right < columns[1][0], row)
-        ]
+        corner = [cell.text for cell in row if cell.left < columns[0][1] and cell.right < columns[1][0]]
         is_needed = len(set(labels[1:]) - {""}) < len(labels) - 1
         is_at_edges = len(row) == 2 < len(columns) and column_of(row[1], columns) == len(columns) - 1
-        is_banner = _stands_apart(rows, at) or (corner and labels[0] and (is_at_edges or _gap(rows, at) > _WRAPPED))
-        if at < head.start and is_banner and not is_needed:
+        is_banner = ((corner and labels[0]) or len(columns) == 2) and (is_at_edges or gap_below(rows, at) > _WRAPPED)
+        if at < head.start and not is_needed and (is_banner or _stands_apart(rows, at)):
             return labels, at + 1
         corner = corner or [cell.text for cell in row[:1] if len(row) == len(columns)]
         if MERGED in (named := walled_row(row, columns, walls)):
@@ -111,24 +104,16 @@ def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, li
         own = max(column_of(cell, columns), 1)
         if not (spanned := next(filter(None, extents), [])):
             nearest = [at for at in values if min(cells, key=lambda other: abs(other.middle - middles[at])) is cell]
-            is_own = _gap(page.rows, line) < _WRAPPED or not below[own] or _ENDS_A_LABEL.match(below[own])
+            is_own = gap_below(page.rows, line) < _WRAPPED or not below[own] or _ENDS_A_LABEL.match(below[own])
             is_single = is_own and len(columns_met(cell, columns)) < 2 and not PERIOD.fullmatch(below[own])
             spanned = [own] if is_single else _around(cell, nearest, columns, page.rows[line + 1])
-            has_years = all(PERIOD.search(label) for label in below[1:])
-            is_about_all = has_years or (
-                (spanned[1:] or PERIOD.search(cell.text)) and _is_centred(cell, list(values), middles)
-            )
-            spanned = nearest if len(cells) == 1 and is_about_all else spanned
+            if len(cells) == 1 and all(PERIOD.search(label) for label in below[1:]):
+                spanned = nearest
             if not spanned and not is_own:
                 return []
         for at in spanned or [own]:
             named[at] = f"{named[at]} {cell.text}".strip()
     return named
-
-
-def _is_centred(cell: Span, group: list[int], middles: list[float]) -> bool:
-    first, last = middles[group[0]], middles[group[-1]]
-    return abs(cell.middle - (first + last) / 2) <= (last - first) / 4 + cell.size
 
 
 def _around(cell: Span, nearest: list[int], columns: list[Column], labels: Row) -> list[int]:

@@ -65,10 +65,8 @@ def scanned_page(image: Image.Image, number: int) -> Page:
     longest = sorted((corners for _, _, corners in lines), key=lambda corners: corners[0][0] - corners[1][0])[:15]
     skew = median(math.atan2(right[1] - left[1], right[0] - left[0]) for left, right, *_ in longest)
     level = scale * np.array([[math.cos(skew), -math.sin(skew)], [math.sin(skew), math.cos(skew)]])
-    spans, has_dollars = (
-        [],
-        any("$" in text or (text[0] != "S" and _STRAY_DOLLAR.fullmatch(text)) for text, _, _ in lines),
-    )
+    has_dollars = any("$" in text or (text[0] != "S" and _STRAY_DOLLAR.fullmatch(text)) for text, _, _ in lines)
+    spans = []
     for text, _, corners in lines:
         xs, ys = (np.array(corners) @ level).T
         span = Span(text.strip(), xs.min() + 2, xs.max() - 2, ys.mean() + 3, _POINTS_A_LINE)

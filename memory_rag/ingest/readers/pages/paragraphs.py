@@ -8,7 +8,7 @@ from statistics import median_low
 
 from memory_rag.ingest.readers.pages.columns import regions, sides_of
 from memory_rag.ingest.readers.pages.direction import mirrored, reads_leftwards
-from memory_rag.ingest.readers.pages.spans import Page, Row, Span, is_figure, joined
+from memory_rag.ingest.readers.pages.spans import Page, Row, Span, gap_below, is_figure, joined
 from memory_rag.ingest.readers.pages.tables import Table, table_of, table_ranges
 
 _PARAGRAPH_GAP = 1.35  # Times the page's usual distance between lines.
@@ -60,15 +60,11 @@ def _labels_first(table: Page, is_mirrored: bool) -> Page:
 def _run_on(blocks: list[Block], at: int) -> None:
     """Join a sentence that runs from the end of one column to the start of the next."""
     before, after = blocks[at - 1 : at + 1]
-    if (
-        isinstance(before, Paragraph)
-        and isinstance(after, Paragraph)
-        and after.text[0].islower()
-        and before.text[-1] not in ".!?:"
-    ):
-        blocks[at - 1 : at + 1] = [
-            Paragraph(before.text + SOFT_BREAK + after.text, before.size, before.bold, before.lines + after.lines)
-        ]
+    if isinstance(before, Table) or isinstance(after, Table) or before.text[-1] in ".!?:":
+        return
+    if after.text[0].islower():
+        text = before.text + SOFT_BREAK + after.text
+        blocks[at - 1 : at + 1] = [replace(before, text=text, lines=before.lines + after.lines)]
 
 
 def _with_marker_joined(row: Row) -> Row:
@@ -82,9 +78,7 @@ def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
         return
     lines = list(map(joined, rows))
     right = max(row[-1].right for row in region)
-    gaps = [
-        (below[0].baseline - above[0].baseline) / below[0].size for above, below in pairwise(region) if len(above) == 1
-    ]
+    gaps = [gap_below(region, at) for at, row in enumerate(region[:-1]) if len(row) == 1]
     usual = median_low([gap for gap in gaps if 0.9 < gap < 2.4] or [1.2])
     if usual > 1.8 and min(gaps) < 1.5:  # Short paragraphs, and not double spacing.
         usual = 1.2
@@ -92,20 +86,13 @@ def _paragraphs(rows: list[Row], region: list[Row]) -> Iterator[Paragraph]:
     text, first, count = lines[0].text, lines[0], 1
     for above, line in pairwise(lines):
         wraps = _wraps(above, line, right, is_prose)
-        is_indented = (
-            line.left > above.left + 0.8 * line.size
-            and count > 1
-            and above.text[-1] in ".!?:。"
-            and line.text[0].isupper()
-        )
+        starts_sentence = count > 1 and above.text[-1] in ".!?:。" and line.text[0].isupper()
+        runs_on = wraps and (line.text[0].islower() or not above.bold) and above.text[-1] not in ".:"
         if (
             line.baseline - above.baseline > _PARAGRAPH_GAP * usual * max(line.size, above.size)
             or abs(line.size - above.size) > 0.08 * line.size
-            or (
-                line.bold != above.bold
-                and not (wraps and (line.text[0].islower() or not above.bold) and above.text[-1] not in ".:")
-            )
-            or (is_indented and not _ITEM.match(text))
+            or (line.bold != above.bold and not runs_on)
+            or (starts_sentence and line.left > above.left + 0.8 * line.size and not _ITEM.match(text))
         ):
             yield Paragraph(text, first.size, first.bold and above.bold, count)
             text, first, count = line.text, line, 1

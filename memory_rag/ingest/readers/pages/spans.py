@@ -93,6 +93,11 @@ def by_height(cells: Iterable[Span]) -> list[Row]:
     return [sorted(row, key=lambda cell: cell.left) for row in rows]
 
 
+def gap_below(rows: Sequence[Row], at: int) -> float:
+    """From a row to the next, in multiples of the font's size."""
+    return (rows[at + 1][0].baseline - rows[at][0].baseline) / rows[at + 1][0].size
+
+
 def _reach(upper: Span, lower: Span) -> float:
     """How far apart two baselines of one row can be. A note's mark may be raised far."""
     if upper.size < 0.8 * lower.size and len(upper.text) < 8:

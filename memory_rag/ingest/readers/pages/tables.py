@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from memory_rag.ingest.readers.pages.grid import Column, columns_of, has_figure, logical_rows, second_column
+from memory_rag.ingest.readers.pages.grid import columns_of, has_figure, logical_rows, second_column
 from memory_rag.ingest.readers.pages.headers import header_lines, labels_of
-from memory_rag.ingest.readers.pages.spans import Page, Row, Span, is_figure
+from memory_rag.ingest.readers.pages.spans import Page, Row, Span, gap_below, is_figure
 from memory_rag.text.headers import PERIOD, find_header
 
 _MAX_LONE_ROWS = 6
@@ -18,7 +18,6 @@ class Table:
     header: list[str]
     """A label for each column. Empty if none was found."""
     rows: list[list[str]]
-    columns: list[Column]
     has_figures: bool
     title_rows: int
     """How many of the lines that it was made from stand above its header, and are no part of it."""
@@ -27,23 +26,10 @@ class Table:
         """If this is more of `earlier`, whose header it lacks, take that over."""
         has_plain_header = not earlier.has_figures and find_header(earlier.rows) == range(1)
         model = earlier.header or (earlier.rows[0] if has_plain_header else [])
-        if not model or self.rows[0] == model or self.has_figures != earlier.has_figures:
-            return False
-        if not self.header and len(self.columns) == len(model):
+        is_alike = len(self.rows[0]) == len(model) and self.has_figures == earlier.has_figures
+        if goes_on := is_alike and not self.header and self.rows[0] != model:
             self.header = model
-            return True
-        above = [
-            [at for at, old in enumerate(earlier.columns) if at and abs(old[1] - new[1]) < 4] for new in self.columns
-        ]
-        own = self.header or [""] * len(self.columns)
-        if (
-            self.has_figures
-            and (lacking := [at for at in range(1, len(own)) if not own[at]])
-            and all(above[at] for at in lacking)
-        ):
-            self.header = [model[above[at][0]] if at in lacking else label for at, label in enumerate(own)]
-            return True
-        return False
+        return goes_on
 
 
 def table_ranges(rows: list[Row]) -> Iterator[tuple[int, int]]:
@@ -55,28 +41,23 @@ def table_ranges(rows: list[Row]) -> Iterator[tuple[int, int]]:
             continue
         edge = second_column(rows[start:stop])
         highest = max(floor, start - 3)
-        while start > highest and _heads(rows[start - 1], rows[start], edge):
+        while start > highest and _heads(rows, start - 1, edge):
             start -= 1
         yield start, stop
         start = floor = stop
 
 
-def _heads(row: Row, below: Row, edge: float) -> bool:
+def _heads(rows: list[Row], at: int, edge: float) -> bool:
     """Whether a row with one cell names the columns below it, as "Years ended June 30" does."""
-    return (
-        row[0].left > edge - 30
-        and len(row[0].text) < 70
-        and row[0].text[-1] not in ".:"
-        and below[0].baseline - row[0].baseline < 2.2 * row[0].size
-    )
+    cell = rows[at][0]
+    return cell.left > edge - 30 and len(cell.text) < 70 and cell.text[-1] not in ".:" and gap_below(rows, at) < 2.2
 
 
 def _end(rows: list[Row], start: int) -> int:
     """Rows of one cell belong to a table if they keep to a column: they are subheadings, or wrapped lines."""
     stop, last_wide, has_figures = start + 1, rows[start], has_figure(rows[start])
     for at in range(start + 1, len(rows)):
-        row, size = rows[at], rows[at][0].size
-        gap = (row[0].baseline - rows[at - 1][0].baseline) / size
+        row, size, gap = rows[at], rows[at][0].size, gap_below(rows, at - 1)
         if gap > 4 or at - stop > _MAX_LONE_ROWS or _straddles(row, last_wide):
             break
         if has_figures and _is_new_header(row, last_wide):
@@ -85,9 +66,7 @@ def _end(rows: list[Row], start: int) -> int:
             stop, last_wide, has_figures = at + 1, row, has_figures or has_figure(row)
         elif at == stop and (row[0].left > last_wide[0].right or row[0].text[0].islower()) and gap < 1.6:
             stop = at + 1
-        elif (
-            size > (1.15 if has_figures or gap > 1.8 else 1.35) * last_wide[0].size
-        ):  # A header is often in small print.
+        elif size > (1.15 if has_figures or gap > 1.8 else 1.35) * last_wide[0].size:  # Headers may be small.
             break
     return stop
 
@@ -124,7 +103,7 @@ def table_of(page: Page) -> Table | None:
     if len(columns) < 2 or is_listing:
         return None
     labels, title_rows = labels_of(head, columns, page, walls) if head else ([], 0)
-    return Table(labels, logical_rows(rows[head.stop :], columns, page, walls), columns, has_figures, title_rows)
+    return Table(labels, logical_rows(rows[head.stop :], columns, page, walls), has_figures, title_rows)
 
 
 def _line_up(rows: list[Row]) -> bool:

@@ -63,12 +63,9 @@ def _carry_over(pages: list[list[Block]]) -> None:
     """A word that a page break splits is finished on the page where it starts."""
     for above, below in pairwise(pages):
         last, first = above[-1] if above else None, below[0] if below else None
-        if (
-            isinstance(last, Paragraph)
-            and isinstance(first, Paragraph)
-            and last.text.endswith("-")
-            and first.text[:1].islower()
-        ):
+        if not (isinstance(last, Paragraph) and isinstance(first, Paragraph)):
+            continue
+        if last.text.endswith("-") and first.text[:1].islower():
             rest, *more = first.text.split(maxsplit=1)
             last.text, first.text = last.text + SOFT_BREAK + rest, "".join(more)
 
@@ -122,12 +119,8 @@ class _Writer:
         stands_out = is_larger or (paragraph.bold and not bold and paragraph.size > 0.95 * size)
         if not stands_out or len(text) > MAX_TITLE_CHARS or paragraph.lines > 3 or sum(map(str.isalpha, text)) < 2:
             return None
-        if (
-            text[0].islower()
-            or text[0] in "(•"
-            or text[-1] in (",;" if is_larger else ",;:")
-            or (CAPTION.match(text) and not text.isupper())
-        ):
+        is_caption = CAPTION.match(text) and not text.isupper()
+        if is_caption or text[0].islower() or text[0] in "(•" or text[-1] in (",;" if is_larger else ",;:"):
             return None
         points = round(paragraph.size) if self._sizes is None or round(paragraph.size) in self._sizes else 0
         return _BELOW_BOOKMARKS + 10 * (1000 - min(points, 999)) + _depth(text)

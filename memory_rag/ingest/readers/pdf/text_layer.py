@@ -108,7 +108,7 @@ class TextLayer:
                 words.append(word)
                 ranges.append(range(start, stop))
             else:
-                turned.append(Turned(replace(word, left=left, spaced=bool(before)), box, style.angle - frame.angle))
+                turned.append((replace(word, left=left, spaced=bool(before)), box, style.angle - frame.angle))
         if lines := [*strikes, *striking(drawings.rules, words)]:
             for word, indexes in zip(words, ranges, strict=True):
                 if through := [line for line in lines if crosses(line, word)]:

@@ -1,39 +1,34 @@
 """Text at an angle to its page. It stays outside the flow, unless it labels the columns of a table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
 from memory_rag.ingest.readers.pages.spans import Box, Span, by_height
 
-
-class Turned(NamedTuple):
-    word: Span
-    """Its `left` and `baseline` are the point at which it starts."""
-    box: Box
-    angle: int
+Turned = tuple[Span, Box, int]
+"""A word, whose `left` and `baseline` are the point at which it starts, with its box and its angle."""
 
 
 def placed_labels(words: list[Span], turned: list[Turned]) -> tuple[list[Span], list[str]]:
     """The words, with the turned labels among them as if those were upright, and the other turned texts."""
     asides: dict[int, str] = {}
-    for (angle, order), run in groupby(turned, lambda one: (one.angle, one.word.order)):
-        pieces = list(run)
-        if labels := _above_columns(pieces, words):
-            at = next((at for at, word in enumerate(words) if word.order >= order), len(words))
-            words = [*words[:at], *labels, *words[at:]]
+    for (angle, _), run in groupby(turned, lambda one: (one[2], one[0].order)):
+        pieces, boxes, _ = zip(*run, strict=True)
+        if labels := _above_columns(pieces, boxes, math.radians(angle), words):
+            words = sorted([*labels, *words], key=lambda word: word.order)
         else:
-            asides[angle] = asides.get(angle, "") + "".join(" " * one.word.spaced + one.word.text for one in pieces)
+            asides[angle] = asides.get(angle, "") + "".join(" " * word.spaced + word.text for word in pieces)
     return words, [text.strip() for text in asides.values()]
 
 
-def _above_columns(pieces: list[Turned], words: list[Span]) -> list[Span]:
+def _above_columns(pieces: Sequence[Span], boxes: Sequence[Box], angle: float, words: list[Span]) -> list[Span]:
     """The labels that `pieces` make, if each has its foot just above a column of short cells."""
     labels: list[Span] = []
-    across, top, foot = -math.inf, min(one.box.top for one in pieces), max(one.box.bottom for one in pieces)
-    for word, _, angle in pieces:
-        last, across = across, word.left * math.sin(math.radians(angle)) + word.baseline * math.cos(math.radians(angle))
+    across, top, foot = -math.inf, min(box.top for box in boxes), max(box.bottom for box in boxes)
+    for word in pieces:
+        last, across = across, word.left * math.sin(angle) + word.baseline * math.cos(angle)
         if abs(across - last) < 1.35 * word.size:  # On the same line, or on the next of one label.
             labels[-1].text += " " * (word.spaced or abs(across - last) > 1) + word.text
         else:
