@@ -128,7 +128,8 @@ class _Top:
             return True
         if self._strong[header.start]:  # A total is bold too, but then so are other rows with figures.
             return self._has_labels(header.start) or sum(self._strong[header.stop :]) == 0
-        if self._keyed[header.start] and self.figures_named(header) < 2:
+        is_short = filled(row) < 3 and any(column and not row[column] for column in _figure_columns(below))
+        if is_short or (self._keyed[header.start] and self.figures_named(header) < 2):
             return False
         if len(row) == 2 and row[0] and not is_sheet:
             is_list = len(below) > 1 and all(_is_figure(other[1]) for other in below if other[1])
@@ -168,7 +169,7 @@ class _Top:
     def _pair(self, at: int) -> tuple[Row, Row, list[list[str]]] | None:
         """A row, the next, and those below, if the two could be rows of one header."""
         below = self._below(at + 2)
-        if not below or not any(under := self._rows[at + 1]):
+        if not below or self._keyed[at] or not any(under := self._rows[at + 1]):
             return None
         top = self._rows[at]
         is_plainer = self._strong[at] and not self._strong[at + 1] and under[0] not in ("", top[0])
@@ -197,11 +198,11 @@ class _Top:
         # Where no merge is recorded, as in CSV, a gap in the header may be just that: figures must follow the labels.
         if shares_corner:
             return bool({*grouped, *(n - 1 for n in grouped)} & {*figures})
-        return not (any(map(is_value, under)) or _is_note(top, under, filled(under)) or self._keyed[at])
+        return not (any(map(is_value, under)) or _is_note(top, under, filled(under)))
 
     def _is_stacked(self, at: int) -> bool:
         """Whether the next row ends the labels that a row begins: "Opening" above "balance"."""
-        if not (pair := self._pair(at)) or self._is_like_data(at + 1) or self._keyed[at]:
+        if not (pair := self._pair(at)) or self._is_like_data(at + 1):
             return False
         top, under, below = pair
         figures = _figure_columns(below)
@@ -216,7 +217,7 @@ class _Top:
         if all(name[0] in "([" for name in names) or (under[0] and _goes_on(under[0], below[0][0])):
             return True
         if under[0] in ("", top[0]):
-            return len(names) > 1 or len(names) == filled(under[1:])
+            return (is_covered or not top[0]) and (len(names) > 1 or len(names) == filled(under[1:]))
         return is_covered and len(names) > 2 and len(set(names)) > 1 and any(map(is_value, below[0]))
 
 

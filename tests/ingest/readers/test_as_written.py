@@ -16,6 +16,7 @@ from openpyxl.styles import Font
 from pptx.util import Cm
 
 from memory_rag import Memory
+from tests.ingest.readers.test_containers import compound_file
 from tests.ingest.readers.test_office import BOOK, WORD
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -308,6 +309,65 @@ def test_a_word_form_keeps_what_was_entered_and_questions_are_no_header(read):
     for row, texts in zip(source.add_table(2, 2).rows, answers, strict=True):
         row.cells[0].text, row.cells[1].text = texts
     assert read(source, "a.docx").text == "Plate: KX-4471 [x]\n\n" + "\n".join(map(" | ".join, answers))
+
+
+def test_a_word_list_field_gives_its_chosen_entry(read):
+    source = docx.Document()
+    paragraph = source.add_paragraph("Crop: ")
+    entries = '<w:result w:val="1"/><w:listEntry w:val="peas"/><w:listEntry w:val="beans"/>'
+    for xml in [
+        f'<w:fldChar w:fldCharType="begin"><w:ffData><w:ddList>{entries}</w:ddList></w:ffData></w:fldChar>',
+        "<w:instrText>FORMDROPDOWN</w:instrText>",
+        '<w:fldChar w:fldCharType="end"/>',
+    ]:
+        paragraph._p.append(parse_xml(f"<w:r {WORD}>{xml}</w:r>"))
+    assert read(source, "a.docx").text == "Crop: beans"
+
+
+@pytest.mark.parametrize(
+    ("control", "text"),
+    [
+        ('<form:text {} form:value="none" form:current-value="PL-2087"/>', "Plot: PL-2087"),
+        ('<form:number {} form:current-value="-4.2"/>', "Plot: -4.2"),
+        ("<form:textarea {}><text:p>By the</text:p><text:p>gate</text:p></form:textarea>", "Plot: By the gate"),
+        ('<form:checkbox {} form:label="Shaded" form:current-state="checked"/>', "Plot: [x] Shaded"),
+        ('<form:radio {} form:label="Small"/>', "Plot: [ ] Small"),
+        (
+            '<form:listbox {}><form:option form:label="A"/><form:option form:label="B" form:current-selected="true"/>'
+            "</form:listbox>",
+            "Plot: B",
+        ),
+        ('<form:password {} form:current-value="hunter"/>', "Plot:"),
+    ],
+)
+def test_an_open_document_form_keeps_what_was_entered(read, zipped, control, text):
+    form = f"""<office:forms xmlns:form="urn:oasis:names:tc:opendocument:xmlns:form:1.0">
+        <form:form>{control.format('form:id="c1"')}</form:form></office:forms>"""
+    parts = open_document("text", f'{form}<text:p>Plot: <draw:control draw:control="c1"/></text:p>')
+    assert read(zipped(parts), "a.odt").text == text
+
+
+def test_form_controls_that_cannot_be_read_are_reported(read, zipped):
+    source = docx.Document()
+    source.add_paragraph("Shade:")
+    box = r"{\rtf1 Shade: {\field{\*\fldinst FORMCHECKBOX}{\fldrslt }}}"
+    assert read(source, "a.docx").omissions == ()
+    for content, name in [(zipped({"word/activeX/activeX1.xml": "<ocx/>"}, source), "a.docx"), (box, "a.rtf")]:
+        assert "form controls" in read(content, name).omissions[0]
+
+
+def test_a_powerpoint_97_file_reports_that_struck_and_hidden_text_is_not_told_apart(read):
+    def record(kind, content, is_container=False):
+        return struct.pack("<HHI", 15 * is_container, kind, len(content)) + content
+
+    slide = record(1006, record(3999, struct.pack("<I", 1)) + record(4008, b"Due in 30 days"), True)
+    document = read(compound_file({"PowerPoint Document": slide}), "a.ppt")
+    assert document.text == "Due in 30 days"
+    assert "struck, hidden" in document.omissions[0]
+
+
+def test_a_figure_that_a_style_puts_above_its_caption_stays_apart_from_it(read):
+    assert read("<span style='display:block'>58</span><span>volunteers</span>", "a.html").text == "58 volunteers"
 
 
 def test_a_book_says_what_it_shows(read, zipped):

@@ -17,14 +17,24 @@ from memory_rag.ingest.readers.office.blocks import Writer
 from memory_rag.text.layout import Document, UnreadableError
 
 _ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
+_CONTROL_PART = re.compile(r"/(?:activeX|ctrlProps)/")
+_CONTROL_FIELD = re.compile(rb"CONTROL Forms\.|FORM(?:DROPDOWN|CHECKBOX)")
 _SCRIPT_ELEMENT = re.compile(rb"<(su[pb])(?:\s[^<>]*)?>(.{0,400}?)</\1>", re.S)
 
 
 def read_office(data: bytes, name: str) -> Document:
     if data.startswith(ZIP):
-        return _read_package(package.unpack(data), name)
-    if not data.startswith(OLE):
-        return _write([rtf.rewrite(data[data.find(b"{\\rtf") :])], name).builder.document()
+        parts = package.unpack(data)
+        writer, has_controls = _read_package(parts, name), any(map(_CONTROL_PART.search, parts))
+    else:
+        is_rtf, has_controls = not data.startswith(OLE), bool(_CONTROL_FIELD.search(data.replace(b"\0", b"")))
+        writer = _write([rtf.rewrite(data[data.find(b"{\\rtf") :])], name) if is_rtf else _read_binary(data, name)
+    if has_controls:
+        writer.builder.omit("What was entered in its form controls is not read. Export it as PDF.")
+    return writer.builder.document()
+
+
+def _read_binary(data: bytes, name: str) -> Writer:
     kind = anydoc.format_from_bytes(data)
     if kind is None and _ENCRYPTED_STREAM in data:
         raise package.needs_password()
@@ -32,10 +42,10 @@ def read_office(data: bytes, name: str) -> Document:
     writer = _write([data], name, binary.first_sheet(data) if kind == "xlsx" else None)
     for omission in omissions:
         writer.builder.omit(omission)
-    return writer.builder.document()
+    return writer
 
 
-def _read_package(parts: package.Parts, name: str) -> Document:
+def _read_package(parts: package.Parts, name: str) -> Writer:
     if "xl/workbook.xml" in parts:
         book = sheets.Workbook(parts)
         writer = _write(book.slices(), name, book.first_sheet)
@@ -50,7 +60,7 @@ def _read_package(parts: package.Parts, name: str) -> Document:
         writer.closing(word.margin_lines(parts))
     if unsaved:
         writer.builder.omit(sheets.unsaved_formulas(unsaved))
-    return writer.builder.document()
+    return writer
 
 
 def _rewrite_chapters(parts: package.Parts) -> None:

@@ -84,7 +84,7 @@ class Writer:
 
     def _table(self, table: anydoc.Table) -> None:
         grid = table.grid
-        if table.kind == "layout" or len(grid) < 2 or len(grid[0]) < 2:
+        if table.kind == "layout" or len(grid) < 2 or max(map(len, grid)) < 2:
             for row in grid:
                 for slot in row:
                     if slot.cell is not None:

@@ -56,9 +56,8 @@ class _Styles:
         if not found:
             return Look()
         script = _SCRIPTS.get(attribute(found.get("vertAlign"), "val"))
-        if (shift := attribute(found.get("position"), "val")).removeprefix("-").isdecimal() and abs(
-            int(shift)
-        ) >= _RAISED:
+        shift = attribute(found.get("position"), "val")
+        if shift.removeprefix("-").isdecimal() and abs(int(shift)) >= _RAISED:
             # Word also lowers whole phrases that stand beside an equation.
             is_short = len("".join(_runs(run))) <= 3
             script = script or (None if not is_short else "super" if int(shift) > 0 else "sub")

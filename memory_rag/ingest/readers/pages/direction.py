@@ -53,7 +53,7 @@ def _reversed(shown: str) -> str:
 
 def reads_leftwards(rows: Sequence[Row]) -> bool:
     text = "".join(cell.text for row in rows for cell in row)
-    return bool(count := len(RIGHT_TO_LEFT.findall(text))) and 2 * count > sum(map(str.isalpha, text))
+    return bool(count := len(RIGHT_TO_LEFT.findall(text))) and count > 0.4 * sum(map(str.isalpha, text))
 
 
 def mirrored(page: Page) -> Page:

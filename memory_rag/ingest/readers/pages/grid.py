@@ -25,7 +25,7 @@ def columns_of(body: list[Row], header: list[Row]) -> list[Column]:
     lowest = max(reversed(header), key=len, default=[])
     columns = _merged(columns, rows, lowest)
     named = [cell for cell in lowest if columns and cell.left > columns[0][1] and column_of(cell, columns)]
-    if len(named) >= len(columns) > 0:  # Some columns are empty.
+    if max(len(named), len(lowest) - 1) >= len(columns) > 0:  # Some columns are empty.
         columns = sorted([*columns, *((cell.left, cell.right) for cell in lowest if not columns_met(cell, columns))])
     return columns
 

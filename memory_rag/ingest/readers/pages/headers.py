@@ -71,7 +71,7 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
             return labels, at + 1
         corner = corner or [cell.text for cell in row[:1] if len(row) == len(columns)]
         if MERGED in (named := walled_row(row, columns, walls)):
-            if set(named[1:]) == {MERGED}:
+            if named[1] == MERGED and at < head.start:  # It runs across the rows' labels and their values alike.
                 return labels, at + 1
             named = list(accumulate(named, lambda left, cell: left if cell == MERGED else cell))
         elif len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
@@ -109,7 +109,9 @@ def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, li
             spanned = [own] if is_single else _around(cell, nearest, columns, page.rows[line + 1])
             if len(cells) == 1 and all(PERIOD.search(label) for label in below[1:]):
                 spanned = nearest
-            if not spanned and not is_own:
+            whole = [(page.box.left, page.box.right), *_extents(cell, page)]
+            is_title = len(cells) == 1 and any(abs(sum(extent) / 2 - cell.middle) < 1 for extent in whole)
+            if not is_own and (is_title or not spanned):
                 return []
         for at in spanned or [own]:
             named[at] = f"{named[at]} {cell.text}".strip()

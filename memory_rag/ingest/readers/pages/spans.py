@@ -14,11 +14,11 @@ _CELL_GAP = 0.7  # The space of a typewriter font is 0.6.
 _NUMBER_GAP = 0.45
 _SPACE = 0.17
 _WIDEST_SPACE = 5
-_SMALLEST_SCRIPT = 0.4
 
 _CURRENCIES = ("$", "€", "£", "¥")
 _CLOSERS = ("%", ")", ")%", "%)")
 _FIGURE = re.compile(r"[$€£¥]? ?(?:[-–—−]+|[(+−–-]{0,2}[$€£¥]? ?\(?[.,]?\d[\d., ]*+\)?) ?[%x]?\)?(?: ?[(^*].{0,8})?")
+_WORD = re.compile(r"[^\W\d]{3}")
 _LEADER = re.compile(r" ?(?:\. ?){5,}")
 
 
@@ -111,10 +111,14 @@ def joined(spans: Sequence[Span]) -> Span:
         return spans[0]
     largest = max(span.size for span in spans)
     main = max(spans, key=lambda span: (span.size > 0.8 * largest, len(span.text)))
-    pieces = [_scripted(spans[0], main)]
-    for before, span in pairwise(spans):
-        text, touches = _scripted(span, main), -2 < _gap(before, span) / main.size <= _SPACE
-        touches &= min(before.size, span.size) > _SMALLEST_SCRIPT * main.size
+    # Smaller type that has words of its own is a caption beside a large figure.
+    captions = {span.size for span in spans if span.size < 0.8 * largest and span.spaced and _WORD.match(span.text)}
+    texts = [span.text if span.size in captions else _scripted(span, main) for span in spans]
+    pieces = texts[:1]
+    for (before, span), text in zip(pairwise(spans), texts[1:], strict=True):
+        touches = -2 < _gap(before, span) / main.size <= _SPACE and (
+            before.size in captions or span.size not in captions
+        )
         pieces += ["" if touches and (not span.spaced or text != span.text) else " ", text]
     return Span(
         spelled_out("".join(pieces)),
@@ -132,8 +136,6 @@ def joined(spans: Sequence[Span]) -> Span:
 def _scripted(span: Span, main: Span) -> str:
     rise = (main.baseline - span.baseline) / main.size
     is_smaller = span.size < 0.9 * main.size
-    if span.size <= _SMALLEST_SCRIPT * main.size or span.text.count(" ") > 1:  # A caption beside a large figure.
-        return span.text
     if rise > (0.15 if is_smaller else 0.28):
         return marked(span.text, Look(script="super"))
     return marked(span.text, Look(script="sub")) if is_smaller and rise < -0.07 else span.text
@@ -149,6 +151,9 @@ def lines_of(words: Sequence[Span]) -> Iterator[list[Span]]:
         last = line[-1] if line else word
         if len(line) == 1 and len(last.text) == 1 and last.size > 2 * word.size and 0 <= _gap(last, word) < word.size:
             line[0] = last = replace(last, baseline=word.baseline, size=word.size, right=word.left)  # A drop cap.
+        elif 0 < len(line) < 3 and last.size > 2 * word.size and _WORD.match(word.text) and word.left > last.right:
+            if 0 < last.baseline - word.baseline < last.size:  # A large figure comes before the caption beside it.
+                line = [last := replace(one, baseline=word.baseline) for one in line]
         small, large = sorted((word.size, last.size))
         # A raised or lowered word follows the last. One that lies above or below it starts a line.
         is_stacked = min(word.right, last.right) - max(word.left, last.left) > 0.6 * small

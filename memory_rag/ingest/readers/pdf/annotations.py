@@ -85,13 +85,11 @@ class Annotations:
             is_ticked = _string(raw.FPDFAnnot_GetStringValue, note, b"AS") not in ("", "Off")
         else:
             kind = raw.FPDFAnnot_GetFormFieldType(form, note)
-            if kind not in (*_TICKED, *_FILLED) or (
-                kind in _FILLED and raw.FPDFAnnot_GetFormFieldFlags(form, note) & _PASSWORD
-            ):
+            is_password = raw.FPDFAnnot_GetFormFieldFlags(form, note) & _PASSWORD
+            if kind not in _TICKED and (kind not in _FILLED or is_password):
                 return
-            name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, note) or _string(
-                raw.FPDFAnnot_GetFormFieldName, form, note
-            )
+            shown_name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, note)
+            name = shown_name or _string(raw.FPDFAnnot_GetFormFieldName, form, note)
             value, is_box, is_ticked = self._value(note), kind in _TICKED, raw.FPDFAnnot_IsChecked(form, note)
         if value := ("[x]" if is_ticked else "[ ]") if is_box else " ".join(value.split()):
             self._fields.append(_Field(box, name, value, is_box))
@@ -109,22 +107,13 @@ def _place(field: _Field, words: list[Span], taken: set[int]) -> list[Span]:
     """Adds the field's value to the label beside it. Where there is none, gives it as a word under its own name."""
     box = field.box
     beside = [word for word in words if box.top - 2 < word.baseline - word.size / 3 < min(box.bottom, box.top + 25) + 2]
-    left = max(
-        (word for word in beside if 0 < box.left + 3 - word.right < _LABEL_DISTANCE),
-        key=lambda word: word.right,
-        default=None,
-    )
-    right = min(
-        (word for word in beside if -3 < word.left - box.right < 2 * word.size),
-        key=lambda word: word.left,
-        default=None,
-    )
+    before = (word for word in beside if 0 < box.left + 3 - word.right < _LABEL_DISTANCE)
+    after = (word for word in beside if -3 < word.left - box.right < 2 * word.size)
+    left = max(before, key=lambda word: word.right, default=None)
+    right = min(after, key=lambda word: word.left, default=None)
     is_free = left is not None and left.order not in taken
-    if (
-        field.is_box
-        and right
-        and not (left and is_free and left.text.endswith(":") and box.left - left.right < right.left - box.right)
-    ):
+    asks = left and right and is_free and left.text.endswith(":") and box.left - left.right < right.left - box.right
+    if field.is_box and right and not asks:
         right.text, right.left = f"{field.value} {right.text}", box.left
     elif left and is_free:
         left.text = f"{left.text.rstrip('_')}{'' if left.text.rstrip('_')[-1:] in ':?' else ':'} {field.value}"
