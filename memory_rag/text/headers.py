@@ -7,6 +7,7 @@ so a table whose header is in doubt has none.
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise, zip_longest
 from statistics import median
 
@@ -21,10 +22,12 @@ LOOKAHEAD = 50
 PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
 
 _DATE = re.compile(rf"{PERIOD.pattern}(?: ?- ?\d{{4}})?|\d\d?[-./]\d\d?[-./](?:19|20)?\d\d|\d\d/\d\d")
+_MAX_COLUMNS = 200  # More tell nothing new, and take long.
 _MAX_HEADER_ROWS = 8
 _MAX_TITLE_BLOCK_ROWS = 8
 _MAX_HEADER_CELL_CHARS = 300  # Surveys have whole questions for headers.
 _NUMBER = re.compile(r"[-+−–(]?[$€£¥]? ?[-−(]?[.,]?\d[\d\s.,:/'’TZ+-]*+(?:[eE][-+]?\d+)?[%$€£¥)]{0,2}")
+_QUANTITY = re.compile(r"[<>~≤≥$€£¥]* ?\d")
 _ADDRESS = re.compile(r"https?://\S+|[^@\s]++@\S+")
 _PLACEHOLDERS = {"-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "pending", "tbd", "free"}
 _SENTENCE_ENDS = tuple(".?!。？！")
@@ -35,7 +38,7 @@ def find_header(rows: Sequence[Row], *, is_sheet: bool = False) -> range:
 
     In a sheet or a CSV file two columns of words usually have a header. In a document they are names and values.
     """
-    top = _Top(rows[:LOOKAHEAD])
+    top = _Top([row[:_MAX_COLUMNS] for row in rows[:LOOKAHEAD]])
     candidates = top.candidates()
     first = header = next(candidates, range(0))
     for later in candidates:
@@ -43,7 +46,7 @@ def find_header(rows: Sequence[Row], *, is_sheet: bool = False) -> range:
             break
         if top.evidence(first, later) > 1:
             first = header = later
-        elif top.figures_named(later) > 1:  # Either could be the header.
+        elif top.is_rival(first, later):
             header = range(0)
     return header if header and top.is_header(header, is_sheet) else range(0)
 
@@ -63,6 +66,7 @@ class _Top:
             ]
             for row, texts in zip(rows, self._rows, strict=True)
         ]
+        self._figures = cache(lambda start: _figure_columns(self._below(start)))
         is_telling = not all(map(all, marks))
         self._strong = [is_telling and bool(row) and all(row[1:] or row) for row in marks]
         # Names with their values beside them: "Site:, East depot".
@@ -88,23 +92,35 @@ class _Top:
 
     def has_body(self, first: range, later: range) -> bool:
         """Whether the rows from `first` to `later` are a table of their own, and not a title block."""
-        own = [row for row in self._rows[first.stop : later.start] if filled(row) > 1]
-        is_closed = self._strong[first.start] and not any(self._rows[later.start - 1])
+        own = self._between(first, later)
+        is_closed = self._strong[first.start] and self._follows_gap(later)
+        if len(own) >= _MAX_TITLE_BLOCK_ROWS:
+            return True
         if not own or self._keyed[first.start] or (self._is_wider(first, later) and not is_closed):
-            return len(own) >= _MAX_TITLE_BLOCK_ROWS
-        return len(own) >= _MAX_TITLE_BLOCK_ROWS or self._strong[first.start] or bool(_figure_columns(own))
+            return False
+        figures = _figure_columns(own)
+        has_figures = bool(figures) and (len(own) > 1 or {*figures} <= {*self._figures(later.stop)})
+        return self._strong[first.start] or has_figures
+
+    def is_rival(self, first: range, later: range) -> bool:
+        """Whether `later` could be the header as well as `first`."""
+        own, row = self._between(first, later), self._rows[later.start]
+        is_cased_alike = len({cell[0].islower() for cell in row if cell[:1].isalpha()}) == 1
+        if not (is_cased_alike and self.evidence(first, later)) or not all(map(_is_labels, own)):
+            return False
+        could_be_pairs = filled(row) % 2 == 0 and 0 < len(own) < min(4, len(self._below(later.stop)))
+        return self.figures_named(later) + bool(own) > 1 or (could_be_pairs and self._follows_gap(later))
 
     def evidence(self, first: range, later: range) -> int:
         """How many signs there are that `later` is the header, and what stands above it a title block."""
         is_strong = self._strong[later.start]
         if not self._has_labels(later[-1]) or self._is_like_data(later[-1]):
             return 0
-        if _figure_columns(self._below(later.stop)) not in ([], [0]) and not self.figures_named(later):
+        if self._figures(later.stop) not in ([], [0]) and not self.figures_named(later):
             return 0
-        is_double_spaced = later.stop < len(self._rows) and not any(self._rows[later.stop])
         return (
             is_strong * (1 + (len(self._below(first.start)) - len(self._below(later.start)) == 1))
-            + (not any(self._rows[later.start - 1]) and not is_double_spaced)
+            + self._follows_gap(later)
             + bool(self.figures_named(later))
             + self._is_wider(first, later)
             + self._keyed[first.start] * (not self._keyed[later.start])
@@ -114,7 +130,7 @@ class _Top:
         """How many different names `header` gives to the columns of figures below it; 0 unless it names them all."""
         names = [
             " ".join(self._rows[at][column] for at in header).strip()
-            for column in _figure_columns(self._below(header.stop))
+            for column in self._figures(header.stop)
             if column or self._rows[header[-1]][0]
         ]
         is_named = all(names) and self._has_labels(header[-1]) and not self._is_like_data(header[-1])
@@ -128,7 +144,7 @@ class _Top:
             return True
         if self._strong[header.start]:  # A total is bold too, but then so are other rows with figures.
             return self._has_labels(header.start) or sum(self._strong[header.stop :]) == 0
-        is_short = filled(row) < 3 and any(column and not row[column] for column in _figure_columns(below))
+        is_short = filled(row) < 3 and any(column and not row[column] for column in self._figures(header.stop))
         if is_short or (self._keyed[header.start] and self.figures_named(header) < 2):
             return False
         if len(row) == 2 and row[0] and not is_sheet:
@@ -138,6 +154,13 @@ class _Top:
 
     def _below(self, start: int) -> list[list[str]]:
         return [row for row in self._rows[start:] if any(row)]
+
+    def _between(self, first: range, later: range) -> list[list[str]]:
+        return [row for row in self._rows[first.stop : later.start] if filled(row) > 1]
+
+    def _follows_gap(self, header: range) -> bool:
+        """In a double-spaced file a gap means nothing."""
+        return not any(self._rows[header.start - 1]) and any(self._rows[header.stop])
 
     def _has_labels(self, at: int) -> bool:
         """A row that is set apart may have a few labels that look like values, such as "21/20"."""
@@ -157,11 +180,12 @@ class _Top:
         )
 
     def _is_like_data(self, at: int) -> bool:
-        """Whether a row has a cell that only stands for a figure, or that recurs in its column."""
+        """Whether a row has a quantity, a word that only stands for one, or a cell that recurs in its column."""
         row = self._rows[at]
         others = [other for other in self._below(at + 1) if other != row]  # Long exports repeat their header.
         return not self._strong[at] and any(
             cell.lower() in _PLACEHOLDERS
+            or (_QUANTITY.match(cell) and not _DATE.match(cell))
             or (cell and cell != MERGED and any(other[column] == cell for other in others))
             for column, cell in enumerate(row)
         )
@@ -180,10 +204,10 @@ class _Top:
         """Whether a row names groups of columns, as in "Region, 2023, , 2024,", and the next the columns in each."""
         if not (pair := self._pair(at)):
             return False
-        top, under, below = pair
+        top, under, _ = pair
         joined = [n for n in range(2, len(top)) if top[n] in ("", MERGED, top[n - 1]) and any(top[1:n])]
         grouped = [n for n in joined if under[n] and under[n - 1]]
-        figures = _figure_columns(below)
+        figures = self._figures(at + 2)
         # A banner runs across the rows' own labels and their figures alike.
         if not grouped or (top[0] and (filled(top) == 1 or (top[1] == MERGED and figures[:1] == [1]))):
             return False
@@ -205,7 +229,7 @@ class _Top:
         if not (pair := self._pair(at)) or self._is_like_data(at + 1):
             return False
         top, under, below = pair
-        figures = _figure_columns(below)
+        figures = self._figures(at + 2)
         names = [under[column] for column in figures if under[column]]
         is_covered = all(upper not in ("", MERGED) for upper, lower in zip(top[1:], under[1:], strict=True) if lower)
         if self._strong[at + 1]:
@@ -214,11 +238,13 @@ class _Top:
             )
         if not names:
             return False
-        if all(name[0] in "([" for name in names) or (under[0] and _goes_on(under[0], below[0][0])):
+        if all(name[0] in "([" for name in names) or (under[0] and _goes_on(under[0], below[-1][0])):
             return True
         if under[0] in ("", top[0]):
             return (is_covered or not top[0]) and (len(names) > 1 or len(names) == filled(under[1:]))
-        return is_covered and len(names) > 2 and len(set(names)) > 1 and any(map(is_value, below[0]))
+        # Data seldom has different words in so many columns of figures, and only labels in two rows may repeat.
+        repeats = len(set(names)) < len(names) or len(set(top)) < len(top)
+        return is_covered and len(names) + repeats > 3 and len(set(names)) > 1 and any(map(is_value, below[0]))
 
 
 def _goes_on(cell: str, other: str) -> bool:
@@ -261,7 +287,9 @@ def _looks_like_labels(row: Row, below: list[list[str]], names_figures: bool) ->
     pairs = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell not in ("", MERGED) and column]
     if any(cell in column or _is_code_like(cell, column) for cell, column in pairs):
         return False
-    if (figures := _figure_columns(below)) and all(not row[at] or _is_figure(row[at]) for at in figures if at):
+    if (figures := _figure_columns(below)) and all(
+        not row[at] or (_is_figure(row[at]) and not row[at].istitle()) for at in figures if at
+    ):
         return figures == [0]  # A row of data that lacks its figures.
     # Labels are short, or, as a survey's questions, much longer than the answers.
     return not pairs or not all(

@@ -28,7 +28,7 @@ def table(text):
             id="title block",
         ),
         pytest.param(
-            "Site:,East depot,Status:,Final/Item,Shelf,Quantity,Supplier/Hinge,A1,140,Northworks/Bracket,B4,65,Millgate",
+            "Site:,East depot,Status:,Final/Item,Shelf,Quantity,Supplier/Hinge,A1,140,North/Bracket,B4,65,Millgate",
             [1],
             "Item: Bracket | Shelf: B4 | Quantity: 65 | Supplier: Millgate",
             id="title block with no gap",
@@ -40,7 +40,7 @@ def table(text):
             id="banner",
         ),
         pytest.param(
-            "Lakeside Ferries,<,Annual Review,</Route,Sailings,Passengers,Cancelled/Pier,1240,86300,17/Mill,910,41750,32",
+            "Ferries,<,Annual Review,</Route,Sailings,Passengers,Cancelled/Pier,1240,86300,17/Mill,910,41750,32",
             [0, 1],
             "Route: Mill | Sailings: 910 | Passengers: 41750 | Cancelled: 32",
             id="merged banner",

@@ -131,9 +131,11 @@ def test_the_turned_labels_of_a_chart_stay_out_of_the_text_below_them(read):
 @pytest.mark.parametrize(
     "listing",
     [
-        "VALUES\n    ('hammer',    'top',      'worn'),\n    ('spanner',   'middle',   'new'),\n    ('chisel',    'bottom',   'sharp');",
+        "VALUES\n    ('hammer',    'top',      'worn'),\n"
+        "    ('spanner',   'middle',   'new'),\n    ('chisel',    'bottom',   'sharp');",
         "CREATE TABLE tools (\n    id      INTEGER   PRIMARY KEY,\n    name    TEXT      NOT NULL\n);",
-        "host    = 'localhost'   # where it runs and listens\nport    = 5432          # the port that it opens\nwait    = -30           # seconds before it gives up",
+        "host    = 'localhost'   # where it runs and listens\n"
+        "port    = 5432          # the port that it opens\nwait    = -30           # seconds before it gives up",
         "def add(first_number, second_number, third_number=None):\n    return first_number + second_number",
     ],
 )  # fmt: skip

@@ -49,6 +49,13 @@ def test_each_row_carries_its_header(read, delimiter):
         ),
         ("Sales,,\n\n,Price,\nName,net,gross\nAster,1,2", "Name: Aster | Price net: 1 | Price gross: 2"),
         ("Item,Values,\nName,Price,Note\nAster,40,new", "Item Name: Aster | Values Price: 40 | Values Note: new"),
+        ("Site,East depot\n\nName,Price\nBirch,65\nAster,40", ASTER),
+        ("Job,Apollo,Client,Acme\nYear,2024,Rev,3\n\nName,Price,Size,Note\nBirch,65,S,new\nAster,40,,", ASTER),
+        ("Job,Apollo\nOwner,Ann\n\nTask,State\nPaint,Open\nSand,Done", "Sand | Done"),
+        ("Name,Price,Max\nElm,<1,>200\nBirch,65,3\nAster,40,", ASTER),
+        ("Name,Price,Users\nElm,on request,unlimited\nBirch,65,3\nAster,40,", ASTER),
+        ("Name,Price\nElm,1\n\nBirch,Withheld\nFir,2\nAster,40", ASTER),
+        ("Hinge,2000,1950\nBracket,65,70", "Bracket | 65 | 70"),
         ("Name\nElm\nFir\nOak\nBirch, large", "Birch, large"),
     ],
 )

@@ -1,7 +1,6 @@
 """The lines of a table's header on a page, and the label that they give each column."""
 
 import re
-from itertools import accumulate
 
 from memory_rag.ingest.readers.pages import grid
 from memory_rag.ingest.readers.pages.grid import Column, column_of, columns_met, has_figure, is_walled, walled_row
@@ -30,7 +29,7 @@ def header_lines(rows: list[Row], walls: list[Box]) -> range:
         if at and _is_wrapped(rows, at, first, columns):
             draft[-1] = list(map(grid.stacked, draft[-1], cells))
         else:
-            gap = [[]] if at and _stands_apart(rows, at - 1) else []
+            gap: list[list[str]] = [[]] if at and _stands_apart(rows, at - 1) else []
             draft += [*gap, cells]
             lines += [at] * (len(gap) + 1)
     found = find_header(draft)
@@ -73,7 +72,7 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
         if MERGED in (named := walled_row(row, columns, walls)):
             if named[1] == MERGED and at < head.start:  # It runs across the rows' labels and their values alike.
                 return labels, at + 1
-            named = list(accumulate(named, lambda left, cell: left if cell == MERGED else cell))
+            named = [next(text for text in named[end::-1] if text != MERGED) for end in range(len(named))]
         elif len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
             named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
         elif any(labels[1:]) and not is_walled(columns[-2], columns[-1], walls):

@@ -151,9 +151,9 @@ def lines_of(words: Sequence[Span]) -> Iterator[list[Span]]:
         last = line[-1] if line else word
         if len(line) == 1 and len(last.text) == 1 and last.size > 2 * word.size and 0 <= _gap(last, word) < word.size:
             line[0] = last = replace(last, baseline=word.baseline, size=word.size, right=word.left)  # A drop cap.
-        elif 0 < len(line) < 3 and last.size > 2 * word.size and _WORD.match(word.text) and word.left > last.right:
-            if 0 < last.baseline - word.baseline < last.size:  # A large figure comes before the caption beside it.
-                line = [last := replace(one, baseline=word.baseline) for one in line]
+        is_beside = word.left > last.right and 0 < last.baseline - word.baseline < last.size
+        if is_beside and len(line) < 3 and last.size > 2 * word.size and _WORD.match(word.text):
+            line = [last := replace(one, baseline=word.baseline) for one in line]  # A large figure leads its caption.
         small, large = sorted((word.size, last.size))
         # A raised or lowered word follows the last. One that lies above or below it starts a line.
         is_stacked = min(word.right, last.right) - max(word.left, last.left) > 0.6 * small

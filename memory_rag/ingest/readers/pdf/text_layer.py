@@ -138,8 +138,8 @@ class TextLayer:
     def _is_bar(self, at: int, size: float) -> bool:
         """Whether a glyph has the shape of a minus sign: thin, as wide as a digit, and at half its height."""
         left, bottom, right, top = (edge / size for edge in self._page.get_charbox(at))
-        raw.FPDFText_GetCharOrigin(self._text, at, ctypes.c_double(), baseline := ctypes.c_double())
-        return 0 < top - bottom < 0.12 and 0.4 < right - left < 0.8 and 0.15 < bottom - baseline.value / size < 0.4
+        raw.FPDFText_GetCharOrigin(self._text, at, ctypes.c_double(), y := ctypes.c_double())
+        return bool(0 < top - bottom < 0.12 and 0.4 < right - left < 0.8 and 0.15 < bottom - y.value / size < 0.4)
 
     def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
         """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
