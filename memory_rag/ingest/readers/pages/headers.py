@@ -5,9 +5,10 @@ import re
 from memory_rag.ingest.readers.pages import grid
 from memory_rag.ingest.readers.pages.grid import Column, column_of, columns_met, has_figure, is_walled, walled_row
 from memory_rag.ingest.readers.pages.spans import Box, Page, Row, Span, gap_below
-from memory_rag.text.headers import LOOKAHEAD, MERGED, PERIOD, STRONG, find_header
+from memory_rag.text.headers import MERGED, PERIOD, STRONG, find_header
 
 _ENDS_A_LABEL = re.compile(r"[a-z(\[]")
+_SAMPLE_ROWS = 10
 _WRAPPED = 1.5  # In multiples of the font's size: the lines of one cell are closer than this, and rows seldom are.
 
 
@@ -16,10 +17,10 @@ def header_lines(rows: list[Row], walls: list[Box]) -> range:
 
     A plain header above words is found later, when the lines of wrapped cells have been joined.
     """
-    rows = rows[:LOOKAHEAD]
     first = next((at for at, row in enumerate(rows) if has_figure(row)), 0)
     if not first and not any(all(cell.bold for cell in row) for row in rows):
         return range(0)
+    rows = rows[: first + _SAMPLE_ROWS]
     columns = grid.columns_of(rows[first:], rows[:first])
     draft: list[list[str]] = []
     lines: list[int] = []  # The line on which each row of the draft starts.

@@ -113,13 +113,11 @@ def joined(spans: Sequence[Span]) -> Span:
     main = max(spans, key=lambda span: (span.size > 0.8 * largest, len(span.text)))
     # Smaller type that has words of its own is a caption beside a large figure.
     captions = {span.size for span in spans if span.size < 0.8 * largest and span.spaced and _WORD.match(span.text)}
-    texts = [span.text if span.size in captions else _scripted(span, main) for span in spans]
-    pieces = texts[:1]
-    for (before, span), text in zip(pairwise(spans), texts[1:], strict=True):
-        touches = -2 < _gap(before, span) / main.size <= _SPACE and (
-            before.size in captions or span.size not in captions
-        )
-        pieces += ["" if touches and (not span.spaced or text != span.text) else " ", text]
+    pieces = [spans[0].text if spans[0].size in captions else _scripted(spans[0], main)]
+    for before, span in pairwise(spans):
+        text = span.text if span.baseline == main.baseline or span.size in captions else _scripted(span, main)
+        may_touch = (not span.spaced or text != span.text) and (before.size in captions or span.size not in captions)
+        pieces += ["" if may_touch and -2 < _gap(before, span) / main.size <= _SPACE else " ", text]
     return Span(
         spelled_out("".join(pieces)),
         min(span.left for span in spans),
@@ -149,6 +147,9 @@ def lines_of(words: Sequence[Span]) -> Iterator[list[Span]]:
     line: list[Span] = []
     for word in words:
         last = line[-1] if line else word
+        if word.baseline == last.baseline and word.size == last.size:
+            line.append(word)
+            continue
         if len(line) == 1 and len(last.text) == 1 and last.size > 2 * word.size and 0 <= _gap(last, word) < word.size:
             line[0] = last = replace(last, baseline=word.baseline, size=word.size, right=word.left)  # A drop cap.
         is_beside = word.left > last.right and 0 < last.baseline - word.baseline < last.size

@@ -29,6 +29,8 @@ class Frame:
         return x * self._cos + y * self._sin, x * self._sin - y * self._cos
 
     def box(self, left: float, bottom: float, right: float, top: float) -> Box:
+        if not self.angle and left <= right and bottom <= top:  # The usual case, which is worth its speed.
+            return Box(left, -top, right, -bottom)
         (x0, y0), (x1, y1) = self.point(left, bottom), self.point(right, top)
         return Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
 
@@ -68,13 +70,11 @@ class Drawings:
             return True
         if _is_alike(colour, _WHITE):
             return all(behind and _is_alike(behind, _WHITE) for box, behind in self._backdrops if box.holds(x, y))
-        return any(
-            box.holds(x, y)
-            and 0.7 * size < box.bottom - box.top < 2 * size
-            and _is_alike(colour, bar)
-            and self._is_uppermost(box, x, y)
-            for box, bar in self._bars
-        )
+        for box, bar in self._bars:
+            is_over = box.holds(x, y) and 0.7 * size < box.bottom - box.top < 2 * size
+            if is_over and _is_alike(colour, bar) and self._is_uppermost(box, x, y):
+                return True
+        return False
 
     def _is_uppermost(self, bar: Box, x: float, y: float) -> bool:
         return next(box for box, _ in reversed(self._backdrops) if box.holds(x, y)) == bar

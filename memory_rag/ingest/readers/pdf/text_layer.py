@@ -41,6 +41,7 @@ _CODED = {
     "wingdings": re.compile(rb"Wingdings(?!.?\d)"),
 }
 _PROBES = 50
+_UNCHECKED = ctypes.CFUNCTYPE(ctypes.c_int)  # Halves the cost of a call that is made for each character.
 
 
 class _Style(NamedTuple):
@@ -124,8 +125,8 @@ class TextLayer:
         The code is trusted in a font of known symbols, and in one whose codes spell words, as those of old TeX do.
         """
         doubtful = {found.start() for found in _UNPRINTABLE.finditer(self._chars)}
-        places = range(len(chars))
-        doubtful.update(compress(places, map(raw.FPDFText_HasUnicodeMapError, repeat(self._text), places)))
+        places, is_unmapped = range(len(chars)), ctypes.cast(raw.FPDFText_HasUnicodeMapError, _UNCHECKED)
+        doubtful.update(compress(places, map(is_unmapped, repeat(self._text), places)))
         styles = {at: style for at in sorted(doubtful) if chars[at] not in ("", " ") and (style := self._style(at))}
         spelled: dict[int, str] = defaultdict(str)
         for at, style in styles.items():
@@ -143,21 +144,16 @@ class TextLayer:
 
     def _runs(self, chars: list[str]) -> Iterator[tuple[int, int, tuple[float, float, float, float]]]:
         """Words, cut where the font or the baseline changes, each with its left, bottom, right and top."""
-        rect, measure, text = raw.FS_RECTF(), raw.FPDFText_GetLooseCharBox, self._text
-        for word in _WORD.finditer("".join(char[:1] or "\0" for char in chars)):
+        measure, result = ctypes.cast(raw.FPDFText_GetLooseCharBox, _UNCHECKED), ctypes.byref(rect := raw.FS_RECTF())
+        for word in _WORD.finditer("".join([char[:1] or "\0" for char in chars])):
             start, left, bottom, right, top = -1, 0.0, 0.0, 0.0, 0.0
             is_by_glyph = self.has_right_to_left and RIGHT_TO_LEFT.search(word[0])
             for at in range(*word.span()):
                 if not chars[at]:
                     continue
-                measure(text, at, rect)
-                if (
-                    start >= 0
-                    and rect.top == top
-                    and rect.bottom == bottom
-                    and (rect.left == left or not is_by_glyph)
-                    and left <= rect.left < right + (top - bottom) / 8
-                ):
+                measure(self._text, at, result)
+                is_next = rect.left == left if is_by_glyph else left <= rect.left < right + (top - bottom) / 8
+                if start >= 0 and is_next and rect.top == top and rect.bottom == bottom:
                     right = rect.right
                     continue
                 if start >= 0:
