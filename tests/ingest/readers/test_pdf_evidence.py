@@ -106,6 +106,30 @@ def test_a_banner_above_a_table_labels_nothing(read, y, banner):
     )
 
 
+@pytest.mark.parametrize(
+    ("middle", "others_y", "last_line"),
+    [
+        (310, 100, "Zone: Coast | Days: 3 | Express S: 5 | Express M: 7 | Express L: 11"),
+        (310, 91, "Zone: Coast | Days: 3 | Express S: 5 | Express M: 7 | Express L: 11"),
+        (270, 100, "Zone: Coast | Days: 3 | S: 5 | M: 7 | L: 11"),
+    ],
+    ids=["above three columns", "beside labels of two rows", "above either two or four"],
+)
+def test_a_label_with_no_line_or_shading_names_the_columns_that_it_is_centred_above(read, middle, others_y, last_line):
+    pdf = new_pdf()
+
+    def centred(y, cells, xs=(70, 150, 230, 310, 390)):
+        put(pdf, y, cells, [x - pdf.get_string_width(cell) / 2 for x, cell in zip(xs, cells, strict=False)])
+
+    centred(82, ["Express"], [middle])
+    centred(others_y, ["Zone", "Days"])
+    centred(100, ["", "", "S", "M", "L"])
+    centred(118, ["Inland", "2", "4", "6", "9"])
+    centred(136, ["Coast", "3", "5", "7", "11"])
+    text = read(pdf.output(), "a.pdf").text
+    assert ("Express" in text, text.splitlines()[-1]) == (True, last_line)
+
+
 @pytest.mark.parametrize(("angle", "y"), [(90, 98), (60, 98), (45, 98), (270, 55)])
 def test_turned_labels_head_their_columns(read, angle, y):
     pdf, xs = new_pdf(), [50, 150, 190, 230]

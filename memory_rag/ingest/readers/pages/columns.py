@@ -13,14 +13,16 @@ _MAX_DEPTH = 12
 
 
 def sides_of(page: Page) -> list[list[Row]]:
-    """The rows of a page, or of each half of a wide sheet on which two pages were drawn one after the other."""
+    """The rows of a page, or of each half of a wide sheet that has two pages side by side."""
     box, middle = page.box, (page.box.left + page.box.right) / 2
     if box.right - box.left > box.bottom - box.top and all(halves := _sides(page.rows, middle)):
         left, right = halves
         gutter = min(cell.left for cell in right) - max(cell.right for cell in left)
         is_level = {round(cell.baseline) for cell in left} == {round(cell.baseline) for cell in right}
         is_table = is_level and max(map(_prose_share, halves)) < 0.5  # One that was drawn column by column.
-        if gutter > 20 and _turns(left, right) < min(5, *(len(by_height(half)) for half in halves)) and not is_table:
+        is_drawn_apart = _turns(left, right) < min(5, *(len(by_height(half)) for half in halves)) and not is_table
+        runs_on = _prose_share(left) > 0.6 and sum(cell.text[0].islower() for cell in left) > len(left) / 2 > 1
+        if gutter > 20 and (is_drawn_apart or (runs_on and not any(r.left < middle < r.right for r in page.rules))):
             return [by_height(left), by_height(right)]
     return [page.rows]
 
@@ -95,9 +97,8 @@ def _are_columns(rows: list[Row], x: float, rules: Sequence[Box]) -> bool:
         return False
     shares, turns = sorted(map(_prose_share, (left, right))), _turns(left, right)
     widths = sorted(max(cell.right for cell in side) - min(cell.left for cell in side) for side in (left, right))
-    side_by_side = sum(
-        row[0].left < x <= row[-1].left and abs(row[0].baseline - row[-1].baseline) < 0.5 for row in rows
-    )
+    ends = ((row[0], row[-1]) for row in rows)
+    side_by_side = sum(a.left < x <= b.left and abs(a.baseline - b.baseline) < 0.5 for a, b in ends)
     runs_on = all(sum(cell.text[0].islower() for cell in side) > len(side) / 4 for side in (left, right))
     if turns <= 4 and (
         (runs_on and len(rows) >= _TALL) or (shares[0] > 0.3 and side_by_side < 0.6 * min(len(left), len(right)))

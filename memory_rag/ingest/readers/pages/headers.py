@@ -77,17 +77,16 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
         elif len(row) - len(corner) == len(columns) - 1:  # Labels are often centred, and figures flush right.
             named = [" ".join(corner), *(cell.text for cell in row[len(corner) :])]
         elif any(labels[1:]) and not is_walled(columns[-2], columns[-1], walls):
-            if not (spanned := _spanned(row[len(corner) :], columns, labels, page, at)):
+            under = [cell for line in rows[at + 1 : head.stop] for cell in line]
+            if not (spanned := _spanned(row[len(corner) :], columns, labels, page, under)):
                 return labels, at + 1
             named = [" ".join(corner), *spanned[1:]]
         labels = [f"{upper}\n{lower}".strip() for upper, lower in zip(named, labels, strict=True)]
     return labels, 0
 
 
-def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, line: int) -> list[str]:
-    """A header line in which a cell may name several columns: those that its underline or its shading spans, or that
-    it is centred above. Empty if that is not clear.
-    """
+def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, under: Row) -> list[str]:
+    """The labels of a line whose cells may span columns: by underline, shading or centring. Empty if in doubt."""
     named, values = [""] * len(columns), range(1, len(columns))
     middles = [(left + right) / 2 for left, right in columns]
     period = len(values) // len(cells) if cells else 0
@@ -104,9 +103,10 @@ def _spanned(cells: Row, columns: list[Column], below: list[str], page: Page, li
         own = max(column_of(cell, columns), 1)
         if not (spanned := next(filter(None, extents), [])):
             nearest = [at for at in values if min(cells, key=lambda other: abs(other.middle - middles[at])) is cell]
-            is_own = gap_below(page.rows, line) < _WRAPPED or not below[own] or _ENDS_A_LABEL.match(below[own])
+            gaps = (other.baseline - cell.baseline for other in under if column_of(other, columns) == own)
+            is_own = min(gaps, default=0) < _WRAPPED * cell.size or _ENDS_A_LABEL.match(below[own])
             is_single = is_own and len(columns_met(cell, columns)) < 2 and not PERIOD.fullmatch(below[own])
-            spanned = [own] if is_single else _around(cell, nearest, columns, page.rows[line + 1])
+            spanned = [own] if is_single else _around(cell, nearest, columns, under)
             if len(cells) == 1 and all(PERIOD.search(label) for label in below[1:]):
                 spanned = nearest
             whole = [(page.box.left, page.box.right), *_extents(cell, page)]
@@ -128,8 +128,10 @@ def _around(cell: Span, nearest: list[int], columns: list[Column], labels: Row) 
         middles[at] = (left + right + side * gap) / 2 if side or column_of(label, columns) != at else label.middle
     runs = [nearest[a:b] for a in range(len(nearest)) for b in range(a + 2, len(nearest) + 1)]
     centred = [run for run in runs if abs((middles[run[0]] + middles[run[-1]]) / 2 - cell.middle) < 1.5 * cell.size]
-    is_flush = any((abs(one.left - cell.left) < 0.5) != (abs(one.right - cell.right) < 0.5) for one in labels)
-    return [] if is_flush else nearest if nearest in centred else centred[0] if len(centred) == 1 else []
+    offset = (one for one in labels if abs(one.middle - cell.middle) > 1)
+    is_flush = any(min(abs(one.left - cell.left), abs(one.right - cell.right)) < 0.5 for one in offset)
+    centred = [nearest] if nearest in centred and len(nearest) < len(columns) - 1 else centred  # Others bound it.
+    return centred[0] if len(centred) == 1 and not is_flush else []
 
 
 def _extents(cell: Span, page: Page) -> list[Column]:

@@ -158,7 +158,7 @@ def lines_of(words: Sequence[Span]) -> Iterator[list[Span]]:
         small, large = sorted((word.size, last.size))
         # A raised or lowered word follows the last. One that lies above or below it starts a line.
         is_stacked = min(word.right, last.right) - max(word.left, last.left) > 0.6 * small
-        if abs(word.baseline - last.baseline) > min(0.62 * large, small * (1 if is_stacked else 1.4)):
+        if abs(word.baseline - last.baseline) > min(0.62 * large, small * (0.7 if is_stacked else 1.4)):
             yield line
             line = []
         line.append(word)

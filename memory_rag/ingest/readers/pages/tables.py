@@ -120,6 +120,5 @@ def _line_up(rows: list[Row]) -> bool:
         )
 
     aligned = [is_aligned(cell, row, rows[max(at - 3, 0) : at + 4]) for at, row in enumerate(rows) for cell in row[1:]]
-    return 2 * sum(aligned) >= len(aligned) or 2 * sum(is_figure(cell.text) for row in rows for cell in row[1:]) >= len(
-        aligned
-    )
+    figures = sum(is_figure(cell.text) for row in rows for cell in row[1:])
+    return 2 * max(sum(aligned), figures) >= len(aligned)
