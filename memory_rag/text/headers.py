@@ -57,18 +57,10 @@ class _Top:
     def __init__(self, rows: Sequence[Row]) -> None:
         width = max(map(len, rows), default=0)
         self._rows = [[*cleaned(row), *[""] * (width - len(row))] for row in rows]
-        # A sheet does not tell whether a number is bold, so a year goes with the rest of its row.
-        marks = [
-            [
-                STRONG in cell or (bool(_DATE.fullmatch(text)) and STRONG in "".join(row))
-                for cell, text in zip(row, texts, strict=False)
-                if text not in ("", MERGED)
-            ]
-            for row, texts in zip(rows, self._rows, strict=True)
-        ]
+        marks = list(map(_marks, rows))
         self._figures = cache(lambda start: _figure_columns(self._below(start)))
         is_telling = not all(map(all, marks))
-        self._strong = [is_telling and bool(row) and all(row[1:] or row) for row in marks]
+        self._strong = [is_telling and bool(row) and all(row[1:] if len(row) > 2 else row) for row in marks]
         # Names with their values beside them: "Site:, East depot".
         self._keyed = [
             filled(row) > 1 and ((mark[0] and not mark[1]) or (row[0].endswith(":") and not row[1].endswith(":")))
@@ -113,17 +105,17 @@ class _Top:
 
     def evidence(self, first: range, later: range) -> int:
         """How many signs there are that `later` is the header, and what stands above it a title block."""
-        is_strong = self._strong[later.start]
+        is_second = len(self._below(first.start)) - len(self._below(later.start)) == 1
         if not self._has_labels(later[-1]) or self._is_like_data(later[-1]):
             return 0
         if self._figures(later.stop) not in ([], [0]) and not self.figures_named(later):
             return 0
         return (
-            is_strong * (1 + (len(self._below(first.start)) - len(self._below(later.start)) == 1))
+            self._strong[later.start] * (2 if is_second else 1)
             + self._follows_gap(later)
             + bool(self.figures_named(later))
             + self._is_wider(first, later)
-            + self._keyed[first.start] * (not self._keyed[later.start])
+            + (self._keyed[first.start] and not self._keyed[later.start])
         )
 
     def figures_named(self, header: range) -> int:
@@ -183,11 +175,15 @@ class _Top:
         """Whether a row has a quantity, a word that only stands for one, or a cell that recurs in its column."""
         row = self._rows[at]
         others = [other for other in self._below(at + 1) if other != row]  # Long exports repeat their header.
+        figures = self._figures(at + 1)
+        # Several words above figures say more than a remark that every row has.
+        telling = figures if len({row[column] for column in figures} - {""}) > 1 else range(len(row))
         return not self._strong[at] and any(
             cell.lower() in _PLACEHOLDERS
             or (_QUANTITY.match(cell) and not _DATE.match(cell))
             or (cell and cell != MERGED and any(other[column] == cell for other in others))
             for column, cell in enumerate(row)
+            if column in telling
         )
 
     def _pair(self, at: int) -> tuple[Row, Row, list[list[str]]] | None:
@@ -233,9 +229,8 @@ class _Top:
         names = [under[column] for column in figures if under[column]]
         is_covered = all(upper not in ("", MERGED) for upper, lower in zip(top[1:], under[1:], strict=True) if lower)
         if self._strong[at + 1]:
-            return self._strong[at] and (
-                under[0] in ("", top[0]) or _goes_on(under[0], "A") or is_covered > (filled(under) < 2)
-            )
+            goes_on = under[0] in ("", top[0]) or _goes_on(under[0], top[0])
+            return self._strong[at] and (goes_on or (is_covered and filled(under) > 1))
         if not names:
             return False
         if all(name[0] in "([" for name in names) or (under[0] and _goes_on(under[0], below[-1][0])):
@@ -245,6 +240,14 @@ class _Top:
         # Data seldom has different words in so many columns of figures, and only labels in two rows may repeat.
         repeats = len(set(names)) < len(names) or len(set(top)) < len(top)
         return is_covered and len(names) + repeats > 3 and len(set(names)) > 1 and any(map(is_value, below[0]))
+
+
+def _marks(row: Row) -> list[bool]:
+    """Whether each filled cell is `STRONG`. A sheet does not tell that of a number, so years go with their row."""
+    cells = [(cell, text) for cell, text in zip(row, cleaned(row), strict=True) if text not in ("", MERGED)]
+    years = [text for _, text in cells if text.isdecimal() and PERIOD.fullmatch(text)]
+    is_set_apart = len(years) > 1 and STRONG in "".join(row)
+    return [STRONG in cell or (is_set_apart and text in years) for cell, text in cells]
 
 
 def _goes_on(cell: str, other: str) -> bool:

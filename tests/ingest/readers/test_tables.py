@@ -55,6 +55,10 @@ def test_each_row_carries_its_header(read, delimiter):
         ("Name,Price,Max\nElm,<1,>200\nBirch,65,3\nAster,40,", ASTER),
         ("Name,Price,Users\nElm,on request,unlimited\nBirch,65,3\nAster,40,", ASTER),
         ("Name,Price\nElm,1\n\nBirch,Withheld\nFir,2\nAster,40", ASTER),
+        (
+            "Fund,Opening,Bills,Note\nname,balance,paid,ok\nRoof,1,2,ok\nHall,3,,",
+            "Fund name: Hall | Opening balance: 3",
+        ),
         ("Hinge,2000,1950\nBracket,65,70", "Bracket | 65 | 70"),
         ("Name\nElm\nFir\nOak\nBirch, large", "Birch, large"),
     ],

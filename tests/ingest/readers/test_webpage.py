@@ -31,6 +31,8 @@ def test_only_the_main_element_is_read_where_there_is_one(read):
     [
         ("<tr><th>Name<th>Price<tr><td><p>Aster<td>40", "Name: Aster | Price: 40"),
         ("<tr><td>Name<td>Size<td>Price<tr><td>Aster<td>S<td>40", "Name: Aster | Size: S | Price: 40"),
+        ("<tr><th>Founded<td>1975<tr><th>Seat<td>Leeds", "Seat | Leeds"),
+        ("<tr><td>Owner<td><b>Ann</b><tr><td>Seat<td>Leeds", "Seat | Leeds"),
         ("<tr><th>Name<td>Aster<tr><th>Price<td>40", "Price | 40"),
         (
             "<tr><th rowspan=2>Name<th colspan=2>Price<tr><th>net<th>gross"
