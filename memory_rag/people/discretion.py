@@ -128,7 +128,8 @@ class Discretion:
         going_with = _main(known.matters) * (_GOES_WITH * _main(self._matters)).max(axis=1)
         by_matter = going_with[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS * (not self.is_impersonal)
         if not (self.catalog and kept.any()) or self.may_be_impersonal:
-            return kept & (by_matter < 1) & (self.closeness < _VERY_CLOSE)
+            kept &= (by_matter < 1) & (self.closeness < _VERY_CLOSE)
+            return kept
         # The more surely a statement is private, the more clearly it must bear.
         bears = np.maximum(by_matter, self.closeness / _CLOSE)
         kept &= bears < np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (0.5, 1.0))
