@@ -34,8 +34,10 @@ from memory_rag.records import (
     Kind,
     Mode,
     Origin,
+    Page,
     Status,
 )
+from memory_rag.retrieval import browsing
 from memory_rag.retrieval.packing import Packer
 from memory_rag.retrieval.query import OPTIONS, Query
 from memory_rag.retrieval.ranking import Ranking
@@ -44,6 +46,7 @@ from memory_rag.retrieval.why import explain
 from memory_rag.store import scopes
 from memory_rag.store.embedding import Unset
 from memory_rag.store.ledger import derived, parts, passages, vectors
+from memory_rag.text.matching import LinePattern
 
 Where = Mapping[str, Any]
 
@@ -168,6 +171,29 @@ class Memory:
         request = Query.checked(query, user, groups, **_options(locals()))
         with retrieve(self._store, self._backend.embedding, request, checked_count(k, "k")) as ranking:
             return ranking.top(k)
+
+    def grep(
+        self,
+        pattern: str,
+        *,
+        regex: bool = False,
+        limit: int = 100,
+        offset: int = 0,
+        user: str | None = None,
+        groups: Iterable[str] | None = None,
+        kinds: Iterable[Kind] | None = None,
+        sources: Iterable[str] | None = None,
+        where: Where | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        now: When | None = None,
+    ) -> Page:
+        """A hit for each line that holds `pattern` in any letter case, in reading order. `total` counts them all."""
+        request = Query.checked(
+            "", user, groups, kinds=kinds, sources=sources, where=where, since=since, until=until, now=now
+        )
+        page = checked_count(offset, "offset", 0), checked_count(limit, "limit")
+        return browsing.grep(self._store, request, LinePattern(pattern, regex=regex), *page)[0]
 
     def ask(
         self,

@@ -1,7 +1,7 @@
 """The plain values that the public API returns."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -105,6 +105,14 @@ class Hits(list[Hit]):
     """A list of hits, best first. `degraded` says why, if the search had to do without vectors."""
 
     degraded: str | None = None
+
+
+class Page(list[Hit]):
+    """Some of `total` hits, in reading order. `offset` of them come before these."""
+
+    def __init__(self, hits: Iterable[Hit] = (), *, total: int = 0, offset: int = 0) -> None:
+        super().__init__(hits)
+        self.total, self.offset = total, offset
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,7 @@ class People(RuleBasedStateMachine):
         memory, reader = self.memory, {"user": user, "groups": GROUPS.get(user)}
         return (
             [(hit.text, hit.source, round(hit.score, 4)) for hit in memory.search("owl pump", k=50, **reader)],
+            [(hit.text, hit.source) for hit in memory.grep("o", **reader)],
             memory.context("owl river", profile_tokens=300, **reader).text,
             [memory.read(source, **reader) for source in memory.sources(**reader)],
             [[m.text for m in memory.conversation(name, user=user).messages] for name in ("a", "b")],

@@ -27,6 +27,9 @@ def of_store(store: Path, workloads: Workloads) -> dict[str, float]:
         found["Search, the same again, ms"] = median(ms(partial(memory.search, one)) for one in questions)
         found["Peak resident memory, MB"] = _figure("/proc/self/status", "VmHWM") / 1e3
         found["Disk, MB"] = sum(path.stat().st_size for path in store.rglob("*")) / 1e6
+        words = [max(one.split(), key=len) for one in questions[:21]]
+        found["`grep` for a word, ms"] = median(ms(partial(memory.grep, word)) for word in words)
+        found["`grep`, in searches"] = found["`grep` for a word, ms"] / found["Search, the same again, ms"]
         after, erasing = [], []
         for question in questions[:21]:
             memory.add(question, source="passing")

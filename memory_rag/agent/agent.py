@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import pydantic
 
 from memory_rag.agent import loop
+from memory_rag.agent.browser import Browser
 from memory_rag.agent.builtin_tools import BuiltIn
 from memory_rag.agent.effects import Steps, adrive, aresult_of, blocking, drive, result_of
 from memory_rag.agent.extraction import Extractor, FactExtraction, learn
@@ -30,7 +31,7 @@ from memory_rag.agent.settings import (
 from memory_rag.agent.streams import AsyncReplyStream, ReplyStream
 from memory_rag.agent.summarising import summarise
 from memory_rag.agent.tools import Toolbox
-from memory_rag.answer.recall import Retrieval, Retriever
+from memory_rag.answer.recall import Recall, Retrieval, Retriever
 from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import new_id
@@ -116,6 +117,10 @@ class Agent:
             for other in others
             if other
         }
+
+        def recall_with(options: Retrieval | None) -> Recall | None:
+            return checked_recall(memory, user, groups, options, memory_tokens, memory_chunk_size, meter)
+
         self._settings = Settings(
             model=own,
             models={**models, None: own, model: own},
@@ -127,7 +132,10 @@ class Agent:
             user=user,
             conversation=conversation,
             window=strategies,
-            recall=checked_recall(memory, user, groups, retrieval, memory_tokens, memory_chunk_size, meter),
+            recall=recall_with(retrieval),
+            browser=Browser(memory, user, groups or (), retrieval or Retrieval(), recall_with)
+            if isinstance(memory, Memory)
+            else None,
             facts=memory if isinstance(memory, Memory) else None,
             extraction=extraction,
             tools=Toolbox(tool for given in checked_list(tools, "tools") for tool in checked_tools(given, memory)),

@@ -15,7 +15,7 @@ from memory_rag.agent.reply import FactChange, Reply, Tally, TokenReport
 from memory_rag.agent.request import Composer, History, Request
 from memory_rag.agent.settings import DONE, Settings
 from memory_rag.agent.summarising import summarise
-from memory_rag.answer.recall import Recalled
+from memory_rag.answer.recall import Recall, Recalled
 from memory_rag.answer.section import FRAME, NOTHING_FOUND
 from memory_rag.answer.turn import REMEMBERED_QUESTIONS, Turn
 from memory_rag.chat.conversation import for_model, log_of
@@ -185,6 +185,9 @@ class _Run:
             conversation=for_model(self._settings.conversation),
             numbering=self._turn.numbering,
             find=self._search_for_tool,
+            browser=self._settings.browser,
+            room=self._room_for_tool(),
+            count=self._settings.meter.text,
             editor=self._editor,
             said=[message for message in (*recent, *self._history.turn) if message.role == "user"],
         )
@@ -233,9 +236,14 @@ class _Run:
         # Servers would take an answer at the very end for the start of the reply.
         return [*turn, *([_CONTINUE] if spoken[-1:] == ["assistant"] else []), *self._history.view(tail)]
 
-    def _search_for_tool(self, query: str) -> list[Hit]:
-        room = tool_cap(self._settings.window.fit, self._request.tokens.window) - self._settings.meter.text(FRAME)
-        return self._turn.search(query, room, self._request.held)
+    def _room_for_tool(self) -> int:
+        return tool_cap(self._settings.window.fit, self._request.tokens.window) - self._settings.meter.text(FRAME)
+
+    def _search_for_tool(self, query: str, narrowed: Recall | None) -> list[Hit]:
+        turn = self._turn
+        if narrowed:
+            turn = Turn(self._settings.conversation, query, [], narrowed, warnings=self._tally.warnings)
+        return turn.search(query, self._room_for_tool(), self._request.held)
 
     # Recording
 

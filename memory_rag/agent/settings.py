@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from memory_rag.agent.browser import Browser
 from memory_rag.agent.builtin_tools import FUNCTIONS, BuiltIn, tools_named
 from memory_rag.agent.effects import Connection
 from memory_rag.agent.extraction import FactExtraction
@@ -38,6 +39,7 @@ class Settings:
     conversation: Conversation
     window: Strategies
     recall: Recall | None
+    browser: Browser | None
     facts: Memory | None
     extraction: FactExtraction | None
     tools: Toolbox
@@ -152,6 +154,7 @@ def checked_tools(given: Callable[..., Any] | BuiltIn, memory: object) -> list[T
         return [Tool(given)]
     if given not in FUNCTIONS:
         raise InputError(f"There is no built-in tool {given!r}. There are: {', '.join(FUNCTIONS)}.")
-    if (given == "search_memory" and memory is None) or (given == "edit_facts" and not isinstance(memory, Memory)):
+    needs_ours = given in ("browse_memory", "edit_facts")
+    if (given == "search_memory" and memory is None) or (needs_ours and not isinstance(memory, Memory)):
         raise InputError(f"The built-in tool {given} needs a Memory. Give one as memory=.")
     return tools_named(given)

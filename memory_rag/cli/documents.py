@@ -1,4 +1,4 @@
-"""`ingest`, `search`, `status` and `sources`."""
+"""`ingest`, `search`, `grep`, `status` and `sources`."""
 
 import argparse
 import signal
@@ -12,18 +12,21 @@ from memory_rag.cli.options import (
     add_command,
     add_embedder,
     add_filters,
+    add_selection,
     embedder_option,
     filters,
+    narrowing,
     open_memory,
     options_named,
     pairs,
     positive,
     require_paths,
+    whole,
 )
 from memory_rag.cli.output import note, show, show_json, show_list, show_result
 from memory_rag.errors import EmbedderError, InputError
 from memory_rag.records import IngestReport
-from memory_rag.text.render import label
+from memory_rag.text.render import as_said, label
 
 if TYPE_CHECKING:
     from memory_rag.memory import Memory
@@ -52,6 +55,13 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "search", search, user=True, group="reads", json=True)
     parser.add_argument("query", metavar="QUERY")
     add_filters(parser)
+
+    parser = add_command(commands, "grep", grep, user=True, group="reads", json=True)
+    parser.add_argument("pattern", metavar="PATTERN")
+    parser.add_argument("--regex", action="store_true", help="PATTERN is a regular expression")
+    parser.add_argument("--limit", type=positive, default=100, help="how many lines (default: 100)")
+    parser.add_argument("--offset", type=whole, default=0, help="how many lines to skip")
+    add_selection(parser)
 
     add_command(commands, "status", status, json=True)
     add_command(commands, "sources", sources, user=True, group="reads", json=True)
@@ -104,6 +114,16 @@ def search(arguments: argparse.Namespace) -> None:
     bodies = ("\n".join(filter(None, (hit.table_header, hit.name and f"{hit.name}:", hit.text))) for hit in hits)
     entries = (f"{label(hit)}\n{textwrap.indent(body, '   ')}" for hit, body in zip(hits, bodies, strict=True))
     show_result(hits, "\n\n".join(f"{n}. {entry}" for n, entry in enumerate(entries, 1)), arguments)
+
+
+def grep(arguments: argparse.Namespace) -> None:
+    """Show every line that matches a pattern, in any letter case."""
+    options = options_named(arguments, "regex", "limit", "offset", "user", "groups", "kinds", "since", "until")
+    with open_memory(arguments) as memory:
+        page = memory.grep(arguments.pattern, **options, **narrowing(arguments))
+    show_list(page, lambda hit: f"{label(hit)}: {as_said(hit).text}", arguments, "Nothing found.")
+    if len(page) < page.total:
+        note(f"{len(page):,} of {page.total:,} matching lines are shown. --limit and --offset give others.")
 
 
 def status(arguments: argparse.Namespace) -> None:

@@ -69,6 +69,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def whole(text: str) -> int:
+    return 0 if text == "0" else positive(text)
+
+
 def moment(text: str) -> datetime:
     try:
         return checked_time(text)
@@ -151,19 +155,23 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--profile-tokens",
-        type=lambda text: 0 if text == "0" else positive(text),
+        type=whole,
         metavar="TOKENS",
         help="of those, for the user's profile (default: half)",
     )
     add_embedder(parser)
 
 
-def add_filters(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
+def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", dest="kinds", action="append", choices=get_args(Kind), help="only this kind")
     add_narrowing(parser)
     parser.add_argument("--since", type=moment, metavar="DATE", help="only from this time on")
     parser.add_argument("--until", type=moment, metavar="DATE", help="only before this time")
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-k", type=positive, default=5, help="how many passages (default: 5)")
+    add_selection(parser)
     parser.add_argument("--now", type=moment, metavar="DATE", help='the time that "last week" counts from')
     parser.add_argument("--mode", choices=get_args(Mode), default="hybrid", help="default: hybrid")
     parser.add_argument("--rerank", action="store_true", help="blend in a cross-encoder")

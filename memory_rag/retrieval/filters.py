@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from memory_rag.checks import storable
 from memory_rag.errors import InputError
 
+SOURCE_NAME = "source\0"
+"""The key of a `Condition` that tests the name of the source, and not its metadata."""
+
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _DAY, _DAY_OR_YEAR = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d{4}(?:-\d\d){0,2}")
 _OPERATORS = (*_COMPARISONS, "$eq", "$ne", "$in", "$nin")
@@ -27,13 +30,13 @@ def conditions(where: object) -> tuple[Condition, ...]:
         raise InputError(f'where must be a dict such as {{"team": "ops"}}, not {type(where).__name__}.')
     found = []
     for key, value in (where or {}).items():
+        if isinstance(value, Condition):  # One of our own.
+            found.append(value)
+            continue
         if not isinstance(key, str) or key.startswith("$"):
             raise InputError(f"The where key {key!r} cannot be used: keys are text, and those with $ are reserved.")
         if storable(key) != key:
             raise InputError(f"The where key {key!r:.80} must not hold a NUL or a lone surrogate.")
-        if isinstance(value, Condition):  # One of our own.
-            found.append(value)
-            continue
         operations = value if isinstance(value, Mapping) else {"$in": value}
         if not operations or any(name not in _OPERATORS for name in operations):
             raise InputError(f"where[{key!r}] takes a value, a list, or the operators {', '.join(_OPERATORS)}.")

@@ -12,7 +12,7 @@ from memory_rag.checks import MAX_QUERY_CHARS, as_texts, checked_text, checked_t
 from memory_rag.errors import InputError
 from memory_rag.language.question import Question, parse
 from memory_rag.records import Mode
-from memory_rag.retrieval.filters import Condition, conditions, name_test
+from memory_rag.retrieval.filters import SOURCE_NAME, Condition, conditions, name_test
 from memory_rag.store import scopes
 from memory_rag.store.indexes.arrays import Mask
 from memory_rag.store.indexes.catalog import Catalog
@@ -92,7 +92,10 @@ class Query:
         """For each filter that is set, the rows that pass it."""
         masks: dict[str, Mask] = {}
         for key, wanted, negated in self.where:
-            passing = catalog.labels.having(tx, catalog, key, wanted) != negated
+            if key == SOURCE_NAME and callable(wanted):
+                passing = catalog.labels.named(tx, catalog, wanted)
+            else:
+                passing = catalog.labels.having(tx, catalog, key, wanted) != negated
             masks[f"where {key}"] = passing & masks.get(f"where {key}", passing)
         if self.sources is not None:
             masks["sources"] = catalog.labels.named(tx, catalog, name_test(self.sources))

@@ -56,6 +56,11 @@ class Passages(BaseModel):
     degraded: str | None = Field(description="Set when only keywords could be used, with the reason.")
 
 
+class Lines(BaseModel):
+    hits: list[Passage]
+    total: int = Field(description="All the matching lines, on this page or not.")
+
+
 class Excerpt(BaseModel):
     text: str
     start: int
@@ -100,6 +105,25 @@ class _Tools:
         search = functools.partial(self._memory.search, user=self._user, groups=self._groups)
         hits = search(query, k=k, kinds=kinds or None, sources=sources or None, where=where, since=since, until=until)
         return Passages(hits=[_passage(hit) for hit in hits], degraded=hits.degraded)
+
+    def grep(
+        self,
+        pattern: Annotated[str, Field(description="The exact text to find, in any letter case.")],
+        regex: Annotated[bool, Field(description="Read the pattern as a regular expression.")] = False,
+        limit: Annotated[int, Field(ge=1, le=200)] = 100,
+        offset: Annotated[int, Field(ge=0, description="How many lines to skip.")] = 0,
+        kinds: Kinds = None,
+        since: Day = None,
+        until: Day = None,
+        sources: Sources = None,
+        where: Where = None,
+    ) -> Lines:
+        """Count and list every line of the documents, conversations and facts that matches, in reading order."""
+        grep = functools.partial(self._memory.grep, regex=regex, user=self._user, groups=self._groups, where=where)
+        page = grep(
+            pattern, limit=limit, offset=offset, kinds=kinds or None, sources=sources or None, since=since, until=until
+        )
+        return Lines(hits=[_passage(hit) for hit in page], total=page.total)
 
     def ask(
         self,
@@ -248,6 +272,7 @@ def create_server(memory: Memory, user: str | None, *, read_only: bool, groups: 
 
     for reader in (
         tools.search,
+        tools.grep,
         tools.ask,
         tools.read_document,
         tools.read_conversation,

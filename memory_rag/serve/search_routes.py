@@ -26,6 +26,13 @@ def search(body: shapes.SearchRequest, memory: Store, user: User, groups: Groups
     return shapes.Found(hits=hits, degraded=hits.degraded, signals=signals)
 
 
+@router.post("/grep", tags=["search"])
+def grep(body: shapes.GrepRequest, memory: Store, user: User, groups: Groups) -> shapes.Matched:
+    """A page of the lines that match a pattern in any letter case, and how many there are in all."""
+    page = memory.grep(**dict(body), user=user, groups=groups)
+    return shapes.Matched(hits=page, total=page.total)
+
+
 @router.post("/ask", tags=["search"])
 def ask(body: shapes.AskRequest, memory: Store, user: User, groups: Groups) -> Answer:
     """Quotations that answer the question, with no chat model. Nothing is stored."""

@@ -25,11 +25,26 @@ class _Narrowed(Body):
     where: dict[str, Any] | None = Field(None, max_length=100)
 
 
-class _Filtered(_Narrowed):
+class _Dated(_Narrowed):
     kinds: list[Kind] | None = None
     since: Time | None = None
     until: Time | None = None
     now: Time | None = None
+
+
+class GrepRequest(_Dated):
+    pattern: str
+    regex: bool = False
+    limit: int = Field(100, ge=1, le=1000)
+    offset: int = Field(0, ge=0)
+
+
+class Matched(BaseModel):
+    hits: list[Hit]
+    total: int
+
+
+class _Filtered(_Dated):
     mode: Mode = "hybrid"
 
 

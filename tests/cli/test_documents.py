@@ -39,6 +39,13 @@ def test_search_status_and_sources(cli, stocked):
     assert cli("sources") == "docs/hours.md\n"
 
 
+def test_grep_shows_each_line_with_its_place(cli, stocked):
+    assert cli("grep", "CLOSES AT") == "docs/hours.md (Hours, line 3): The shop closes at 17.\n"
+    assert [hit["text"] for hit in cli("grep", "--regex", "ho[up]", "--limit", "1", "--json")] == ["# Hours"]
+    assert cli("grep", "closes", "--where", "year=2023", "--json") == []
+    assert "unclosed group" in cli("grep", "--regex", "(", status=1)
+
+
 def test_a_dry_run_makes_no_store(folder, tmp_path, capsys):
     (folder / "a.md").write_text("Apples.")
     assert main(["ingest", str(folder), "--dry-run", "--store", str(tmp_path / "store")]) == 0

@@ -42,6 +42,15 @@ def test_ask_quotes_only_what_the_user_may_read(call, memory):
     assert (answer["stop_reason"], answer["text"]) == ("done", '"The gate code is 5521." [1]')
 
 
+def test_grep_pages_the_users_own_lines_over_mcp_and_http(call, served, memory):
+    memory.add("ZQ-1\nZQ-2\nZQ-3", source="parts", user="dana")
+    memory.add("ZQ-9", source="parts", user="omar")
+    asked = {"pattern": r"zq-\d", "regex": True, "offset": 1, "limit": 1}
+    for page in (call("grep", **asked), served.dana.post("/grep", json=asked).json()):
+        assert ([hit["text"] for hit in page["hits"]], page["total"]) == (["ZQ-2"], 3)
+    assert served.dana.post("/grep", json={"pattern": "(", "regex": True}).status_code == 400
+
+
 def test_a_conversation_is_read_around_a_hit(call, memory):
     said = ["One.", "Two.", "I keep bees.", "Four.", "Five.", "Six."]
     memory.conversation("hobbies", user="dana").extend({"role": "user", "content": text} for text in said)

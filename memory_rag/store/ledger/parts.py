@@ -293,6 +293,11 @@ def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Part]:
     return [_part(tx, row) for row in tx.among(_SELECT + " WHERE p.id IN ({})", ids)]
 
 
+def texts(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
+    rows = tx.among("SELECT id, text FROM parts WHERE id IN ({})", ids)
+    return {number: text or pieces.excerpt(tx, number) or "" for number, text in rows}
+
+
 def with_uids(tx: Transaction, scope: str, kind: Kind, uids: Sequence[str]) -> list[Part]:
     # The scope is checked here, so that the database has no choice but to start from the index on uid.
     found = (_part(tx, row) for row in tx.among(_SELECT + " WHERE p.uid IN ({})", uids))

@@ -80,9 +80,10 @@ def of_piece(tx: Transaction, piece: pieces.Placed) -> list[int]:
     return [number for (number,) in tx.rows(query, piece.id, piece.id + pieces.MOST, piece.id)]
 
 
-def starts(tx: Transaction, part_id: int) -> list[int]:
-    query = f"SELECT g.start + coalesce(c.start, 0) FROM passages g {_PIECE} WHERE g.part_id = ?"
-    return [start for (start,) in tx.rows(query, part_id)]
+def starts(tx: Transaction, part_id: int) -> dict[int, int]:
+    """Where each passage of a part starts, with its id."""
+    query = f"SELECT g.start + coalesce(c.start, 0), g.id FROM passages g {_PIECE} WHERE g.part_id = ?"
+    return dict(tx.rows(query, part_id))
 
 
 def opened_by(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
