@@ -22,7 +22,8 @@ def pytest_addoption(parser):
 def _clean_environment(monkeypatch):
     for name in ("MEMORY_RAG_STORE", "MEMORY_RAG_CHROMA", "MEMORY_RAG_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.delenv("MEMORY_RAG_EMBEDDER_URL", raising=False)
+    for name in ("MEMORY_RAG_EMBEDDER_URL", "CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
+import gzip
 import json
+import uuid
 import zipfile
 from datetime import UTC, datetime
 
 import pytest
+import zstandard
 
 from memory_rag import InputError, Message
 from memory_rag.records import Counts, content_hash
@@ -102,13 +105,17 @@ FILES = {
 
 
 @pytest.mark.parametrize("kind", FILES)
-@pytest.mark.parametrize("packing", ["utf-8", "utf-8-sig", "utf-16", "zip", "folder"])
+@pytest.mark.parametrize("packing", ["utf-8", "utf-8-sig", "utf-16", "zip", "folder", "zst", "gz"])
 def test_the_live_branch_comes_with_its_title_and_time_once(notes, tmp_path, caplog, kind, packing):
     (name, text), path = FILES[kind], tmp_path / "download"
     if packing == "zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(f"export/{name}", text)
             archive.writestr("user.json", "{}")
+    elif packing in ("zst", "gz"):
+        path.mkdir()
+        compress, data = {"zst": zstandard.compress, "gz": gzip.compress}[packing], text.encode()
+        (path / f"{name}.{packing}").write_bytes(compress(data[:50]) + compress(data[50:]))
     elif packing == "folder":
         path.mkdir()
         (path / name).write_text(text, "utf-8")
@@ -167,6 +174,7 @@ def test_mem0s_memories_become_facts_of_their_own_users(notes, tmp_path, wrap):
         (b"", "not an export"),
         (b"a,b\n1,2", "not an export"),
         (b"PK\3\4", "damaged"),
+        (zstandard.FRAME_HEADER + b"\xff" * 30, "damaged"),
         (json.dumps([chatgpt()] * 2)[:-90].encode(), "cut short"),
     ],
 )
@@ -224,3 +232,118 @@ def test_keys_are_masked_in_every_kind_of_export(notes, tmp_path, record):
     assert not notes.import_(path)
     notes.export(export := tmp_path / "export.jsonl")
     assert (KEY in export.read_text(), "I keep [masked]." in export.read_text()) == (False, True)
+
+
+def prompts(memory):
+    return [one.text for name in memory.conversations() for one in memory.conversation(name) if one.role == "user"]
+
+
+def test_each_prompt_of_a_claude_code_session_and_its_fork_comes_once(notes, tmp_path):
+    def user(content, **fields):
+        return {"type": "user", "message": {"role": "user", "content": content}} | fields
+
+    def queued(prompt, **fields):
+        return {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt} | fields}
+
+    def command(name, arguments):
+        return user(f"<command-name>/{name}</command-name>\n  <command-args>{arguments}</command-args>")
+
+    records = [
+        {"type": "queue-operation", "content": "Add invoices."},
+        user("Add invoices."),
+        user("Add invoices.", type="api-request-blob"),
+        queued("And refunds.", commandMode="prompt", source_uuid="sent later"),
+        queued([{"type": "text", "text": "And <b>credits</b>."}]),
+        queued("Always use tabs.", commandMode="task-notification"),
+        user("And refunds.", uuid="sent later"),
+        user("Always use tabs.", origin={"kind": "peer"}),
+        command("plan", "split the <Order> table"),
+        user("split the <Order> table"),
+        user(
+            "<command-message>fix</command-message>\n<command-name>/fix</command-name>\n<command-args>12</command-args>"
+        ),
+        command("model", "haiku"),
+        command("clear", ""),
+    ]
+    records = [{"uuid": str(uuid.UUID(int=at)), "timestamp": WHEN.isoformat()} | one for at, one in enumerate(records)]
+    for name, more in (("a", []), ("b", [user("Try it with views.")])):
+        (tmp_path / f"{name}.jsonl").write_text(as_lines(one | {"sessionId": name} for one in records + more))
+    for _ in range(2):
+        notes.import_(tmp_path)
+    typed = ["Add invoices.", "And refunds.", "And <b>credits</b>.", "/plan split the <Order> table", "/fix 12"]
+    assert sorted(prompts(notes)) == sorted([*typed, "Try it with views."])
+
+
+def test_what_codex_and_its_subagents_say_in_the_users_turn_is_not_the_users(notes, tmp_path, caplog):
+    def user(*texts, **kinds):
+        content = [{"type": "input_text", "text": text} for text in texts]
+        message = {"role": "user", "content": content, "internal_chat_message_metadata_passthrough": kinds}
+        return {"type": "response_item", "payload": message}
+
+    own = [
+        {"type": "session_meta", "payload": {"id": "a", "source": "cli"}},
+        user("# AGENTS.md instructions for /shop\nBe brief.", "Use $tidy."),
+        user("<skill>\n<name>tidy</name>\nAlways use tabs.\n</skill>"),
+        user("A goal in a new form.", "Go on.", content_item_kinds=["goals.objective", "user.text"]),
+    ]
+    spawned = [{"type": "session_meta", "payload": {"id": "b", "source": {"subagent": "review"}}}, user("Never push.")]
+    (tmp_path / "a.jsonl").write_text(as_lines(own))
+    (tmp_path / "b.jsonl").write_text(as_lines(spawned))
+    notes.import_(tmp_path)
+    assert (prompts(notes), "subagents' transcripts: 1" in caplog.text) == (["Use $tidy.", "Go on."], True)
+
+
+def test_a_voice_note_is_read_or_reported(notes, tmp_path, caplog):
+    chat = claude()
+    chat["chat_messages"][0]["content"] = [
+        {"type": "voice_note", "title": "Hobby", "text": SAID[0]},
+        {"type": "voice_note"},
+    ]
+    (path := tmp_path / "conversations.json").write_text(json.dumps([chat]))
+    notes.import_(path)
+    assert (prompts(notes), "attached files and pictures: 1" in caplog.text) == ([SAID[0]], True)
+
+
+@pytest.mark.parametrize("given", ["manifest-1.json", "."])
+def test_a_claude_manifest_leads_to_its_archives_and_names_those_that_are_missing(notes, tmp_path, caplog, given):
+    names = ["projects-000.zip", "conversations-000.zip", "conversations-001.zip"]
+    listed = [{"export_url": "https://example.invalid/once", "filename": name} for name in names]
+    (folder := tmp_path / "export").mkdir()
+    (folder / "manifest-1.json").write_text(json.dumps({"version": "1.0", "data_files": listed}, indent=2))
+    with pytest.raises(InputError, match=r"only links. Download conversations-000\.zip, conversations-001\.zip"):
+        notes.import_(folder / given)
+    with zipfile.ZipFile(folder / names[1], "w") as archive:
+        archive.writestr("conversations.json", json.dumps([claude()]))
+    assert notes.import_(folder / given) == Counts(sessions=1, messages=2)
+    assert "conversations-001.zip, which the manifest lists" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("pages", "said"),
+    [
+        ([(2, {"count": 57, "next": "?page=2"})], "only 2 of 57"),
+        ([(2, {"count": 57, "next": None, "previous": "?page=28"})], "only 2 of 57"),
+        ([(2, {"next": "?page=2"})], "not the last page"),
+        ([(20, {})], "more may exist"),
+        ([(20, {"count": 20, "next": None})], None),
+        ([(2, {"count": 3, "next": "?page=2"}), (1, {"count": 3, "next": None})], None),
+        ([(19, {})], None),
+    ],
+)
+def test_part_of_mem0s_memories_says_that_more_exist(notes, tmp_path, caplog, pages, said):
+    for at, (size, about) in enumerate(pages):
+        results = [{"memory": f"Owns boat {at}-{number}"} for number in range(size)]
+        (tmp_path / f"mem0-{at}.json").write_text(json.dumps({"results": results} | about))
+    notes.import_(tmp_path)
+    assert said in caplog.text if said else "mem0" not in caplog.text
+
+
+def test_a_memory_holds_all_through_its_expiration_date(notes, tmp_path):
+    ends = {"Trial": "2030-01-31", "Pass": "2030-01-31T12:00:00Z", "Name": "9999-12-31"}
+    memories = [{"memory": text, "expiration_date": end} for text, end in ends.items()]
+    (path := tmp_path / "mem0.json").write_text(json.dumps(memories))
+    notes.import_(path)
+    assert [[one.text for one in notes.facts(as_of=time)] for time in ("2030-01-31T23:59", "2030-02-01")] == [
+        ["Trial", "Name"],
+        ["Name"],
+    ]

@@ -107,7 +107,9 @@ def test_read_only_has_no_tool_that_writes(call, memory):
             return (await client.list_tools()).tools
 
     offered = asyncio.run(tools())
-    assert " ".join(tool.name for tool in offered) == "search ask read_document read_conversation list_facts profile"
+    assert (
+        " ".join(tool.name for tool in offered) == "search grep ask read_document read_conversation list_facts profile"
+    )
     assert all(tool.annotations.read_only_hint and tool.description for tool in offered)
     assert "Unknown tool" in call("remember", read_only=True, text="Keeps bees.")
     assert memory.status().facts == 0

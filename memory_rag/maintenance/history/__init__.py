@@ -1,23 +1,25 @@
 """Importing what another product remembers: chat exports, coding agents' transcripts and mem0's memories."""
 
 import logging
+import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
 import ijson
+import zstandard
 
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import MAX_MESSAGE_CHARS, storable
 from memory_rag.errors import InputError
 from memory_rag.maintenance.history import chats, transcripts
-from memory_rag.maintenance.history.chats import Chat
+from memory_rag.maintenance.history.chats import Chat, Said
 from memory_rag.maintenance.history.records import File, Record, files_in
 from memory_rag.messages import Message
 from memory_rag.people import facts, recognition
@@ -30,10 +32,13 @@ from memory_rag.store.writer import Writer
 from memory_rag.text.secrets import masked
 
 _BATCH, _BATCH_CHARS = 200, 2_000_000
+_MEM0_PAGES = (20, 100)  # How many memories mem0's get_all gives by default, now and before version 2.
 _TITLE_CHARS = 200
 _SNIFFED_LINES = 200  # A transcript's first message comes within this many lines.
-_DAMAGE = (ijson.JSONError, UnicodeError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_DAMAGE = (ijson.JSONError, UnicodeError, zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, RuntimeError)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
+_UUID = re.compile(r"[0-9a-f-]{36}")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _KNOWN = "memory-rag, ChatGPT or Claude, a coding agent's JSONL transcript, or mem0's memories as JSON"
 
 FORGOTTEN = "things that were forgotten here, which restore=True (--restore) brings back"
@@ -63,6 +68,8 @@ def import_history(writer: Writer, path: Path, user: str | None, *, restore: boo
         raise InputError(f"{path} is not an export of {_KNOWN}, or holds nothing.")
     for what, count in job.skipped.most_common():
         log.warning("Skipped %s: %s", what, f"{count:,}")
+    if missing := job.missing_memories():
+        log.warning("%s Fetch the other pages, or call get_all with a higher top_k, and import those too.", missing)
     return Counts(**job.counts)
 
 
@@ -71,6 +78,20 @@ class _Import:
         self._restore = restore
         self._writer, self._user, self._scope = writer, user, scopes.personal(user)
         self.counts, self.skipped, self.recognised = Counter[str](), Counter[str](), False
+        self._pages: list[Record] = []
+        """What each of mem0's files says of itself, with the number of memories `held` in it."""
+        self._imported: dict[str, str] = {}
+        """The transcript that each message came in, by a hash of the message."""
+
+    def missing_memories(self) -> str:
+        held = sum(page["held"] for page in self._pages)
+        total = max((page["count"] for page in self._pages if isinstance(page.get("count"), int)), default=0)
+        if total > held:
+            return f"This is only {held:,} of {total:,} memories: more exist in mem0."
+        if self._pages and all(page.get("next") for page in self._pages):
+            return "This is not the last page of the memories: more exist in mem0."
+        is_default = held in _MEM0_PAGES and len(self._pages) == 1 and not self._pages[0].keys() & {"count", "next"}
+        return f"These are just as many memories as mem0 gives by default, {held}: more may exist." * is_default
 
     def skip(self, what: str) -> None:
         self.skipped[what] += 1
@@ -110,14 +131,21 @@ class _Import:
                 first = parts.of_source(tx, source, after=0, limit=1) if source else []
             if first and "imported" not in first[0].metadata:
                 self.skip("sessions that the hook has stored")
+            elif transcripts.is_subagents(file):
+                self.skip("subagents' transcripts")
             elif chat.has_id:
-                self._add_chat(chat)
+                self._add_chat(chat._replace(said=(said for said in chat.said if self._is_first(chat, said))))
             else:
                 self._add_chat(chat._replace(id=transcripts.distinct_id(file, chat.id, self._stored_text)))
         except (UnicodeError, ijson.JSONError):
             raise
         except _MALFORMED:
             self.skip("transcripts that could not be read to their end")
+
+    def _is_first(self, chat: Chat, said: Said) -> bool:
+        """A forked session starts with a copy of the one that it came from, in which messages keep their ids."""
+        digest = content_hash(f"{said.id} {said.time} {said.text}")
+        return not _UUID.fullmatch(said.id) or self._imported.setdefault(digest, chat.id) == chat.id
 
     def _stored_text(self, chat_id: str, said_id: str) -> str | None:
         with self._writer.store.ledger.read() as tx:
@@ -173,7 +201,9 @@ class _Import:
                 f"{file.name} holds the memories of {len(owners):,} users, such as {min(owners)!r}. "
                 "Name one of them, or none to give each their own."
             )
+        self._pages.append(page := file.envelope() | {"held": 0})
         for record in records:
+            page["held"] += 1
             owner = str(record["user_id"]) if record.get("user_id") else None
             if self._user and len(owners) > 1 and owner != self._user:
                 self.skip("other users' memories")
@@ -186,6 +216,8 @@ class _Import:
     def _add_memory(self, scope: str, record: Record) -> None:
         time = chats.moment(record.get("updated_at") or record.get("created_at")) or datetime.now(UTC)
         expires = chats.moment(record.get("expiration_date"))
+        if expires and _DAY.fullmatch(str(record["expiration_date"])):  # It holds all through that day.
+            expires += timedelta(days=expires.date() < date.max)
         time = min(time, expires - timedelta(seconds=1)) if expires else time
         statement = facts.Statement.checked(record["memory"], record.get("categories"), time, None, expires=expires)
         texts = {statement.text, masked(statement.text)}  # An older store may hold it unmasked.

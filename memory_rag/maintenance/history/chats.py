@@ -14,6 +14,7 @@ ATTACHMENTS = "attached files and pictures"
 
 _ENTITY = re.compile('\ue200\\w*entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue201]*\ue201')  # Shown as its name.
 _CITATION = re.compile(" ?(?:\ue200\\w+\ue202[^\ue201]*\ue201|【\\d[\\d:]*†[^】]*】)")
+_WORDS = ("text", "transcription", "voice_note")  # How the types of the blocks that hold words end.
 _MILLISECONDS = 1e11
 
 
@@ -72,10 +73,12 @@ def words_in(content: object, skip: Skip) -> str:
     for block in blocks:
         if isinstance(block, str):
             texts.append(block)
-        elif (kind := block.get("type") or block.get("content_type") or "").endswith(("text", "transcription")):
+        elif (kind := block.get("type") or block.get("content_type") or "").endswith(_WORDS):
             texts.append(block.get("text") or "")
+            if kind == "voice_note" and not texts[-1]:
+                skip(ATTACHMENTS)
         else:
-            skip(ATTACHMENTS if re.search("image|asset|document|file", kind) else TOOLS)
+            skip(ATTACHMENTS if re.search("image|asset|document|file|audio", kind) else TOOLS)
     return "\n\n".join(filter(None, texts))
 
 

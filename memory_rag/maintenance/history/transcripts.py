@@ -1,6 +1,5 @@
 """The JSONL transcripts of coding agents: Claude Code's, Codex's, and others with a role and content on each line."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -10,26 +9,32 @@ from memory_rag.maintenance.history.chats import OTHER_BRANCH, TOOLS, Chat, Said
 from memory_rag.maintenance.history.records import File, Record, Skip, ignore
 from memory_rag.people.reach import REDACTED
 from memory_rag.records import content_hash
+from memory_rag.text.inserted import typed
 from memory_rag.text.secrets import MASK, masked
 
-# What these programs put into the user's turn themselves.
-_INSERTED = re.compile(
-    r"<(system-reminder|environment_context|user_instructions|user_shell_command|turn_aborted|task-notification"
-    r"|(?:local-)?command-\w+|bash-\w+|ide_\w+)>.*?(?:</\1>|\Z)"
-    r"|\A# AGENTS\.md instructions.*|\A\[Request interrupted by user[^\]]*\]",
-    re.DOTALL,
-)
 _NOT_SPOKEN = ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
+_WORKTREE_FILES = ("gitdir", "commondir")
 _TITLES = ("summary", "aiTitle", "customTitle")
 
 
 def project_of(folder: str) -> str:
-    """The repository that a folder is in, or else the folder."""
+    """The repository that a folder is or was in, or else the folder. A worktree belongs to its main repository."""
     with suppress(OSError, ValueError):
-        if (place := Path(folder)).is_dir():
+        if (place := Path(folder)).is_absolute() or place.is_dir():
             place = place.resolve()
-            return str(next((one for one in (place, *place.parents) if (one / ".git").exists()), place))
+            root = next((one for one in (place, *place.parents) if (one / ".git").exists()), None)
+            return str(_main_tree(root) if root else place if place.is_dir() else folder)
     return folder
+
+
+def _main_tree(root: Path) -> Path:
+    """The main repository has to name the worktree too, or any download could claim another project's memory."""
+    with suppress(OSError, ValueError):
+        entry = root / (root / ".git").read_text("utf-8").removeprefix("gitdir:").strip()
+        named, common = ((entry / (entry / name).read_text("utf-8").strip()).resolve() for name in _WORKTREE_FILES)
+        if named == root / ".git" and entry.resolve().parent.parent == common:
+            return common.parent if common.name.startswith(".") else common
+    return root
 
 
 def session_name(project: str, session_id: str) -> str:
@@ -39,6 +44,13 @@ def session_name(project: str, session_id: str) -> str:
 def is_entry(record: Record) -> bool:
     """A "part" is from one of our own exports that has lost its first line, and may be anyone's."""
     return _message_of(record).get("role") is not None and record.get("type") != "part"
+
+
+def is_subagents(file: File) -> bool:
+    """In the rollout of one of Codex's subagents, the "user" is the agent that started it."""
+    opening = next(file.records(), {})
+    source = opening.get("type") == "session_meta" and opening["payload"].get("source")
+    return isinstance(source, dict) and "subagent" in source
 
 
 def transcript(file: File, skip: Skip, records: Iterator[Record]) -> Chat:
@@ -100,29 +112,57 @@ def _is_stored_as(text: str, stored: str) -> bool:
 
 
 def spoken(records: Iterator[Record], dropped: set[object], skip: Skip) -> Iterator[Said]:
+    queued, last = set[object](), ""
     for number, record in enumerate(records):
         role, key = _message_of(record).get("role"), str(record.get("uuid") or number)
-        if role not in ("user", "assistant") or any(map(record.get, _NOT_SPOKEN)):
+        if role not in ("user", "assistant") or _is_programs(record):
             if role or record.get("type") == "response_item":
                 skip(TOOLS)
         elif text := _words(record, skip):
+            # A prompt that waited in the queue, or followed a command, may be written again when it is sent.
+            is_repeat = key in queued or (role == "user" and last.startswith("/") and last.partition(" ")[2] == text)
+            queued.add(_queued(record).get("source_uuid"))
             if key in dropped or number in dropped:
                 skip(OTHER_BRANCH)
-            else:
-                yield Said(key, role, text, moment(record.get("timestamp")))
+            elif not is_repeat:
+                yield Said(key, role, last := text, moment(record.get("timestamp")))
 
 
 def _message_of(record: Record) -> Record:
+    if queued := _queued(record):
+        return {"role": "user", "content": queued.get("prompt")}
+    if str(record.get("type")).startswith("api-request"):  # Claude Code's copies of what it sent to the model.
+        return {}
     inner = record.get("payload") if record.get("type") == "response_item" else record.get("message")
     return {"role": record.get("role")} | inner if isinstance(inner, dict) else record
 
 
+def _queued(record: Record) -> Record:
+    """What came in while Claude Code was at work, if the record holds that."""
+    attached = record.get("attachment")
+    return attached if isinstance(attached, dict) and attached.get("type") == "queued_command" else {}
+
+
+def _is_programs(record: Record) -> bool:
+    """Whether Claude Code marks the record as its own, or as a subagent's or another session's."""
+    about = record | _queued(record)
+    sender = origin.get("kind") if isinstance(origin := about.get("origin"), dict) else None
+    is_typed = sender in (None, "human") and about.get("commandMode") in (None, "prompt")
+    return any(map(about.get, _NOT_SPOKEN)) or (_message_of(record).get("role") == "user" and not is_typed)
+
+
 def _words(record: Record, skip: Skip) -> str:
     message = _message_of(record)
-    text = words_in(message.get("content"), skip)
-    return (_INSERTED.sub("", text) if message.get("role") == "user" else text).strip()
+    if message.get("role") != "user":
+        return words_in(message.get("content"), skip).strip()
+    blocks = content if isinstance(content := message.get("content"), list) else [content or ""]
+    # Newer versions of Codex say whose each block is.
+    kinds = (message.get("internal_chat_message_metadata_passthrough") or {}).get("content_item_kinds") or ()
+    if len(kinds) == len(blocks):
+        blocks = [block for block, kind in zip(blocks, kinds, strict=True) if kind.startswith(("user.", "unknown"))]
+    return "\n\n".join(filter(None, (typed(words_in([block], skip)) for block in blocks)))
 
 
 def _is_prompt(record: Record) -> bool:
-    is_users = _message_of(record).get("role") == "user" and not any(map(record.get, _NOT_SPOKEN))
+    is_users = _message_of(record).get("role") == "user" and not _is_programs(record)
     return is_users and bool(_words(record, ignore))
