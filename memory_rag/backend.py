@@ -14,7 +14,7 @@ from memory_rag.people.statements import Scorer
 from memory_rag.retrieval.cases import column_for
 from memory_rag.store import locks, scopes
 from memory_rag.store.embedding import Embedding, Unset
-from memory_rag.store.ledger import vectors
+from memory_rag.store.ledger import erasures, vectors
 from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 from memory_rag.store.store import Store
 from memory_rag.store.writer import Writer
@@ -46,6 +46,11 @@ class Backend:
         with suppress(EmbedderError):  # Keywords find them meanwhile.
             if active := self.embedding.active():
                 self.writer.embed(active, waiting)
+
+    def has_forgotten_since(self, mark: int) -> bool:
+        """Whether anything was forgotten after a transcript's mark. That is known for a day."""
+        with self.store.ledger.read() as tx:
+            return erasures.any_since(tx, mark)
 
     def source_or_phrase(self, expected: str, user: str | None, groups: Iterable[str]) -> str:
         with self.store.ledger.read() as tx:

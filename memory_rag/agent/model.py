@@ -1,7 +1,7 @@
 """Calls to one chat model, and what they teach about it: its window, its tokenizer and its quirks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -115,6 +115,9 @@ class ChatModel:
         body |= {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
         completion = yield from self.mended(body, self._exchange)
         self._hidden_opening |= completion.hidden_opening
+        if (ending := completion.finish_reason or "").startswith(responses_api.INCOMPLETE):
+            tally.warnings.add(f"The model's server ended its response early ({ending:.100}).")
+            completion = replace(completion, finish_reason=None)
         counted = self._meter.messages(list(messages)) + tool_tokens + REQUEST_OVERHEAD
         if completion.input_tokens and counted >= _CALIBRATES_FROM and not any(message.media for message in messages):
             self._token_ratio = min(max(completion.input_tokens / counted, 1.0), _LARGEST_DRIFT)
@@ -158,8 +161,9 @@ class ChatModel:
         if "stream" not in body:
             _take(assembler, response, responses_api.completion if via_responses else dict)
         else:
+            from_event = partial(responses_api.chunk, set())
             while (chunk := (yield Read())) is not END:
-                if text := _take(assembler, chunk, responses_api.chunk if via_responses else dict):
+                if text := _take(assembler, chunk, from_event if via_responses else dict):
                     yield Emit(text)
             if text := assembler.rest():
                 yield Emit(text)

@@ -54,6 +54,9 @@ def register(commands: Commands) -> None:
         metavar="NAME",
         help="a vendor's own option that a chat completion may pass on",
     )
+    parser.add_argument(
+        "--beside-message", action="store_true", help="put passages before the newest message, for a prompt cache"
+    )
     parser.add_argument("--show-sources", action="store_true", help="end each chat completion with its sources")
     parser.add_argument("--always-remember", action="store_true", help='store exchanges that say "store": false too')
 
@@ -122,6 +125,7 @@ def _answering(arguments: argparse.Namespace) -> "Answering":
         upstream=upstream,
         memory_tokens=arguments.memory_tokens,
         profile_tokens=arguments.profile_tokens,
+        beside_message=arguments.beside_message,
         show_sources=arguments.show_sources,
         always_remember=arguments.always_remember,
         pass_options=arguments.pass_option,

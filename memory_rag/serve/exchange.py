@@ -25,13 +25,15 @@ from memory_rag.people.sessions import add_metadata
 from memory_rag.records import Answer, content_hash
 from memory_rag.serve.answering import Answering, Upstream
 from memory_rag.serve.openai_shapes import ClientMessage, CompletionRequest
+from memory_rag.text.inserted import COMPACTION_REQUEST, typed
 from memory_rag.text.render import label
 
 _SOURCES = "\n\nSources:"
 _LISTED_SOURCES = re.compile(rf"{_SOURCES}(?:\n\[\d+\] [^\n]*)+\s*\Z")
 _INTERLEAVED = 50  # Messages of other chats that may share the session.
 _LEAST_ROOM = 500  # If the window's size is a guess, keep this many tokens for passages however long the history is.
-_BACKGROUND_TASK = "### Task:"  # How Open WebUI asks for a title, tags or follow-ups. They are not the user's words.
+# How Open WebUI asks for a title, tags or follow-ups, and Codex for a summary. They are not the user's words.
+_BACKGROUND_TASKS = ("### Task:", COMPACTION_REQUEST)
 _ATTACHMENT = Message("user", Media(media_type="image/png", data=b"."))
 
 
@@ -56,15 +58,16 @@ class Exchange:
         asked = [at for at, message in enumerate(request.messages) if message.role == "user"]
         if not asked:
             raise InputError("messages must hold a user's message.")
-        text = request.messages[asked[-1]].text
-        spoken = (one for one in request.messages[: asked[-1]] if one.role in ("user", "assistant") and one.text)
-        earlier = [Message("user" if one.role == "user" else "assistant", one.text) for one in spoken]
-        self._said = self._ids[asked[-1]]
-        self._after = content_hash(request.messages[asked[-1] - 1].text if asked[-1] else "")[:8]
+        self._is_background_task = request.messages[asked[-1]].text.lstrip().startswith(_BACKGROUND_TASKS)
+        words = list(map(_words, request.messages))
+        self._asked = next((at for at in reversed(asked) if words[at] or not request.messages[at].text), asked[-1])
+        text, spoken = words[self._asked], zip(request.messages, words[: self._asked], strict=False)
+        earlier = [Message("user" if one.role == "user" else "assistant", said) for one, said in spoken if said]
+        self._said = self._ids[self._asked]
+        self._after = content_hash(request.messages[self._asked - 1].text if self._asked else "")[:8]
         self._recent = self._chat.page(limit=2 * len(self._ids) + _INTERLEAVED, newest=True)
         resent = set(self._ids)
         self._in_history = {message.id or "" for message in self._recent if _hash_in(message.id) in resent}
-        self._is_background_task = text.lstrip().startswith(_BACKGROUND_TASK)
         recall = Recall(
             backend_of(memory),
             user,
@@ -77,14 +80,16 @@ class Exchange:
         self._turn = Turn(self._chat, text, earlier, None if self._is_background_task else recall, names=[user])
 
     def prepare(self, upstream: Upstream, budget: Budget) -> dict[str, Any]:
-        """The client's request body, with the passages that fit added to its system prompt."""
+        """The client's request body, with the passages that fit added to its system prompt or its question."""
         body, meter = self._request.passed_on(), upstream.meter
         upstream.model.warn_if_assumed(budget, self._turn.warnings)
         room = budget.room - budget.margin - _cost(body, meter) - meter.text(FRAME)
         hits = self._turn.recall(max(room, _LEAST_ROOM) if budget.assumed else room, held=self._in_history)
         self._turn.numbering.show(passages := self._turn.numbering.proposed(chain(*hits or ())))
         self._drop_old_marks(body["messages"])
-        if passages:
+        if passages and self._how.beside_message:
+            _put_before(body["messages"][self._asked], section(passages, self._today))
+        elif passages:
             _add_to_system_prompt(body["messages"], section(passages, self._today))
         return body
 
@@ -150,6 +155,13 @@ class Exchange:
                 message["content"] = without_marks(_LISTED_SOURCES.sub("", text))
 
 
+def _words(message: ClientMessage) -> str:
+    """What the user or the assistant said. A coding agent writes into the user's turn too."""
+    if message.role != "user":
+        return message.text if message.role == "assistant" else ""
+    return message.text if (own := typed(message.text)) == message.text.strip() else own
+
+
 def _ids(messages: Sequence[ClientMessage], session: str) -> list[str]:
     """The hash that each message's id would have if stored. It depends on all the earlier user messages."""
     turn, ids = content_hash(session), []
@@ -177,6 +189,11 @@ def _add_to_system_prompt(messages: list[dict[str, Any]], text: str) -> None:
         own.append({"type": "text", "text": f"\n\n{text}"})
     else:
         messages[0]["content"] = f"{own}\n\n{text}" if own else text
+
+
+def _put_before(message: dict[str, Any], text: str) -> None:
+    own = message.get("content") or ""
+    message["content"] = [{"type": "text", "text": text}, *own] if isinstance(own, list) else f"{text}\n\n{own}"
 
 
 def _cost(body: dict[str, Any], meter: Meter) -> int:

@@ -12,15 +12,18 @@ from starlette.concurrency import run_in_threadpool
 from memory_rag.agent.effects import END, Emit, Read, Steps, adrive, aresult_of, blocking
 from memory_rag.agent.model import ServerOverflowError
 from memory_rag.agent.model import request as completion_request
+from memory_rag.chat.conversation import log_of
 from memory_rag.errors import InputError, ModelError
+from memory_rag.memory import backend_of
 from memory_rag.models.chat_assembly import Assembler
 from memory_rag.serve.answering import Upstream
 from memory_rag.serve.dependencies import Groups, How, Store, Who
 from memory_rag.serve.exchange import Exchange
 from memory_rag.serve.openai_shapes import CompletionRequest, ListedModel, ModelList, OpenAIRequest
 from memory_rag.serve.replies import DOCUMENTED, EventStream, as_json, event_of, while_connected
+from memory_rag.serve.responses_history import history
 from memory_rag.serve.responses_reply import Reply
-from memory_rag.serve.responses_request import ResponseRequest, history
+from memory_rag.serve.responses_request import ResponseRequest
 from memory_rag.serve.tokens import ADMIN, Caller
 
 Json = dict[str, Any]
@@ -81,14 +84,22 @@ async def create_response(
     x_memory_session: Session = "default",
 ) -> Response:
     """The same in the form of the Responses API. The model's server needs only chat completions."""
-    user, reply = _acting_for(caller, user, body), Reply(body, how.upstream.name if how.upstream else QUOTING)
+    user = _acting_for(caller, user, body)
 
-    def prepared() -> tuple[CompletionRequest, Exchange]:
-        chat = body.as_completion(history(memory.conversation(x_memory_session, user=user), body.previous_response_id))
+    def prepared() -> tuple[CompletionRequest, Exchange, Reply]:
+        stored = memory.conversation(x_memory_session, user=user)
+        mark, items = log_of(stored).transcript.mark(), how.recent.resolved(body.items, backend_of(memory), stored)
+        chat, tools = body.as_completion(history(stored, body.previous_response_id), items)
+
+        def keep(output: list[Json]) -> None:
+            how.recent.keep(user, mark, [] if body.store is False else output)
+
+        reply = Reply(body, how.upstream.name if how.upstream else QUOTING, tools, keep)
         ids = {"response": reply.id, "previous_response": body.previous_response_id}
-        return chat, Exchange(chat, memory, how, user=user, groups=groups, session=x_memory_session, metadata=ids)
+        exchange = Exchange(chat, memory, how, user=user, groups=groups, session=x_memory_session, metadata=ids)
+        return chat, exchange, reply
 
-    chat, exchange = await run_in_threadpool(prepared)
+    chat, exchange, reply = await run_in_threadpool(prepared)
     if body.stream:
         chunks = _chunks(exchange, how.upstream, chat, {"stream_options": {"include_usage": True}})
         return await while_connected(request, EventStream.of(reply.events(chunks)))

@@ -4,27 +4,35 @@ import itertools
 import json
 import time
 import uuid
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from typing import Any
 
 from memory_rag.errors import MemoryRagError
 from memory_rag.models.chat_assembly import Assembler
 from memory_rag.serve.replies import described, event
+from memory_rag.serve.responses_history import message_id
 from memory_rag.serve.responses_request import ResponseRequest
+from memory_rag.serve.responses_tools import Tools
 
 Json = dict[str, Any]
 
 _OURS = ("citations", "unmatched", "warnings")
 _ECHOED = {"instructions", "metadata", "temperature", "top_p", "max_output_tokens", "previous_response_id"}
+_STREAMED = {  # For each kind of call: the field that arrives in events, and their name.
+    "function_call": ("arguments", "function_call_arguments"),
+    "custom_tool_call": ("input", "custom_tool_call_input"),
+}
 _CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter", None: None}
 
 
 class Reply:
-    def __init__(self, request: ResponseRequest, model: str) -> None:
-        self.id, self._message_id = f"resp_{uuid.uuid4().hex}", f"msg_{uuid.uuid4().hex}"
+    def __init__(self, request: ResponseRequest, model: str, tools: Tools, keep: Callable[[list[Json]], None]) -> None:
+        """`keep` is given the output items, before the client can refer to them."""
+        self.id, self._tools, self._keep = f"resp_{uuid.uuid4().hex}", tools, keep
+        self._message_id = message_id(self.id)
         self._assembler, self._numbers = Assembler(), itertools.count()
-        self._response = request.model_dump(include=_ECHOED) | {
+        self._response: Json = request.model_dump(include=_ECHOED) | {
             "id": self.id,
             "object": "response",
             "created_at": int(time.time()),
@@ -79,16 +87,15 @@ class Reply:
 
     def _finished(self) -> Json:
         done = self._assembler.completion()
-        calls = [
-            {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
-            | {"arguments": call.arguments, "status": "completed"}
-            for call in done.tool_calls
-        ]
+        calls = list(map(self._tools.item, done.tool_calls))
+        self._keep(output := [self._message([_text(done.text)], "completed")] * bool(done.text or not calls) + calls)
+        left_out = [f"The tool {kind} was left out: it runs only on OpenAI's servers." for kind in self._tools.left_out]
         spent, cut_short = (done.input_tokens or 0, done.output_tokens or 0), done.finish_reason in _CUT_SHORT
         return self._response | {
             "status": "incomplete" if cut_short else "completed",
             "incomplete_details": {"reason": _CUT_SHORT[done.finish_reason]} if cut_short else None,
-            "output": [self._message([_text(done.text)], "completed")] * bool(done.text or not calls) + calls,
+            "output": output,
+            "warnings": self._response.get("warnings", []) + left_out,
             "usage": {
                 "input_tokens": spent[0],
                 "output_tokens": spent[1],
@@ -108,13 +115,13 @@ class Reply:
                 yield from () if is_open else self._opening()
                 yield self._event("output_text.done", text=item["content"][0]["text"], **self._in_text)
                 yield self._event("content_part.done", part=item["content"][0], **self._in_text)
+            elif item["type"] in _STREAMED:
+                place, (key, name) = {"item_id": item["id"], "output_index": at}, _STREAMED[item["type"]]
+                yield self._event("output_item.added", output_index=at, item=item | {key: "", "status": "in_progress"})
+                yield self._event(f"{name}.delta", delta=item[key], **place)
+                yield self._event(f"{name}.done", name=item["name"], **{key: item[key]}, **place)
             else:
-                place, arguments = {"item_id": item["id"], "output_index": at}, item["arguments"]
-                yield self._event(
-                    "output_item.added", output_index=at, item=item | {"arguments": "", "status": "in_progress"}
-                )
-                yield self._event("function_call_arguments.delta", delta=arguments, **place)
-                yield self._event("function_call_arguments.done", arguments=arguments, name=item["name"], **place)
+                yield self._event("output_item.added", output_index=at, item=item | {"status": "in_progress"})
             yield self._event("output_item.done", output_index=at, item=item)
         yield self._event(response["status"], response=response)
 

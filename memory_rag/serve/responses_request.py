@@ -1,21 +1,17 @@
 """A client's request to the Responses API, converted to a chat completion request."""
 
-from collections.abc import Mapping
-from itertools import islice
 from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from memory_rag.answer.citations import without_marks
-from memory_rag.chat.conversation import Conversation, for_model, log_of
-from memory_rag.chat.turns import turns_backwards
-from memory_rag.errors import InputError, NotFoundError
+from memory_rag.errors import InputError
 from memory_rag.serve.openai_shapes import CompletionRequest, OpenAIRequest
+from memory_rag.serve.responses_tools import CALLS, RESULTS, Tools, as_call, result_of
 
 Json = dict[str, Any]
 
 _SAME = {"temperature", "top_p", "parallel_tool_calls", "stream", "store", "user", "safety_identifier"}
-_MAX_TURNS_SEARCHED = 2_000
+_WITH_TOOLS = ("additional_tools", "tool_search_output")
 
 
 class ResponseRequest(OpenAIRequest):
@@ -49,9 +45,16 @@ class ResponseRequest(OpenAIRequest):
             if key in cls.model_fields or (value and not key.startswith(hints))
         }
 
-    def as_completion(self, earlier: list[Json]) -> CompletionRequest:
+    @property
+    def items(self) -> list[Json]:
+        return [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
+
+    def as_completion(self, earlier: list[Json], items: list[Json]) -> tuple[CompletionRequest, Tools]:
+        """`earlier` are the messages of the previous responses, and `items` the input without references."""
         try:
-            return CompletionRequest.model_validate(self._body(earlier))
+            more = [tool for item in items if item.get("type") in _WITH_TOOLS for tool in item["tools"]]
+            tools = Tools([*(self.tools or ()), *more])
+            return CompletionRequest.model_validate(self._body(earlier, items, tools)), tools
         except ValidationError as error:
             cause = min(error.errors(), key=lambda problem: -len(problem["loc"]))
             raise InputError(f"The input cannot be passed on: {cause['loc'][-1]}: {cause['msg']}.") from None
@@ -60,20 +63,20 @@ class ResponseRequest(OpenAIRequest):
                 f"An item, a tool or a format lacks a field, or has one of the wrong form: {error}"
             ) from None
 
-    def _body(self, earlier: list[Json]) -> Json:
+    def _body(self, earlier: list[Json], items: list[Json], tools: Tools) -> Json:
         messages = [{"role": "system", "content": self.instructions}] if self.instructions else []
         messages += earlier
-        for item in [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input:
+        for item in items:
             _add(messages, item)
         body = self.model_dump(include=_SAME) | {
             "messages": messages,
             "max_tokens": self.max_output_tokens,
             "reasoning_effort": (self.reasoning or {}).get("effort"),
             "verbosity": (self.text or {}).get("verbosity"),
-            "tools": [_as_function(tool) for tool in self.tools or ()] or None,
-            "tool_choice": _as_function(self.tool_choice) if isinstance(self.tool_choice, dict) else self.tool_choice,
+            "tools": tools.functions() or None,
+            "tool_choice": tools.choice(self.tool_choice) if isinstance(self.tool_choice, dict) else self.tool_choice,
         }
-        if not self.tools:
+        if not body["tools"]:
             del body["tool_choice"], body["parallel_tool_calls"]
         form = (self.text or {}).get("format") or {"type": "text"}
         if not isinstance(form, dict) or not isinstance(kind := form.get("type"), str):
@@ -82,21 +85,6 @@ class ResponseRequest(OpenAIRequest):
             form = {key: value for key, value in form.items() if key != "type"}
             body["response_format"] = {"type": kind} | ({kind: form} if form else {})
         return {key: value for key, value in body.items() if value is not None}
-
-
-def history(chat: Conversation, response_id: str | None) -> list[Json]:
-    """The stored turns that lead to a response. Each turn's question notes its response and the one before."""
-    turns, wanted = [], response_id
-    for turn in islice(turns_backwards(log_of(for_model(chat)).backwards()), _MAX_TURNS_SEARCHED) if wanted else ():
-        if (noted := turn[0].metadata).get("response") == wanted:
-            turns.append(turn)
-            if not (wanted := noted.get("previous_response")):
-                break
-    if response_id and not turns:
-        raise NotFoundError(f"The response {response_id!r:.80} is not stored in this session. Send the whole input.")
-    return [
-        {"role": message.role, "content": without_marks(message.text)} for turn in reversed(turns) for message in turn
-    ]
 
 
 def _add(messages: list[Json], item: Json) -> None:
@@ -108,20 +96,18 @@ def _add(messages: list[Json], item: Json) -> None:
                 messages[0]["content"] += f"\n\n{content}"  # Some chat templates refuse a second system message.
             else:
                 messages.append({"role": role, "content": content})
-        case "function_call":
+        case kind if kind in CALLS:
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": None})
-            call = {
-                "id": item["call_id"],
-                "type": "function",
-                "function": {key: item[key] for key in ("name", "arguments")},
-            }
-            messages[-1].setdefault("tool_calls", []).append(call)
-        case "function_call_output":
+            messages[-1].setdefault("tool_calls", []).append(as_call(item))
+        case kind if kind in RESULTS:
             if not any(call["id"] == item["call_id"] for message in messages for call in message.get("tool_calls", ())):
                 raise InputError("Tool calls are not kept here. Send each function_call again, before its output.")
-            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": _content(item["output"])})
-        case "reasoning":
+            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": _content(result_of(item))})
+        case "agent_message":  # From one of Codex's agents to another.
+            said = _content([part for part in item["content"] if part["type"] == "input_text"])
+            messages.append({"role": "user", "content": f"<agent-message>\n{said}\n</agent-message>"})
+        case "reasoning" | "additional_tools":
             pass
         case other:
             raise InputError(f"An input item of type {other!r:.80} cannot be passed on to a chat completion.")
@@ -144,10 +130,3 @@ def _part(part: Json) -> Json:
         case "input_file":
             return {"type": "file", "file": {key: part[key] for key in ("file_data", "filename") if key in part}}
     return part
-
-
-def _as_function(tool: Mapping[str, Any]) -> Json:
-    if tool["type"] != "function":
-        raise InputError(f"A tool of type {tool['type']!r:.80} runs only on OpenAI's servers. Give function tools.")
-    fields = ("name", "description", "parameters", "strict")
-    return {"type": "function", "function": {key: tool[key] for key in fields if tool.get(key) is not None}}
