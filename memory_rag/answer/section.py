@@ -41,8 +41,10 @@ def section(passages: Mapping[int, Hit], today: datetime | None = None, *, citin
     if not passages:
         return ""
     passages = {number: _unmarked(hit) for number, hit in passages.items()}
-    after = _AFTER.format(first=next(iter(passages))) if citing else _UNCITED
-    lines = [dated(today), _BEFORE, fenced(_TAG, listed(passages.items())), after]
+    data = fenced(_TAG, listed(passages.items()))
+    # What stays the same comes first, for a prompt cache. Only the example names a number, and so has to follow.
+    example = _AFTER.format(first=next(iter(passages)))
+    lines = [dated(today), _BEFORE, data, example] if citing else [dated(today), _BEFORE, _UNCITED, data]
     return "\n".join(filter(None, [*lines, _REMARKS * any(isinstance(hit, Remark) for hit in passages.values())]))
 
 

@@ -35,9 +35,12 @@ def as_message(item: Mapping[str, Any]) -> Message:
     return Message(role, content, tool_call_id=call_id, metadata={ITEM: form})
 
 
-def as_items(messages: Iterable[Message], *, from_start: bool) -> Iterator[Item]:
-    """Servers refuse a tool's result without its call, so one is left out if a message before it was forgotten."""
-    calls, has_gap, position = set(), False, 0 if from_start else None
+def as_items(messages: Iterable[Message], *, after: int | None = 0) -> Iterator[Item]:
+    """Servers refuse a tool's result without its call, so one is left out if a message before it is missing.
+
+    `after` is the position that the messages should follow, or None if they may start anywhere.
+    """
+    calls, has_gap, position = set(), False, after
     for message in messages:
         has_gap |= position is not None and message.position != position + 1
         position = message.position

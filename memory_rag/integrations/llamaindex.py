@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from memory_rag.agent.hosted import HostedTurn, Reader
+from memory_rag.agent.hosted import HostedTurn, Reader, cited
 from memory_rag.answer.recall import Retrieval
 from memory_rag.chat.conversation import log_of
+from memory_rag.errors import InputError
 from memory_rag.integrations import _described, _needing
 from memory_rag.memory import Memory, backend_of
 from memory_rag.messages import Message
 from memory_rag.people.sessions import find_message
-from memory_rag.records import content_hash
+from memory_rag.records import Answer, content_hash
 
 with _needing("llamaindex"):
-    from llama_index.core.llms import ChatMessage
+    from llama_index.core.llms import ChatMessage, TextBlock
     from llama_index.core.memory import BaseMemoryBlock
     from llama_index.core.retrievers import BaseRetriever
     from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
@@ -54,7 +55,7 @@ class MemoryRetriever(BaseRetriever):
         return await asyncio.to_thread(self._retrieve, query_bundle)
 
 
-class MemoryBlock(BaseMemoryBlock[str]):
+class MemoryBlock(BaseMemoryBlock[Any]):
     """Gives the passages and the profile that bear on the newest message, and stores what is said.
 
     LlamaIndex hands a block only the messages that overflow its buffer, which a short chat never does. So the newest
@@ -71,23 +72,37 @@ class MemoryBlock(BaseMemoryBlock[str]):
     """By default, the `session_id` of LlamaIndex's memory."""
     memory_tokens: int = 2000
     retrieval: SkipValidation[Retrieval | None] = None
+    citations: bool = False
+    _asked: dict[str, HostedTurn] = PrivateAttr(default_factory=dict)
+    """With citations, each session's newest turn, as it was before the answer."""
     _seen: set[str | None] = PrivateAttr(default_factory=set)
 
-    async def _aget(self, messages: list[ChatMessage] | None = None, session_id: str | None = None, **_: Any) -> str:
-        return await asyncio.to_thread(self._recalled, self.session or session_id or _SESSION, messages or [])
+    def cite(self, answer: object, session: str | None = None) -> Answer:
+        """The newest response, with the passages that its `[n]` marks point to."""
+        if session is None and len(self._asked) > 1:
+            raise InputError("This block serves several sessions. Give cite the session_id of the answer's.")
+        return cited(self._asked.get(self.session or session or next(iter(self._asked), "")), str(answer))
+
+    async def _aget(
+        self, messages: list[ChatMessage] | None = None, session_id: str | None = None, **_: Any
+    ) -> str | list[ChatMessage]:
+        turn = await asyncio.to_thread(self._recalled, self.session or session_id or _SESSION, messages or [])
+        return _beside(turn.section, messages or []) if turn.beside_message and turn.section else turn.section
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
         session = self.session or next((one.additional_kwargs.get("session_id") for one in messages), None) or _SESSION
         await asyncio.to_thread(self._store, session, _spoken(session, messages))
 
-    def _recalled(self, session: str, messages: list[ChatMessage]) -> str:
+    def _recalled(self, session: str, messages: list[ChatMessage]) -> HostedTurn:
         said = _spoken(session, messages)
         asked = [at for at, message in enumerate(said) if message.role == "user"]
         turn = self._turn(session, said[asked[-1]].text if asked else "", said[: asked[-1]] if asked else said)
-        text = turn.section
+        _ = turn.passages  # Before the question is stored, and could be found.
         start = max((at for at, message in enumerate(said) if message.id in self._seen), default=max(len(said) - 2, 0))
         self._store(session, said[start:], said[:start])
-        return text
+        if self.citations and said and said[-1].role == "user":
+            self._asked[session] = turn
+        return turn
 
     def _store(self, session: str, said: list[Message], before: Sequence[Message] = ()) -> None:
         """LlamaIndex's buffer still holds what was forgotten here. That is not stored again, nor is its answer."""
@@ -97,7 +112,10 @@ class MemoryBlock(BaseMemoryBlock[str]):
             question = next((one for one in reversed([*history, message]) if one.role == "user"), None)
             if message.id not in self._seen and (not question or question is message or self._is_stored(question)):
                 if message in fresh and not self._is_stored(message):
-                    self._turn(session, question.text if question else "", history).store([message])
+                    asked, turn = question.text if question else "", self._asked.get(session)
+                    if not (turn and turn.question == asked and message.role == "assistant"):
+                        turn = self._turn(session, asked, history)
+                    turn.store([message])
                 self._seen.add(message.id)
             history.append(message)
 
@@ -107,6 +125,16 @@ class MemoryBlock(BaseMemoryBlock[str]):
     def _turn(self, session: str, question: str, history: Sequence[Message]) -> HostedTurn:
         reader = Reader(**{field.name: getattr(self, field.name) for field in fields(Reader)})
         return HostedTurn(reader, session, question, history)
+
+
+def _beside(section: str, messages: list[ChatMessage]) -> list[ChatMessage]:
+    """Does what a memory's insert_method="user" does, which a block cannot set. The messages are copies."""
+    # LlamaIndex adds its `input` for the block alone. Unlike the buffer's messages, that has fields left unset.
+    sent = [one for one in messages if one.role.value == "user" and "additional_kwargs" in one.model_fields_set]
+    if not sent:
+        return [ChatMessage(role="user", content=section)]
+    sent[-1].blocks = [TextBlock(text=f"{section}\n\n"), *sent[-1].blocks]
+    return []
 
 
 def _spoken(session: str, messages: Sequence[ChatMessage]) -> list[Message]:

@@ -5,6 +5,7 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.llms import ChatMessage, MockFunctionCallingLLM
 from llama_index.core.memory import Memory as Buffer
 
+from memory_rag import Retrieval
 from memory_rag.integrations.llamaindex import MemoryBlock, MemoryRetriever
 
 
@@ -76,3 +77,13 @@ def test_a_new_block_on_the_old_buffer_stores_neither_what_was_forgotten_nor_an_
     asyncio.run(MemoryBlock(memory=notes, user="dana", session="chat").aput(messages))
     stored = notes.conversation("chat", user="dana").to_text()
     assert ("Zanzibar" in stored, said[2] in stored) == (False, True)
+
+
+@pytest.mark.parametrize("earlier", [[], ["Hello."]])
+def test_beside_message_keeps_passages_out_of_the_system_prompt_when_the_question_is_only_an_input(notes, earlier):
+    notes.add("The gate code is 5521.", source="gate.md")
+    held = Buffer.from_defaults(memory_blocks=[MemoryBlock(memory=notes, retrieval=Retrieval(beside_message=True))])
+    for text in earlier:
+        held.put(ChatMessage(role="user", content=text))
+    (sent,) = held.get(input="What is the gate code?")
+    assert (sent.role.value, "5521" in sent.content, "5521" in str(held.get_all())) == ("user", True, False)

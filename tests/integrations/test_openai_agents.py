@@ -55,11 +55,25 @@ def test_every_item_comes_back_as_it_was_given(session, notes):
         ITEMS,
         [],
         ITEMS[-3:],
-        ITEMS[-6:],
+        ITEMS[-5:],
         ITEMS,
     ]
     assert asyncio.run(MemorySession(notes, "chat", user="omar").get_items()) == []
     assert [asyncio.run(again.pop_item()) for _ in range(len(ITEMS) + 1)] == [*ITEMS[::-1], None]
+
+
+@pytest.mark.parametrize("kind", ["function_call", "custom_tool_call", "computer_call"])
+def test_a_limit_never_leaves_a_tools_output_without_its_call(notes, kind):
+    calls = [{"type": kind, "call_id": name, "name": "look", "arguments": "{}"} for name in "ab"]
+    outputs = [{"type": f"{kind}_output", "call_id": name, "output": "seen"} for name in "ab"]
+    session, answer = MemorySession(notes, "chat"), {"role": "assistant", "content": "Seen."}
+    asyncio.run(session.add_items([{"role": "user", "content": "Look."}, *calls, *outputs, answer]))
+    assert [asyncio.run(session.get_items(limit)) for limit in (2, 3, 4, 5)] == [
+        [answer],
+        [answer],
+        [calls[1], outputs[1], answer],
+        [*calls, *outputs, answer],
+    ]
 
 
 def test_only_what_was_said_is_recalled_until_it_is_cleared(session, notes):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from pydantic_ai import Agent
+from pydantic_ai.messages import TextContent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -56,3 +57,12 @@ def test_a_history_is_stored_once_and_tool_output_not_at_all(notes):
 def test_runs_for_which_the_function_names_no_user_do_not_share_a_memory(notes):
     with pytest.raises(InputError, match="returned None"):
         agent_of(ScriptedModel(), notes).run_sync("Hello.")
+
+
+def test_text_content_is_asked_and_stored_like_plain_text(notes):
+    notes.add("The gate code is 5521.", source="gate.md")
+    model = ScriptedModel("5521.")
+    agent_of(model, notes).run_sync(["Tell me:", TextContent("what is the gate code?")], deps="dana")
+    (session,) = notes.conversations(user="dana")
+    assert notes.conversation(session, user="dana").messages[0].text == "Tell me:\nwhat is the gate code?"
+    assert "5521" in str(model.requests[0])
