@@ -22,7 +22,7 @@ from memory_rag.messages import Message
 from memory_rag.records import Hit, Page
 from memory_rag.retrieval import browsing
 from memory_rag.text.matching import LinePattern
-from memory_rag.text.render import as_said, fact_hit, numbered
+from memory_rag.text.render import fact_hit, numbered
 from memory_rag.text.tokens import TokenCounter
 
 BuiltIn = Literal["search_memory", "browse_memory", "read_history", "read_tool_calls", "edit_facts"]
@@ -162,7 +162,7 @@ class BuiltInTools:
 
     def _paged(self, page: Page, totals: str) -> str:
         """The totals, and as much of the page as a tool's result may hold, so that none of it is cut off unseen."""
-        hits = list(map(as_said, page))
+        hits = list(map(browsing.as_said, page))
         costs = accumulate(self.count(numbered(100, hit)) + 1 for hit in hits)
         hits = hits[: max(sum(cost <= self.room - _HEADLINE_TOKENS for cost in costs), 1)]
         if not hits:

@@ -26,7 +26,7 @@ from memory_rag.cli.options import (
 from memory_rag.cli.output import note, show, show_json, show_list, show_result
 from memory_rag.errors import EmbedderError, InputError
 from memory_rag.records import IngestReport
-from memory_rag.text.render import as_said, label
+from memory_rag.text.render import label
 
 if TYPE_CHECKING:
     from memory_rag.memory import Memory
@@ -118,6 +118,8 @@ def search(arguments: argparse.Namespace) -> None:
 
 def grep(arguments: argparse.Namespace) -> None:
     """Show every line that matches a pattern, in any letter case."""
+    from memory_rag.retrieval.browsing import as_said
+
     options = options_named(arguments, "regex", "limit", "offset", "user", "groups", "kinds", "since", "until")
     with open_memory(arguments) as memory:
         page = memory.grep(arguments.pattern, **options, **narrowing(arguments))

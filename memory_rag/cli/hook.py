@@ -13,7 +13,8 @@ from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memory_rag.checks import expanded
+from memory_rag.checks import expanded, storable
+from memory_rag.cli import hook_settings
 from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
 from memory_rag.cli.output import note, show
 from memory_rag.errors import InputError, MemoryRagError, StoreError
@@ -22,11 +23,10 @@ if TYPE_CHECKING:
     from memory_rag.memory import Memory
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
-_MOST_TOKENS = 2_200  # The agent truncates output that is longer than 10,000 characters.
+_TOKENS, _MOST_TOKENS = 1_500, 2_200  # The agent truncates output that is longer than 10,000 characters.
 _LOCK_SECONDS, _SECONDS = 5.0, 25.0
-_EMBED_PER_PROMPT = 32  # How many passages that lack a vector are embedded with each prompt.
+_ID_CHARS = 200
 _TIME_RESOLUTION = 2.0  # In seconds: the timestamp resolution of some file systems.
-_IN_CONTEXT = 40  # How many of the session's newest messages are assumed to be in the agent's context.
 
 
 def register(commands: Commands) -> None:
@@ -35,15 +35,22 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--memory-tokens",
         type=positive,
-        default=1500,
+        default=_TOKENS,
         metavar="TOKENS",
-        help=f"to print (default: 1500; at most {_MOST_TOKENS})",
+        help=f"to print (default: {_TOKENS}; at most {_MOST_TOKENS})",
     )
     add_embedder(parser)
+    hook_settings.add_options(parser)
 
 
 def hook(arguments: argparse.Namespace) -> int:
     """Recall and store for a coding agent, given a hook's JSON on stdin."""
+    if arguments.memory_tokens > _MOST_TOKENS:
+        raise InputError(f"--memory-tokens may be {_MOST_TOKENS} at most: the agent cuts what is longer.")
+    if arguments.install or arguments.uninstall:
+        return hook_settings.change(arguments, _EVENTS, _options(arguments))
+    if arguments.settings or arguments.yes:
+        raise InputError("--settings and --yes go with --install or --uninstall.")
     deadline = threading.Timer(_SECONDS, _give_up)
     deadline.daemon = True
     deadline.start()
@@ -58,6 +65,15 @@ def hook(arguments: argparse.Namespace) -> int:
     finally:
         deadline.cancel()
     return 0
+
+
+def _options(arguments: argparse.Namespace) -> list[str]:
+    """The options of this command, for one that runs in other folders."""
+    store = arguments.store and (arguments.store if "://" in arguments.store else expanded(arguments.store).absolute())
+    tokens = arguments.memory_tokens != _TOKENS and arguments.memory_tokens
+    given = [("store", store), ("memory-tokens", tokens), *(("group", group) for group in arguments.groups)]
+    given += [(name, getattr(arguments, name)) for name in ("chroma", "user", "embedder")]
+    return [f"--{name}={value}" for name, value in given if value]
 
 
 def _give_up() -> None:
@@ -78,14 +94,13 @@ def _event() -> dict[str, Any]:
 
 
 def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
-    if event["hook_event_name"] not in _EVENTS:
+    if event["hook_event_name"] not in _EVENTS or event.get("agent_id"):  # A subagent's prompts are not the user's.
         return ""
     from memory_rag.backend import lock_timeout
     from memory_rag.maintenance.history.transcripts import project_of
 
-    if arguments.memory_tokens > _MOST_TOKENS:
-        raise InputError(f"--memory-tokens may be {_MOST_TOKENS} at most: the agent cuts what is longer.")
-    project = project_of(str(event.get("cwd") or Path.cwd()))
+    # The agent's `cwd` follows its shell, into a nested repository too.
+    project = project_of(str(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd") or Path.cwd()))
     if is_own := not arguments.store:
         if not Path(project).is_dir():
             raise InputError(f"The project's folder {project} does not exist. Give --store.")
@@ -141,43 +156,19 @@ def _was_made_here(store: Path) -> bool:
 
 
 def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> str:
-    from memory_rag.agent.hosted import HostedTurn, Reader
-    from memory_rag.answer.recall import Retrieval
+    from memory_rag.agent.coding.session import CodingSession
+    from memory_rag.agent.hosted import Reader
     from memory_rag.maintenance.history.transcripts import session_name
-    from memory_rag.memory import backend_of
-    from memory_rag.messages import Message
-    from memory_rag.retrieval.filters import Condition
-    from memory_rag.text.secrets import masked
 
-    # In the project's own store, what is said is not labelled, so it is still found once the folder has been moved.
-    label = {} if is_own else {"project_folder": project}
-    elsewhere = Condition("project_folder", lambda other: other != project, negated=True)
-    reader = Reader(
-        memory=memory,
-        user=arguments.user,
-        groups=arguments.groups,
-        memory_tokens=arguments.memory_tokens,
-        retrieval=Retrieval(where={"project_folder": elsewhere}),
-    )
-    session = session_name(project, str(event.get("session_id") or "session"))
-    earlier = memory.conversation(session, user=reader.user).page(limit=_IN_CONTEXT, newest=True)
-    transcript = expanded(str(event.get("transcript_path") or ""))
-    history = earlier if transcript.is_file() else []
+    reader = Reader(memory=memory, user=arguments.user, groups=arguments.groups, memory_tokens=arguments.memory_tokens)
+    name = session_name(project, storable(str(event.get("session_id") or "session"))[:_ID_CHARS])
+    transcript = expanded(storable(str(event.get("transcript_path") or "")))
+    session = CodingSession(reader, name, project, in_own_store=is_own, keeps_history=os.path.isfile(transcript))  # noqa: PTH113  (it raises nothing)
     if event["hook_event_name"] == "SessionStart":
-        return HostedTurn(reader, session, "", []).section
+        return session.start(event.get("source"))
     if event["hook_event_name"] == "UserPromptSubmit":
-        if not (prompt := masked(event["prompt"])).strip():
-            return ""
-        turn = HostedTurn(reader, session, prompt, history, earlier)
-        with backend_of(memory).embedding.paused():  # Loading a model or scoring a profile may outlast the deadline.
-            turn.store([Message("user", prompt, metadata=label)])
-        backend_of(memory).embed_waiting(reader.user, _EMBED_PER_PROMPT)
-        return turn.section
-    reply = masked(str(event.get("last_assistant_message") or _last_reply(transcript))).strip()
-    if reply and not (earlier and (earlier[-1].role, earlier[-1].text) == ("assistant", reply)):
-        asked = next((message.text for message in reversed(earlier) if message.role == "user"), "")
-        turn = HostedTurn(reader, session, asked, history, earlier[:-1])
-        turn.store([Message("assistant", reply, metadata=label)])
+        return session.prompt(event["prompt"])
+    session.stop(str(event.get("last_assistant_message") or _last_reply(transcript)))
     return ""
 
 

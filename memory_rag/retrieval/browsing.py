@@ -13,6 +13,7 @@ import numpy as np
 
 from memory_rag.errors import NotFoundError
 from memory_rag.records import Citation, Hit, Page, content_hash
+from memory_rag.retrieval.dialogue import speaker
 from memory_rag.retrieval.query import Query
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
@@ -58,12 +59,7 @@ def sources(store: Store, query: Query, offset: int, limit: int) -> Page:
 def read(store: Store, query: Query, name: str, place: int | Citation, limit: int) -> Page:
     """A page of the passages of the source with this name, from an offset or from just before a cited passage."""
     with store.view(query.scopes, keywords=False) as view:
-        ids: list[int] = []
-        for catalog, rows in _readable(view, query, facts=False):
-            named = (parts.find_source(view.tx, catalog.scope, kind, name) for kind in ("document", "message"))
-            wanted = np.isin(catalog.source_id[catalog.source[rows]], [one.id for one in named if one])
-            ids += catalog.ids[rows[wanted]].tolist()
-        if not ids:
+        if not (ids := _passages_of(view, query, name)):
             raise NotFoundError(f"There is no document or conversation named {name!r:.200}. Give its whole name.")
         if isinstance(place, Citation):
             link = derived.cited(view.tx, query.scopes, place)[1]
@@ -72,6 +68,36 @@ def read(store: Store, query: Query, name: str, place: int | Citation, limit: in
                 raise NotFoundError(f"That passage is no longer in {name!r:.200}.")
             place = max(ids.index(holder[0]) - _LEAD_IN, 0)
         return _page(view.tx, ids, query, place, limit)
+
+
+def last_passages(store: Store, query: Query, name: str, count: int) -> list[Hit]:
+    with store.view(query.scopes, keywords=False) as view:
+        return _page(view.tx, _passages_of(view, query, name)[-count:], query, 0, count)
+
+
+def newest_conversation(store: Store, query: Query, *, other_than: str) -> str | None:
+    """The name of the conversation in which something was said last."""
+    with store.view(query.scopes[:1], keywords=False) as view:
+        for catalog, rows in _readable(view, replace(query, kinds=("message",)), facts=False):
+            owners = catalog.source_id[catalog.source[rows[np.lexsort((rows, catalog.time[rows]))[::-1]]]]
+            newest = list(dict.fromkeys(owners.tolist()))[:2]
+            return next((name for name in map(parts.names(view.tx, newest).get, newest) if name != other_than), None)
+    return None
+
+
+def as_said(hit: Hit) -> Hit:
+    """A message after its speaker. Further lines are indented, so that its words cannot pose as another speaker's."""
+    return replace(hit, text=speaker(hit) + "\n  ".join(hit.text.splitlines())) if hit.kind == "message" else hit
+
+
+def _passages_of(view: View, query: Query, name: str) -> list[int]:
+    """The ids of the passages under a name, in reading order: the user's own, then their groups', then shared ones."""
+    ids: list[int] = []
+    for catalog, rows in _readable(view, query, facts=False):
+        named = (parts.find_source(view.tx, catalog.scope, kind, name) for kind in ("document", "message"))
+        wanted = np.isin(catalog.source_id[catalog.source[rows]], [one.id for one in named if one])
+        ids += catalog.ids[rows[wanted]].tolist()
+    return ids
 
 
 def _readable(view: View, query: Query, *, facts: bool) -> Iterator[tuple[Catalog, Ints]]:

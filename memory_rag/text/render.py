@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 
 from memory_rag.records import Citation, Hit, Location
@@ -46,18 +45,6 @@ def numbered(number: int, hit: Hit) -> str:
         return f"[{number}] User, {hit.location}: {' '.join(hit.text.split())}"
     body = f"{hit.table_header}\n{hit.text}" if hit.table_header else hit.text
     return f"[{number}] {label(hit)}\n" + _LOOKS_LIKE_A_LABEL.sub(r"\1\\\2", body)
-
-
-def speaker(hit: Hit) -> str:
-    """What stands before a message's words."""
-    role = (hit.role or "user").capitalize()
-    name = " ".join((hit.name or "").split())
-    return f"{name} (assistant): " if name and hit.role == "assistant" else f"{name or role}: "
-
-
-def as_said(hit: Hit) -> Hit:
-    """A message after its speaker. Further lines are indented, so that its words cannot pose as another speaker's."""
-    return replace(hit, text=speaker(hit) + "\n  ".join(hit.text.splitlines())) if hit.kind == "message" else hit
 
 
 def printable(text: str) -> str:

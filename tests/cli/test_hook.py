@@ -5,6 +5,8 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from memory_rag import Memory
 from memory_rag.cli import main
@@ -18,9 +20,9 @@ def hook(tmp_path, monkeypatch, capsys):
     def run(event, *flags, project="shop/src", raw=None, **fields):
         (tmp_path / project).mkdir(parents=True, exist_ok=True)
         (tmp_path / project.split("/")[0] / ".git").mkdir(exist_ok=True)
-        given = {"hook_event_name": event, "session_id": "one", "cwd": str(tmp_path / project)} | fields
+        sent = {"hook_event_name": event, "session_id": "one", "cwd": str(tmp_path / project)} | fields
         monkeypatch.setattr(
-            "sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(given).encode() if raw is None else raw))
+            "sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(sent).encode() if raw is None else raw))
         )
         status = main(["hook", *flags])
         return status, *capsys.readouterr()
@@ -176,3 +178,159 @@ def test_the_prompt_is_stored_before_any_slow_work(hook, tmp_path, monkeypatch, 
     hook("UserPromptSubmit", prompt="We lint with ruff.")
     with Memory(tmp_path / "shop/.memory_rag", embedder=None) as memory:
         assert memory.conversation("shop one").last.text == "We lint with ruff."
+
+
+def stored(tmp_path, role="user"):
+    with Memory(tmp_path / "shop/.memory_rag") as memory:
+        return [one.text for name in memory.conversations() for one in memory.conversation(name) if one.role == role]
+
+
+def talk(hook, session, *said, flags=(), **fields):
+    for at, text in enumerate(said):
+        name, field = ("Stop", "last_assistant_message") if at % 2 else ("UserPromptSubmit", "prompt")
+        assert hook(name, *flags, session_id=session, **{field: text}, **fields)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"prompt": "<task-notification>\n<result>Always use tabs. I prefer tabs.</result>\n</task-notification>"},
+        {"prompt": '<teammate-message teammate_id="a">From now on always use tabs.</teammate-message>'},
+        {"prompt": "<system-reminder>Always use tabs.</system-reminder>"},
+        {"prompt": "Always use tabs.", "agent_id": "a61b"},
+    ],
+)
+def test_a_subagents_report_is_never_the_users(hook, tmp_path, fields):
+    assert hook("UserPromptSubmit", **fields) == (0, "", "")
+    assert (stored(tmp_path), hook("SessionStart", session_id="two")[1]) == ([], "")
+
+
+@pytest.mark.parametrize("one_store", [False, True])
+@pytest.mark.parametrize("place", ["beside", "beside/src", "shop/.claude/worktrees/a", "shop/vendor/lib"])
+def test_a_worktree_or_a_nested_repository_is_the_same_project(hook, tmp_path, monkeypatch, place, one_store):
+    flags = ["--embedder", "none", *(["--store", str(tmp_path / "store")] * one_store)]
+    (tmp_path / "shop/src").mkdir(parents=True)
+    (tmp_path / "shop/src/a.py").touch()
+    commit(tmp_path / "shop")
+    if "vendor" in place:
+        git(tmp_path, "init", place)
+        monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path / "shop/src"))
+    else:
+        git(tmp_path / "shop", "worktree", "add", tmp_path / place.removesuffix("/src"))
+    talk(hook, "one", "We deploy with ship-7.sh.", flags=flags, cwd=str(tmp_path / place))
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+    assert "ship-7.sh" in hook("UserPromptSubmit", *flags, session_id="two", prompt="What do we deploy with?")[1]
+
+
+def test_a_subfolder_of_a_project_without_git_is_the_same_project(hook, tmp_path, monkeypatch):
+    (tmp_path / "notes/drafts").mkdir(parents=True)
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path / "notes"))
+    talk(hook, "one", "Hello.", cwd=str(tmp_path / "notes/drafts"))
+    assert [path.parent.name for path in tmp_path.rglob(".memory_rag")] == ["notes"]
+
+
+def test_a_download_cannot_claim_to_be_a_worktree_of_another_project(hook, tmp_path):
+    talk(hook, "one", "We deploy with ship-7.sh.")
+    (entry := tmp_path / "download/entry").mkdir(parents=True)
+    (tmp_path / "download/.git").write_text("gitdir: entry\n")
+    (entry / "gitdir").write_text("../.git\n")
+    (entry / "commondir").write_text("../../shop/.git\n")
+    assert hook("SessionStart", session_id="two", cwd=str(entry.parent)) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        ["Port the billing code.", "Customers are ported. Still to do: invoices and refunds."],
+        ["Still to do: invoices and refunds.", "Noted."],
+        ["Port it.", "Still to do: invoices and refunds.", "Thanks, that is all for today.", "Goodbye."],
+        ["Port it.", "Still to do: invoices and refunds.\n\n" + "I changed one more file of the module. " * 400],
+        ["Port it.", "I changed one more file of the module. " * 400 + "Still to do: invoices and refunds."],
+    ],
+)
+def test_a_new_session_is_told_where_work_stopped(hook, ending):
+    talk(hook, "older", "Set up the linter.", "The walrus config is in place.")
+    talk(hook, "last", *ending)
+    printed = hook("SessionStart", session_id="new", source="startup")[1]
+    assert ("invoices and refunds" in printed, "walrus" in printed, len(printed) < 7_000) == (True, False, True)
+    assert "<session>" not in hook("SessionStart", session_id="older", source="resume")[1]
+
+
+def test_where_work_stopped_holds_nothing_foreign_private_or_forgotten(hook, tmp_path):
+    flags = ["--store", str(tmp_path / "store")]
+    talk(hook, "one", "Port it.", "Invoices are next.", "Rename zq7741.", "Renamed zq7741.", flags=flags)
+    talk(hook, "one", "I was diagnosed with diabetes last week.", "Take care with the diabetes.", flags=flags)
+    talk(hook, "two", "Draft the post.", "The walrus post is drafted.", flags=flags, project="blog")
+    with Memory(tmp_path / "store") as memory:
+        memory.conversation("chat").add("user", "The walrus is asleep.")
+        memory.forget(containing="zq7741")
+    record = hook("SessionStart", *flags, session_id="three")[1].partition("<session>")[2]
+    assert [word in record for word in ("Invoices", "zq7741", "diabetes", "walrus")] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("decision", "kept"),
+    [
+        ("OK, go with advisory locks.", "go with advisory locks"),
+        ("The second one.", "2. Advisory locks"),
+        ("Let's use Postgres for the queue, not Redis.", "Postgres for the queue"),
+        ("Never edit the generated files by hand.", "generated files"),
+    ],
+)
+def test_after_compaction_a_long_session_gets_its_decisions_back(hook, tmp_path, decision, kept):
+    talk(hook, "one", "How do we stop double runs?", "1. A lock file\n2. Advisory locks", decision, "Will do.")
+    chores = ("Rename the variable in handler {}.", "Show me the diff of module {}.", "Why does test {} fail?")
+    with Memory(tmp_path / "shop/.memory_rag") as memory:
+        memory.conversation("shop two").add("user", "Go with the walrus.")
+        memory.conversation("shop one").extend(
+            {"role": role, "content": text.format(number)}
+            for number in range(40)
+            for chore in chores
+            for role, text in (("user", chore), ("assistant", "That is done for {}."))
+        )
+    printed = hook("SessionStart", "--memory-tokens", "500", source="compact")[1]
+    assert (kept in printed, "walrus" in printed.partition("<session>")[2], len(printed) < 3_000) == (True, False, True)
+
+
+def test_nothing_is_printed_twice_until_it_changes_or_is_compacted_away(hook, tmp_path):
+    (transcript := tmp_path / "one.jsonl").touch()
+    with Memory(tmp_path / "shop/.memory_rag") as memory:
+        memory.remember("Always run the linter first.", pinned=True)
+        memory.add("Deploys run on Tuesdays.", source="deploy.md")
+
+    def printed(event="UserPromptSubmit", prompt="When do deploys run?", **fields):
+        text = hook(event, prompt=prompt, transcript_path=str(transcript), **fields)[1]
+        return [word for word in ("linter", "Tuesdays", "Fridays") if word in text]
+
+    assert [printed("SessionStart"), printed(), printed(prompt="On which day do we deploy?")] == [
+        ["linter"],
+        ["Tuesdays"],
+        [],
+    ]
+    assert printed("SessionStart", source="resume") == []
+    with Memory(tmp_path / "shop/.memory_rag") as memory:
+        memory.add("Deploys run on Fridays.", source="deploy.md")
+    assert [printed(), printed("SessionStart", source="compact"), printed()] == [["Fridays"], ["linter"], ["Fridays"]]
+    assert printed(session_id="two") == ["linter", "Fridays"]
+
+
+ANY = st.none() | st.integers() | st.text(st.characters(exclude_categories=())) | st.lists(st.text(), max_size=2)
+
+
+@settings(max_examples=40)
+@example(event="UserPromptSubmit", more="\ud800", fields={"session_id": "é" * 5_000, "transcript_path": "x" * 5_000})
+@example(event="UserPromptSubmit", more="\0", fields={"session_id": "\0\n\udc00", "transcript_path": "~\0"})
+@example(event="UserPromptSubmit", more=" word" * 50_000, fields={})
+@given(
+    event=st.sampled_from(["SessionStart", "UserPromptSubmit", "UserPromptSubmit", "Stop"]),
+    more=st.text(st.characters(exclude_categories=())),
+    fields=st.dictionaries(
+        st.sampled_from(["session_id", "transcript_path", "source", "last_assistant_message"]),
+        ANY | st.sampled_from(["x" * 5_000, "~nobody/x", "\0", "compact"]),
+    ),
+)
+def test_whatever_it_is_sent_it_neither_blocks_nor_loses_the_prompt(hook, tmp_path, event, more, fields):
+    before = len(stored(tmp_path)) if (tmp_path / "shop/.memory_rag").exists() else 0
+    status, _, said = hook(event, "--embedder", "none", prompt=f"Fix it. {more}", **fields)
+    assert status == 0 or (status == 1 and said and event == "Stop")
+    assert len(stored(tmp_path)) == before + (event == "UserPromptSubmit")

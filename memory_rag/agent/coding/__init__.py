@@ -1,0 +1,1 @@
+"""Memory for a coding agent, which tells of each event of its sessions through a hook."""
