@@ -6,7 +6,7 @@ QUESTION ?= How long is the refund window?
 DOCS ?= knowledge_base
 DATA ?= data
 
-.PHONY: demo ui test lint bench bench-quick faults
+.PHONY: demo ui test test-clients lint bench bench-quick faults
 
 demo: $(VENV)/.base
 	$(BIN)/memory-rag ask "$(QUESTION)" --docs "$(DOCS)"
@@ -17,6 +17,11 @@ ui: $(VENV)/.ui
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# It needs Node.js, and downloads about 700 MB.
+test-clients: $(VENV)/.test
+	npm install --prefix tests/clients --no-package-lock --no-audit --no-fund --no-update-notifier --loglevel error
+	MEMORY_RAG_TEST_CLIENTS=required $(BIN)/pytest tests/clients $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

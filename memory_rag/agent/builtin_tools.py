@@ -37,7 +37,8 @@ FUNCTIONS: dict[BuiltIn, tuple[str, ...]] = {
 _READERS = ("search_memory", *FUNCTIONS["browse_memory"], "read_history", "read_tool_calls", "list_facts")
 _NOT_KEPT = "[This result is not kept. Call the tool again to see it.]"
 _LISTED_FACTS = 30
-_HEADLINE_TOKENS = 50
+_HEADLINE_TOKENS = 70
+_SOURCES = {"document": "document(s)", "message": "conversation(s)", "fact": "fact(s)"}
 
 Evidence = Annotated[str, pydantic.Field(description="The user's own words that call for this, copied exactly.")]
 Limit = Annotated[int, pydantic.Field(ge=1, le=200)]
@@ -97,8 +98,9 @@ class BuiltInTools:
     ) -> str:
         """Count and list every line of the documents, conversations and facts that holds a text, in any letter case."""
         browser = self._browser().narrowed(sources, since, until)
-        page, matched = browsing.grep(browser.store, browser.query(), LinePattern(pattern, regex=regex), offset, limit)
-        return self._paged(page, f"Matching lines: {page.total}. Sources with a match: {matched}.")
+        page, tally = browsing.grep(browser.store, browser.query(), LinePattern(pattern, regex=regex), offset, limit)
+        kinds = (f" {lines.total()} in {len(lines)} {_SOURCES[kind]}." for kind, lines in tally.items())
+        return self._paged(page, f"Matching lines: {page.total}.{''.join(kinds)}")
 
     def read_source(
         self,

@@ -4,6 +4,7 @@ Each sees just what a search with the same `Query` could find, apart from summar
 """
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import tzinfo
@@ -12,7 +13,7 @@ from itertools import groupby
 import numpy as np
 
 from memory_rag.errors import NotFoundError
-from memory_rag.records import Citation, Hit, Page, content_hash
+from memory_rag.records import Citation, Hit, Kind, Page, content_hash
 from memory_rag.retrieval.dialogue import speaker
 from memory_rag.retrieval.query import Query
 from memory_rag.store.indexes.arrays import Ints
@@ -24,22 +25,25 @@ from memory_rag.store.store import Store, View
 from memory_rag.text.chunking import Span, spans
 from memory_rag.text.matching import LinePattern
 
+Tally = dict[Kind, Counter[int]]
+"""For each kind, the number of lines by the id of their source."""
+
 _BATCH_CHARS = 2_000_000  # About this much text is read from the ledger at a time.
 _OPENING_CHARS = 80
 _LEAD_IN = 2  # How many passages are read before the one that is asked for.
 
 
-def grep(store: Store, query: Query, pattern: LinePattern, offset: int, limit: int) -> tuple[Page, int]:
-    """A page of the matching lines, source by source, and the number of sources that have any."""
-    page, matched = Page(offset=offset), set()
+def grep(store: Store, query: Query, pattern: LinePattern, offset: int, limit: int) -> tuple[Page, Tally]:
+    """A page of the matching lines, source by source, and how many each source has."""
+    page, tally = Page(offset=offset), Tally()
     with store.view(query.scopes, keywords=False) as view:
-        for source, part, text in _texts(view, query):
+        for kind, source, part, text in _texts(view, query):
             if lines := pattern.lines(text):
                 shown = [pattern.shown(text, one) for one in lines[max(offset - page.total, 0) :][: limit - len(page)]]
                 page += _as_hits(view.tx, part, text, shown, query.now.tzinfo) if shown else []
                 page.total += len(lines)
-                matched.add(source)
-    return page, len(matched)
+                tally.setdefault(kind, Counter())[source] += len(lines)
+    return page, tally
 
 
 def sources(store: Store, query: Query, offset: int, limit: int) -> Page:
@@ -108,16 +112,17 @@ def _readable(view: View, query: Query, *, facts: bool) -> Iterator[tuple[Catalo
         yield catalog, rows[np.lexsort((catalog.place[rows], catalog.source[rows]))]
 
 
-def _texts(view: View, query: Query) -> Iterator[tuple[int, int, str]]:
-    """Each readable part's source, id and whole text. Its passages would not do, since they cut through lines."""
+def _texts(view: View, query: Query) -> Iterator[tuple[Kind, int, int, str]]:
+    """Each readable part's kind, source, id and whole text. Its passages would not do, since they cut through lines."""
     for catalog, rows in _readable(view, query, facts=True):
         firsts = np.flatnonzero(np.diff(catalog.part[rows], prepend=-1))
         batches = (np.cumsum(catalog.length[rows])[firsts] // _BATCH_CHARS).tolist()
         ids, owners = catalog.part[rows[firsts]].tolist(), catalog.source_id[catalog.source[rows[firsts]]].tolist()
+        kinds = catalog.kind[rows[firsts]].tolist()
         for _, batch in groupby(range(len(ids)), key=batches.__getitem__):
             places = list(batch)
             texts = parts.texts(view.tx, [ids[at] for at in places])
-            yield from ((owners[at], ids[at], texts[ids[at]]) for at in places)
+            yield from ((KINDS[kinds[at]], owners[at], ids[at], texts[ids[at]]) for at in places)
 
 
 def _page(tx: Transaction, ids: list[int], query: Query, offset: int, limit: int) -> Page:

@@ -45,6 +45,14 @@ def test_an_agent_counts_orders_exactly_and_cites_each(notes, form):
     assert "shelf" not in agent.conversation.to_text()
 
 
+def test_the_total_tells_documents_from_conversations(notes):
+    notes.add("walnut\nwalnut", source="a")
+    notes.add("walnut", source="b")
+    notes.conversation("s").add("user", "How many orders mention walnut?")
+    (found,) = results(notes, tool_call("grep_memory", pattern="walnut"))
+    assert found.startswith("Matching lines: 4. 1 in 1 conversation(s). 3 in 2 document(s). Here are 1 to 4.")
+
+
 def test_sources_are_listed_in_pages(notes):
     notes.add("Refunds take 30 days. " * 50, source="returns.md")
     notes.add("Omar's plan.", source="plan.md", user="omar")
