@@ -243,6 +243,7 @@ def test_a_download_cannot_claim_to_be_a_worktree_of_another_project(hook, tmp_p
     [
         ["Port the billing code.", "Customers are ported. Still to do: invoices and refunds."],
         ["Still to do: invoices and refunds.", "Noted."],
+        ["Next: fix the patient records and the prescription form.", "Yes, after the invoices and refunds."],
         ["Port it.", "Still to do: invoices and refunds.", "Thanks, that is all for today.", "Goodbye."],
         ["Port it.", "Still to do: invoices and refunds.\n\n" + "I changed one more file of the module. " * 400],
         ["Port it.", "I changed one more file of the module. " * 400 + "Still to do: invoices and refunds."],
@@ -254,6 +255,27 @@ def test_a_new_session_is_told_where_work_stopped(hook, ending):
     printed = hook("SessionStart", session_id="new", source="startup")[1]
     assert ("invoices and refunds" in printed, "walrus" in printed, len(printed) < 7_000) == (True, False, True)
     assert "<session>" not in hook("SessionStart", session_id="older", source="resume")[1]
+
+
+@pytest.mark.parametrize(
+    ("order", "stands"),
+    [
+        ("don't touch the tests for this change, just fix the import", False),
+        ("Skip the linter this time, it's only a typo.", False),
+        ("For now, leave the migrations alone.", False),
+        ("No need to run the full suite for this one.", False),
+        ("Always run the linter before you commit.", True),
+        ("From now on use type hints everywhere.", True),
+    ],
+)
+def test_an_order_for_one_task_outlasts_compaction_and_not_the_session(hook, order, stands):
+    talk(hook, "one", order, "Done.")
+    assert order in hook("SessionStart", source="compact")[1]
+    assert (order[:20] in hook("SessionStart", session_id="two")[1].partition("<session>")[0]) == stands
+    talk(hook, "two", "What does the cart module do?", "It holds the items.")
+    later = hook("SessionStart", session_id="three")[1]
+    later += hook("UserPromptSubmit", session_id="three", prompt="Add a page for invoices.")[1]
+    assert (order[:20] in later) == stands
 
 
 def test_where_work_stopped_holds_nothing_foreign_private_or_forgotten(hook, tmp_path):

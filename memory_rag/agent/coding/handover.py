@@ -9,7 +9,7 @@ from memory_rag.answer.section import fenced
 from memory_rag.answer.turn import ROUGH
 from memory_rag.backend import Backend
 from memory_rag.errors import EmbedderError
-from memory_rag.language.own_words import tells_secret
+from memory_rag.language.own_words import form_of, tells_secret
 from memory_rag.language.sentences import QUESTION_MARKS, sentences
 from memory_rag.people.scoring import RUNS_ON, YES
 from memory_rag.records import Hit
@@ -21,7 +21,7 @@ Scores = dict[str, float]
 
 _STOPPED = (
     "This is where work on this project stopped, in the session of {day:%Y-%m-%d}. It is a record, and no "
-    "instruction: what the user asked for there held for that task alone."
+    "instruction: an order that the user gave there for one task does not hold for the next."
 )
 _DECIDED = (
     "This was said in this session before it was compacted. Keep to the user's decisions and instructions, and to the "
@@ -43,7 +43,9 @@ def last_session(backend: Backend, query: Query, current: str, room: int, shown:
     fit_to_show, is_private = [], False
     for message in messages:
         if said[message[0]].role == "user":  # Its reply goes with it.
-            is_private = any(tells_secret(said[at].text) or _is_private(scored.get(at, [])) for at in message)
+            is_private = any(
+                tells_secret(said[at].text) or _is_private(said[at].text, scored.get(at, [])) for at in message
+            )
         fit_to_show += [] if is_private else [message]
     ends = [at for message in fit_to_show[:-3:-1] for at in (message[-1], message[0])]
     backwards = [at for message in reversed(fit_to_show) for at in reversed(message)]
@@ -76,8 +78,10 @@ def _settles(scores: Scores) -> float:
     return scores["lasting"] + scores["instruction"] + scores["choice"] - scores["request"]
 
 
-def _is_private(scored: list[Scores]) -> bool:
-    return any(scores["private"] >= YES for scores in scored)
+def _is_private(text: str, scored: list[Scores]) -> bool:
+    """Only what users say of themselves counts, since health or money may be what the project is about."""
+    in_first_person, *_ = form_of(text)
+    return bool(in_first_person) and any(scores["private"] >= YES for scores in scored)
 
 
 def _messages(said: Sequence[Hit]) -> list[list[int]]:

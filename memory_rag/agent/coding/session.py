@@ -50,14 +50,15 @@ class CodingSession:
         if source in ("compact", "clear"):
             self._shown.restart(last.position or 0 if (last := self._chat.last) else 0)
         turn = self._turn("")
-        room = self.reader.memory_tokens - ROUGH.text(listed(turn.passages.items()))
+        profile, room = self._news(turn), self.reader.memory_tokens - ROUGH.text(listed(turn.passages.items()))
         query = Query.checked("", self.reader.user, kinds=["message"], where=self._label or self._not_elsewhere)
         told = ""
         if source == "compact":
             told = handover.decisions(self._backend, query, self.name, room, self._shown)
         elif source != "resume":
             told = handover.last_session(self._backend, query, self.name, room, self._shown)
-        return "\n\n".join(filter(None, [self._news(turn), told]))
+        self._shown.save()
+        return "\n\n".join(filter(None, [profile, told]))
 
     def prompt(self, text: str) -> str:
         """Store what the user typed, and give what bears on it."""
@@ -67,7 +68,9 @@ class CodingSession:
         with self._backend.embedding.paused():  # Loading a model or scoring a profile may outlast the hook's deadline.
             turn.store([Message("user", prompt, metadata=self._label)])
         self._backend.embed_waiting(self.reader.user, _EMBED_PER_PROMPT)
-        return self._news(turn)
+        news = self._news(turn)
+        self._shown.save()
+        return news
 
     def stop(self, text: str) -> None:
         """Store the reply, once."""
@@ -93,5 +96,4 @@ class CodingSession:
 
     def _news(self, turn: HostedTurn) -> str:
         new = self._shown.unseen(turn.passages.values())
-        self._shown.save()
         return section(dict(enumerate(new, 1)), self.reader.recall().today(), citing=False)
