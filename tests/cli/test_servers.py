@@ -160,6 +160,7 @@ def test_the_official_client_runs_every_tool_and_sees_an_ingest_beside_it(place,
             assert "5521" in (await call("read_document", source=hit["source"], start=hit["start"]))["text"]
             assert (await call("read_conversation", session="hobbies"))["messages"][0]["text"] == "I keep bees."
             assert "5521" in (await call("ask", question="What is the gate code?"))["text"]
+            assert (await call("grep", pattern="5521"))["total"] == 1
             fact = await call("remember", text="Lives in Lyon.")
             assert (await call("list_facts"))["facts"] == [fact]
             assert [hit["text"] for hit in (await call("profile"))["hits"]] == ["Lives in Lyon.", "I keep bees."]
