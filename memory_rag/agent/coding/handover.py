@@ -1,14 +1,12 @@
 """What a session is told when it starts: how the last one ended or, after compaction, what it had decided itself."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 from memory_rag.agent.coding.shown import Shown
 from memory_rag.answer.section import fenced
 from memory_rag.answer.turn import ROUGH
 from memory_rag.backend import Backend
-from memory_rag.errors import EmbedderError
 from memory_rag.language.own_words import form_of, tells_secret
 from memory_rag.language.sentences import QUESTION_MARKS, sentences
 from memory_rag.people.scoring import RUNS_ON, YES
@@ -93,13 +91,9 @@ def _scored(backend: Backend, query: Query, said: Sequence[Hit], places: Iterabl
     """The classifier's scores for the sentences of these passages, apart from questions."""
     stated = [(at, one) for at in places for one in sentences(said[at].text) if not one.endswith(QUESTION_MARKS)]
     texts, found = [text for _, text in stated[:_SENTENCES_SCORED]], dict[int, list[Scores]]()
-    for plain in (False, True) if texts else ():
-        with suppress(EmbedderError):  # Then words alone decide.
-            for (at, _), scores in zip(
-                stated, backend.scorer.classifier(query.scopes[0], plain=plain).scores(texts), strict=False
-            ):
-                found.setdefault(at, []).append(scores)
-            break
+    scored = backend.scorer.using(query.scopes[0], lambda model: model.scores(texts), plain=False) if texts else []
+    for (at, _), scores in zip(stated, scored, strict=False):
+        found.setdefault(at, []).append(scores)
     return found
 
 
