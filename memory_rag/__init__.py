@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from memory_rag.agent.reply import Reply as Reply
     from memory_rag.answer.recall import Retrieval as Retrieval
     from memory_rag.answer.recall import Retriever as Retriever
+    from memory_rag.async_memory import AsyncMemory as AsyncMemory
     from memory_rag.chat.conversation import Conversation as Conversation
     from memory_rag.chat.window import FitContextWindow as FitContextWindow
     from memory_rag.chat.window import LastTurns as LastTurns
@@ -50,6 +51,7 @@ _HOMES = {
     "chat.window": "FitContextWindow LastTurns RollingSummary",
     "errors": "ContextWindowError EmbedderError InputError MemoryRagError ModelError NotFoundError "
     "OutOfDateError StoreError",
+    "async_memory": "AsyncMemory",
     "memory": "Memory",
     "messages": "Media Message ToolCall",
     "models.embedder": "Embedder",

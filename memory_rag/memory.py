@@ -12,7 +12,7 @@ from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents, sync
-from memory_rag.maintenance import compaction, doctor, exporting, reembedding
+from memory_rag.maintenance import compaction, doctor, exporting, pruning, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
 from memory_rag.people.context import context_for
@@ -425,6 +425,13 @@ class Memory:
         if compact:
             self.compact()
         return forgotten
+
+    def prune(self, *, until: When, user: str | None = None, dry_run: bool = False) -> Forgotten:
+        """Erase the messages from before `until`, with what was derived from them: every user's, or one `user`'s.
+
+        Documents stay, and so do the facts that were not drawn from those messages.
+        """
+        return pruning.prune(self._writer, self._backend.eraser, checked_time(until, "until"), user, dry_run=dry_run)
 
     # Upkeep
 

@@ -32,6 +32,7 @@ from memory_rag.agent.streams import AsyncReplyStream, ReplyStream
 from memory_rag.agent.summarising import summarise
 from memory_rag.agent.tools import Toolbox
 from memory_rag.answer.recall import Recall, Retrieval, Retriever
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.chat.conversation import Conversation, log_of
 from memory_rag.chat.meter import Meter
 from memory_rag.chat.turns import new_id
@@ -78,7 +79,7 @@ class Agent:
         context_length: int | None = None,
         token_counter: TokenCounter | None = None,
         # Long-term memory
-        memory: Memory | Retriever | None = None,
+        memory: Memory | AsyncMemory | Retriever | None = None,
         user: str | None = None,
         groups: Sequence[str] | None = None,
         memory_tokens: int = 2000,
@@ -92,6 +93,7 @@ class Agent:
         max_tool_rounds: int = 8,
         output_type: type[pydantic.BaseModel] | None = None,
     ) -> None:
+        memory = memory.sync if isinstance(memory, AsyncMemory) else memory
         user = None if user is None else checked_name(user, "user", MAX_USER_CHARS)
         if api not in ("chat", "responses"):
             raise InputError(f'api must be "chat" or "responses", not {api!r}.')

@@ -28,7 +28,8 @@ class Reader:
 
     def __post_init__(self) -> None:
         if not isinstance(self.memory, Memory):
-            raise InputError(f"memory must be a memory_rag.Memory, not {type(self.memory).__name__}.")
+            kind = type(self.memory).__name__
+            raise InputError(f"memory must be a memory_rag.Memory, not {kind}. An AsyncMemory has one as .sync.")
         if self.retrieval and (self.retrieval.required or not self.retrieval.automatic):
             raise InputError("Retrieval's automatic and required need memory_rag's own Agent.")
         self.recall()

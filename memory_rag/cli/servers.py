@@ -3,8 +3,10 @@
 import argparse
 import re
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,9 +21,10 @@ from memory_rag.cli.options import (
     positive,
 )
 from memory_rag.cli.output import note
-from memory_rag.errors import missing_extra
+from memory_rag.errors import MemoryRagError, missing_extra
 
 if TYPE_CHECKING:
+    from memory_rag.memory import Memory
     from memory_rag.serve.answering import Answering
 
 
@@ -46,6 +49,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--queue", type=positive, default=100, metavar="N", help="requests that may wait before 503 (default: 100)"
     )
+    parser.add_argument("--keep-days", type=_days, metavar="N", help="erase older messages, at the start and daily")
     add_answering(parser)
     parser.add_argument(
         "--pass-option",
@@ -92,7 +96,21 @@ def serve(arguments: argparse.Namespace) -> None:
         note(f"Serving at {app.url_of(listener)}, with the API described at /docs. Ctrl-C stops it.")
         if arguments.open:  # A browser in a terminal would hold this thread until it is closed.
             threading.Thread(target=_open, args=(app.url_of(listener),), daemon=True).start()
+        if arguments.keep_days:  # Pruning can be cut off at any point, so the server does not wait for it to end.
+            threading.Thread(target=_prune_daily, args=(memory, arguments.keep_days), daemon=True).start()
         server.run([listener])
+
+
+def _prune_daily(memory: "Memory", days: int) -> None:
+    while True:
+        try:
+            if erased := memory.prune(until=datetime.now(UTC) - timedelta(days)):
+                note(f"Erased {erased.messages:,} messages that were older than {days:,} days.")
+        except MemoryRagError as error:
+            note(f"Old messages could not be erased, and are tried again in an hour: {error}")
+            time.sleep(3_600)
+        else:
+            time.sleep(86_400)
 
 
 def _open(url: str) -> None:
@@ -140,6 +158,12 @@ def _require(extra: str, *modules: str) -> None:
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _days(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 36_500:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of days from 1 to 36500")
     return int(text)
 
 

@@ -1,8 +1,16 @@
-"""`doctor`, `compact`, `reembed`, `export` and `import`."""
+"""`doctor`, `compact`, `prune`, `reembed`, `export` and `import`."""
 
 import argparse
 
-from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, require_paths
+from memory_rag.cli.options import (
+    Commands,
+    add_command,
+    add_embedder,
+    embedder_option,
+    moment,
+    open_memory,
+    require_paths,
+)
 from memory_rag.cli.output import show_counts, show_result
 
 
@@ -11,6 +19,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("--repair", action="store_true", help="rebuild the indexes from the ledger, with no embedding")
 
     add_command(commands, "compact", compact, json=True)
+
+    parser = add_command(commands, "prune", prune, user=True, json=True)
+    parser.add_argument("--until", type=moment, required=True, metavar="DATE", help="erase what was said before it")
+    parser.add_argument("--dry-run", action="store_true", help="count what would go, and change nothing")
 
     parser = add_command(commands, "reembed", reembed, json=True)
     parser.add_argument("embedder", metavar="MODEL", help="a sentence-transformers model, openai:MODEL, or none")
@@ -39,6 +51,13 @@ def compact(arguments: argparse.Namespace) -> None:
     with open_memory(arguments) as memory:
         memory.compact()
         show_result(memory.status(), "Compacted.", arguments)
+
+
+def prune(arguments: argparse.Namespace) -> None:
+    """Erase old messages: every user's, or one user's."""
+    with open_memory(arguments) as memory:
+        counts = memory.prune(until=arguments.until, user=arguments.user, dry_run=arguments.dry_run)
+    show_counts("Would erase" if arguments.dry_run else "Erased", counts, arguments)
 
 
 def reembed(arguments: argparse.Namespace) -> None:

@@ -37,7 +37,7 @@ def page(summary: Summary) -> str:
 
 def is_report(path: Path) -> bool:
     try:
-        with path.open(errors="replace") as file:
+        with path.open(encoding="utf-8", errors="replace") as file:
             return file.read(len(_START)) == _START
     except OSError:
         return False

@@ -1,11 +1,11 @@
 """A LangChain retriever, and a step that adds the memory to a chat model's prompt."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
 from memory_rag.agent.hosted import HostedTurn, Reader
 from memory_rag.answer.recall import Retrieval
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.checks import When
 from memory_rag.integrations import _described, _needing
 from memory_rag.memory import Memory
@@ -54,7 +54,7 @@ class MemoryRetriever(BaseRetriever):
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
-        return await asyncio.to_thread(self._get_relevant_documents, query, **options)
+        return await AsyncMemory(self.memory).run(self._get_relevant_documents, query, **options)
 
 
 class RecalledPrompt(ChatPromptValue):

@@ -1,6 +1,5 @@
 """A LangGraph store, over the items of `ingest.items`."""
 
-import asyncio
 import json
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from memory_rag.agent.hosted import Reader
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.chat.wire import strings_in
 from memory_rag.checks import MAX_NAME_CHARS, checked_name
 from memory_rag.errors import InputError
@@ -47,7 +47,7 @@ class MemoryStore(base.BaseStore):
         return [self._result(op) for op in ops]
 
     async def abatch(self, ops: Iterable[base.Op]) -> list[base.Result]:
-        return await asyncio.to_thread(self.batch, list(ops))
+        return await AsyncMemory(self._memory).run(self.batch, list(ops))
 
     def _result(self, op: base.Op) -> base.Result:
         if isinstance(op, base.SearchOp):

@@ -1,6 +1,5 @@
 """A LlamaIndex retriever, and a block for its `Memory`."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 from memory_rag.agent.hosted import HostedTurn, Reader, cited
 from memory_rag.answer.recall import Retrieval
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.chat.conversation import log_of
 from memory_rag.errors import InputError
 from memory_rag.integrations import _described, _needing
@@ -52,7 +52,7 @@ class MemoryRetriever(BaseRetriever):
         return found
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        return await asyncio.to_thread(self._retrieve, query_bundle)
+        return await AsyncMemory(self._memory).run(self._retrieve, query_bundle)
 
 
 class MemoryBlock(BaseMemoryBlock[Any]):
@@ -86,12 +86,14 @@ class MemoryBlock(BaseMemoryBlock[Any]):
     async def _aget(
         self, messages: list[ChatMessage] | None = None, session_id: str | None = None, **_: Any
     ) -> str | list[ChatMessage]:
-        turn = await asyncio.to_thread(self._recalled, self.session or session_id or _SESSION, messages or [])
+        turn = await AsyncMemory(self.memory).run(
+            self._recalled, self.session or session_id or _SESSION, messages or []
+        )
         return _beside(turn.section, messages or []) if turn.beside_message and turn.section else turn.section
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
         session = self.session or next((one.additional_kwargs.get("session_id") for one in messages), None) or _SESSION
-        await asyncio.to_thread(self._store, session, _spoken(session, messages))
+        await AsyncMemory(self.memory).run(self._store, session, _spoken(session, messages))
 
     def _recalled(self, session: str, messages: list[ChatMessage]) -> HostedTurn:
         said = _spoken(session, messages)

@@ -1,11 +1,11 @@
 """A session for the OpenAI Agents SDK."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any, cast
 
 from memory_rag.agent.hosted import HostedTurn, Reader, cited
 from memory_rag.answer.recall import Retrieval
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.chat.conversation import for_model, log_of
 from memory_rag.chat.items import as_items, as_message
 from memory_rag.integrations import _needing
@@ -55,32 +55,36 @@ class MemorySession(SessionABC):
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = self.session_settings.limit if limit is None and self.session_settings else limit
         limit = None if limit is None or limit < 0 else limit
-        messages = await asyncio.to_thread(log_of(for_model(self._chat)).transcript.page, limit=limit, newest=True)
+        messages = await AsyncMemory(self._reader.memory).run(
+            log_of(for_model(self._chat)).transcript.page, limit=limit, newest=True
+        )
         return cast(list[TResponseInputItem], list(as_items(messages)))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         messages = list(map(as_message, items))
         # A failed run leaves its turn behind, which would take later messages for answers from before a `forget`.
         answering = self._trace is get_current_trace() and all(message.role != "user" for message in messages)
-        await asyncio.to_thread(self._turn.store if self._turn and answering else self._chat.extend, messages)
+        await AsyncMemory(self._reader.memory).run(
+            self._turn.store if self._turn and answering else self._chat.extend, messages
+        )
         answers = (one for one, item in zip(messages, items, strict=True) if item.get("phase") != "commentary")
         if any(message.role == "assistant" and message.text for message in answers):
             self._turn = None
 
     async def pop_item(self) -> TResponseInputItem | None:
-        return await asyncio.to_thread(self._pop)
+        return await AsyncMemory(self._reader.memory).run(self._pop)
 
     async def clear_session(self) -> None:
         self._turn = None
-        await asyncio.to_thread(self._chat.clear)
+        await AsyncMemory(self._reader.memory).run(self._chat.clear)
 
     async def recall(self, data: CallModelData[Any]) -> ModelInputData:
         """For `RunConfig(call_model_input_filter=)`: adds what bears on the newest message to the request."""
         said = [one for one in map(as_message, data.model_data.input) if one.role in ("user", "assistant") and one.text]
         self._trace = get_current_trace()
-        turn = await asyncio.to_thread(self._begin, said)
+        turn = await AsyncMemory(self._reader.memory).run(self._begin, said)
         items: list[Any] = [*data.model_data.input]
-        section = await asyncio.to_thread(lambda: turn.section)
+        section = await AsyncMemory(self._reader.memory).run(lambda: turn.section)
         asked = [at for at, item in enumerate(items) if item.get("role") == "user"]
         if section and asked and turn.beside_message:
             own, part = items[asked[-1]]["content"], {"type": "input_text", "text": section}

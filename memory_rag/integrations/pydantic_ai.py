@@ -1,6 +1,5 @@
 """A Pydantic AI capability that recalls before each run and stores after it."""
 
-import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
@@ -8,6 +7,7 @@ from typing import Any
 
 from memory_rag.agent.hosted import HostedTurn, Reader, cited
 from memory_rag.answer.recall import Retrieval
+from memory_rag.async_memory import AsyncMemory
 from memory_rag.errors import InputError
 from memory_rag.integrations import _needing
 from memory_rag.memory import Memory
@@ -58,14 +58,14 @@ class MemoryCapability(AbstractCapability[Any]):
 
     def get_instructions(self) -> Callable[[RunContext[Any]], Awaitable[str]]:
         async def recalled(ctx: RunContext[Any]) -> str:
-            return await asyncio.to_thread(self._section, ctx, beside_message=False)
+            return await AsyncMemory(self.memory).run(self._section, ctx, beside_message=False)
 
         return recalled
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if section := await asyncio.to_thread(self._section, ctx, beside_message=True):
+        if section := await AsyncMemory(self.memory).run(self._section, ctx, beside_message=True):
             return replace(request_context, messages=_before_the_prompt(section, request_context.messages))
         return request_context
 
@@ -79,7 +79,7 @@ class MemoryCapability(AbstractCapability[Any]):
         said = _spoken(result.new_messages())
         if result.output is not None and not isinstance(result.output, str) and not (said and said[-1].role != "user"):
             said.append(Message("assistant", to_json(result.output, fallback=str).decode()))
-        await asyncio.to_thread(lambda: self._turn_of(ctx).store(said))
+        await AsyncMemory(self.memory).run(lambda: self._turn_of(ctx).store(said))
         return result
 
     def _section(self, ctx: RunContext[Any], *, beside_message: bool) -> str:

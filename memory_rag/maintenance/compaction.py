@@ -54,9 +54,7 @@ class Eraser:
                 _outdate_indexes(tx, scope, began)
         pending = self._erase(scope) if erase else None
         if rewritten:
-            with suppress(
-                EmbedderError
-            ):  # The rest of an edited message is found by keyword until a later write embeds it.
+            with suppress(EmbedderError):  # Keywords find the rest of an edited message until a later write embeds it.
                 self._writer.embed_pending(scope)
         return replace(forgotten, pending=pending)
 
@@ -65,6 +63,10 @@ class Eraser:
         with self._store.ledger.write() as tx:
             _outdate_indexes(tx, scope, tx.seq)
         self._erase(scope)
+
+    def erase_leftovers(self) -> None:
+        """Finish the erasure of a process that was killed after its commit."""
+        _erase_here(self._store, thorough=False)
 
     def _erase(self, scope: str) -> str | None:
         """Returns a description of any erasure that continues in the background."""

@@ -51,7 +51,7 @@ def connect(base_url: str | None, api_key: str | None) -> "openai.OpenAI":
         raise ModelError("No API key for OpenAI. Set OPENAI_API_KEY, or name your own server in OPENAI_BASE_URL.")
     if not (key.isascii() and key.isprintable()):
         raise ModelError("The API key holds characters that no key has. Check OPENAI_API_KEY or api_key=.")
-    http = openai.DefaultHttpxClient(transport=httpx2.HTTPTransport(proxy=_proxy_for(url)))
+    http = openai.DefaultHttpx2Client(transport=httpx2.HTTPTransport(proxy=_proxy_for(url)))
     return loaded(openai.OpenAI(base_url=url, api_key=key or _NO_KEY, http_client=http))
 
 
@@ -60,7 +60,7 @@ def async_twin(client: "openai.OpenAI") -> "openai.AsyncOpenAI":
     import httpx2
     import openai
 
-    http = openai.DefaultAsyncHttpxClient(transport=httpx2.AsyncHTTPTransport(proxy=_proxy_for(str(client.base_url))))
+    http = openai.DefaultAsyncHttpx2Client(transport=httpx2.AsyncHTTPTransport(proxy=_proxy_for(str(client.base_url))))
     return loaded(openai.AsyncOpenAI(base_url=client.base_url, api_key=client.api_key, http_client=http))
 
 

@@ -9,8 +9,8 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from importlib import resources
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -60,11 +60,15 @@ _RIDGE = 1.2
 _fitted: dict[bytes, Floats] = {}
 
 
+def _examples_file() -> str:
+    return Path(__file__).with_name("examples.txt").read_text("utf-8")
+
+
 @functools.cache
 def examples() -> tuple[list[str], Floats]:
     """The sentences, and what each should score."""
     sentences, targets, labels = [], [], set[str]()
-    for line in resources.files(__package__).joinpath("examples.txt").read_text("utf-8").splitlines():
+    for line in _examples_file().splitlines():
         if line.startswith("["):
             labels = set(line.strip("[]").split())
         elif line and not line.startswith("#"):
@@ -76,17 +80,14 @@ def examples() -> tuple[list[str], Floats]:
 
 @functools.cache
 def version() -> str:
-    sentences, targets = examples()
-    return content_hash(
-        repr((sentences, targets.tolist(), _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, RUNS_ON, own_words.VERSION))
-    )[:8]
+    return content_hash(repr((_examples_file(), COLUMNS, _LASTS, _WORD_SLOTS, _RIDGE, own_words.VERSION)))[:8]
 
 
 @functools.cache
 def everyday_terms() -> frozenset[str]:
     """Words that recur in the examples, and so do not show that two messages are on one matter."""
-    counts = Counter(term for sentence in examples()[0] for term in words.content_terms(sentence))
-    return frozenset(term for term, count in counts.items() if count > 3)
+    counts = Counter(re.findall(r"(?m)^[\[#].*|([a-z]+)", _examples_file().lower()))
+    return frozenset(words.content_terms(" ".join(word for word, count in counts.items() if count > 2)))
 
 
 def is_request(scores: dict[str, float]) -> bool:

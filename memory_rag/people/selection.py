@@ -54,9 +54,25 @@ class Selection:
         return all(value is None or name in ("user", "group", *selectors) for name, value in vars(self).items())
 
 
+@dataclass(frozen=True, kw_only=True)
+class OldMessages(Selection):
+    """At most `limit` of one user's messages from before `until`. It may be the user with no name."""
+
+    until: datetime
+    limit: int = 2**31
+
+    def __post_init__(self) -> None:
+        """The time is selector enough."""
+
+
 def selected(tx: Transaction, selection: Selection) -> list[Part]:
     """The parts to delete. The records of the folders and empty conversations that match are deleted here."""
     scope, session = selection.scope, selection.session
+    if isinstance(selection, OldMessages):
+        found = parts.said_before(tx, scope, selection.until, selection.limit)
+        old = {(part.source.name, part.uid) for part in found}
+        drawn = ((fact, {(one.session, one.message) for one in origins_of(fact)}) for fact in parts.facts(tx, scope))
+        return found + [fact for fact, origins in drawn if origins and origins <= old]
     if selection.source is not None:
         owners = scopes.writable(None) if scope == scopes.SHARED else [scope]  # Saved questions are never shared.
         return [

@@ -118,6 +118,12 @@ def preview(body: shapes.Selectors, memory: Store, owner: Owner, caller: Who) ->
     return shapes.Preview(counts=counts, first=things)
 
 
+@router.post("/prune", tags=["forget"])
+def prune(body: shapes.PruneRequest, memory: Store, user: User) -> Forgotten:
+    """Erase a user's messages from before a time. An admin who names no user erases every user's."""
+    return memory.prune(until=body.until, user=user, dry_run=body.dry_run)
+
+
 def _selectors(body: shapes.Selectors, owner: dict[str, Any], caller: Caller) -> dict[str, Any]:
     selectors = body.model_dump(exclude={"everything", "dry_run", "compact"}, exclude_none=True)
     if body.everything == bool(selectors):

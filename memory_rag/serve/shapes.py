@@ -112,6 +112,11 @@ class ForgetRequest(Selectors):
     compact: bool | None = Field(None, description="True compacts the whole store too. False puts the erasure off.")
 
 
+class PruneRequest(Body):
+    until: Time
+    dry_run: bool = Field(False, description="Give the counts, and change nothing.")
+
+
 class NewMessage(Body):
     role: Literal["user", "assistant"]
     content: str

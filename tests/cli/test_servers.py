@@ -173,3 +173,12 @@ def test_the_official_client_runs_every_tool_and_sees_an_ingest_beside_it(place,
 def test_read_only_mcp_does_not_create_a_store(tmp_path, capsys):
     assert main(["mcp", "--store", str(tmp_path / "store"), "--read-only"]) == 1
     assert "There is no store" in capsys.readouterr().err
+
+
+def test_a_server_erases_what_is_older_than_it_keeps(tmp_path):
+    with Memory(tmp_path / "store", embedder=None) as memory:
+        memory.conversation("s", user="dana").add("user", "Long ago.", time="2020-01-01")
+        memory.conversation("s", user="dana").add("user", "Just now.")
+    with serving("--store", tmp_path / "store", "--keep-days", 30) as (process, url):
+        assert "Erased 1 message" in process.stderr.readline()
+        assert httpx2.get(f"{url}/status", trust_env=False).json()["messages"] == 1

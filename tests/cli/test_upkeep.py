@@ -20,6 +20,8 @@ def test_a_store_is_checked_exported_imported_converted_and_compacted(new_place,
     assert run(second, "reembed", "all-MiniLM-L6-v2")["embedded"] == 2
     assert run(second, "search", "opening times", "--mode", "vector")[0]["source"] == "docs/hours.md"
     assert run(second, "compact")["passages"] == 2
+    assert run(second, "prune", "--until", "2999-01-01")["facts"] == 0
+    assert run(second, "forget", "--user", "dana", "--statement", "Dana keeps bees")["facts"] == 1
 
 
 def test_doctor_exits_with_1_on_a_problem(folder, tmp_path, capsys):

@@ -21,11 +21,13 @@ def empty(new_place, embedder):
         yield memory
 
 
-def test_a_round_trip_is_exact_and_embeds_nothing(full, export, empty, embedder, folder, tmp_path):
+def test_a_round_trip_is_exact_and_embeds_no_passage(full, export, empty, embedder, folder, tmp_path):
     embedder.texts.clear()
     counts = empty.import_(export)
     assert (counts.documents, counts.sessions, counts.summaries, counts.facts) == (3, 2, 1, 3)
-    assert embedder.texts == []
+    stored = {hit.text for hit in empty.search("bees shop Lyon", user="dana", k=50)}
+    assert len(stored) > 5
+    assert stored.isdisjoint(embedder.texts)  # Only single sentences are, for the profile.
     empty.export(tmp_path / "again.jsonl")
     assert (tmp_path / "again.jsonl").read_text() == export.read_text()
     assert empty.conversation("support", user="dana").dump() == full.conversation("support", user="dana").dump()

@@ -145,3 +145,11 @@ def test_a_hit_leads_to_its_own_among_documents_with_one_name(call, memory):
         whose = {key: hit[key] for key in ("source", "group", "shared")}
         assert call("read_document", groups=["ops"], **whose)["text"] == hit["text"]
     assert "no group 'hr'" in call("read_document", groups=["ops"], source="policy.txt", group="hr")
+
+
+def test_the_profile_gives_a_private_matter_only_to_a_request_that_it_bears_on(call, memory):
+    memory.conversation("s", user="dana").add("user", "I live in Lyon. I take insulin for my diabetes.")
+    assert "insulin" not in str([call("profile"), call("profile", request="Suggest a film.")])
+    assert "insulin" in str(call("profile", request="Which cold medicine can I take?"))
+    assert call("forget", statement="I live in Lyon.")["changed"] == 1
+    assert "Lyon" not in str(call("profile"))

@@ -229,3 +229,18 @@ def test_a_token_reads_and_writes_its_groups_alone(served):
     groups = [client.get("/groups").json()["groups"] for client in (served.dana, served.omar, served.admin)]
     assert groups == [["hr", "ops"], [], ["ops"]]
     assert served.admin.post("/forget?group=ops", json={"everything": True}).json()["facts"] == 1
+
+
+def test_a_user_prunes_only_their_own_messages_and_an_admin_everyones(served, memory):
+    for user in ("dana", "omar", "ben"):
+        memory.conversation("s", user=user).add("user", "Long ago.", time="2020-01-01")
+    assert served.dana.post("/prune?user=omar", json={"until": "2021-01-01"}).status_code == 403
+    assert served.dana.post("/prune", json={"until": "2021-01-01"}).json()["messages"] == 1
+    assert served.admin.post("/prune", json={"until": "soon"}).status_code in (400, 422)
+    assert served.admin.post("/prune", json={"until": "2021-01-01"}).json()["messages"] == 2
+
+
+def test_one_line_is_forgotten(served, memory):
+    memory.conversation("s", user="dana").add("user", "I live in Lyon. I keep bees.")
+    assert served.dana.post("/forget", json={"statement": "I live in Lyon."}).json()["changed"] == 1
+    assert memory.conversation("s", user="dana").last.text == "[removed] I keep bees."

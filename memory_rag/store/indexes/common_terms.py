@@ -6,6 +6,7 @@ than all the rest of a search.
 
 import json
 import shutil
+import sys
 import uuid
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -35,6 +36,8 @@ class CommonTerms:
         for name in checked:
             if name.endswith(".places") and (data := Path(name).with_suffix(".postings")).name in checked:
                 through, places = json.loads((folder / name).read_bytes())
+                if sys.platform == "win32":  # There a file that is mapped cannot be deleted, as an erasure must.
+                    return cls(through, places, np.fromfile(folder / data, "<i8"))
                 return cls(through, places, np.memmap(folder / data, "<i8", "r").view(np.ndarray))
         return cls()
 

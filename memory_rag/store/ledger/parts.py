@@ -289,6 +289,12 @@ def at_times(tx: Transaction, source: Source, times: Sequence[datetime]) -> list
     return [_part(tx, row) for row in rows]
 
 
+def said_before(tx: Transaction, scope: str, until: datetime, limit: int) -> list[Part]:
+    """The newest of a scope's messages that are older than `until`."""
+    condition = "s.scope = ? AND s.kind = 'message' AND p.position > ? AND p.time < ? ORDER BY p.time DESC LIMIT ?"
+    return _select(tx, condition, scope, SUMMARY_POSITION, micros(until), limit)
+
+
 def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Part]:
     return [_part(tx, row) for row in tx.among(_SELECT + " WHERE p.id IN ({})", ids)]
 

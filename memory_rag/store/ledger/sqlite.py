@@ -18,6 +18,8 @@ LEDGER = "ledger.sqlite3"
 INDEXES = "indexes"
 
 _APPLICATION_ID = 0x6D524147  # "mRAG"
+# Without fullfsync, a commit on macOS may still be in the drive's cache. Other systems ignore it.
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "foreign_keys = ON", "cache_size = -16000")
 _CHECKPOINT_SECONDS = 0.5
 _PAGES_AT_ONCE = 8_192
 _VACUUM_BYTES = 64_000_000  # A ledger that holds more would keep writers waiting for over a second.
@@ -87,7 +89,7 @@ class SQLite:
                 connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
             ):  # Without a log, it would block commits.
                 connection.handles.mark_in_use()
-            for setting in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON", "cache_size = -16000"):
+            for setting in _SETTINGS:
                 connection.execute(f"PRAGMA {setting}")
         except BaseException:
             connection.close()
