@@ -287,7 +287,7 @@ class Memory:
     # People
 
     def profile(
-        self, *, user: str | None = None, groups: Iterable[str] | None = None, max_tokens: int = 1000
+        self, *, user: str | None = None, groups: Iterable[str] | None = None, max_tokens: int = 20_000
     ) -> Context:
         """All that is known of a user, for them to read: facts, instructions, and statements, private ones too."""
         room, query = checked_count(max_tokens, "max_tokens", 0), Query.checked("", user, groups)

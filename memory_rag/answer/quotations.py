@@ -12,7 +12,7 @@ from memory_rag.answer.reading import Found, Sentence, read
 from memory_rag.answer.section import NOTHING_FOUND
 from memory_rag.backend import Backend
 from memory_rag.errors import EmbedderError
-from memory_rag.language.question import Question, is_request
+from memory_rag.language.question import Question, is_request, tells
 from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
 from memory_rag.people.statements import Classifier, Scorer
@@ -104,7 +104,7 @@ def _requests(scorer: Scorer, query: Query, hits: list[Hit]) -> set[str]:
 
     def judged(classifier: Classifier) -> set[str]:
         scores = classifier.scores(said) if said and classifier.embedder_id else []  # Words alone misjudge too many.
-        return {text for text, one in zip(said, scores, strict=False) if scoring.is_request(one)}
+        return {text for text, one in zip(said, scores, strict=False) if scoring.is_request(one) and not tells(text)}
 
     return {*filter(is_request, said)} | scorer.using(query.scopes[0], judged, plain=query.mode == "keyword")
 

@@ -19,7 +19,7 @@ from memory_rag.cli.options import (
     positive,
 )
 from memory_rag.cli.output import note, show, show_counts, show_json, show_list, show_result
-from memory_rag.records import Explanation, Fact
+from memory_rag.records import Explanation, Fact, Forgotten
 from memory_rag.text.render import label
 
 _SELECTORS = ("user", "group", "source", "session", "fact", "message", "containing", "statement")
@@ -41,7 +41,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--topic", help="only this topic")
 
     parser = add_command(commands, "profile", profile, user=True, group="reads", json=True)
-    parser.add_argument("--max-tokens", type=positive, default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--max-tokens", type=positive, default=20_000, metavar="N", help="default: 20000")
 
     parser = add_command(commands, "learn", learn, user=True, json=True)
     parser.add_argument("--session", metavar="NAME", help="only this conversation")
@@ -146,9 +146,11 @@ def forget(arguments: argparse.Namespace) -> None:
         arguments.usage_error(f"say what to forget: --{', --'.join(_SELECTORS)}")
     with open_memory(arguments) as memory:
         counts = memory.forget(compact=arguments.compact, dry_run=arguments.dry_run, **selectors)
-        show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
+        if arguments.json or counts != Forgotten(changed=counts.changed) or not counts:
+            show_counts("Would forget" if arguments.dry_run else "Forgot", counts, arguments)
         if counts.changed:
-            note(f"{'Would change' if arguments.dry_run else 'Changed'} {counts.changed:,} that cite or repeat it.")
+            verb = "Would change" if arguments.dry_run else "Changed"
+            note(f"{verb} {counts.changed:,} that {'held' if arguments.statement else 'cite or repeat'} it.")
         if counts.pending:
             note(counts.pending)
     if not counts:

@@ -6,7 +6,7 @@ ONE_QUESTION = re.compile(
     r"(?:(?![.!]\s).)*[?？؟]|(?:(?:what|where|who|when|why|how|which)(?:'s| is| are| was| do| does| did| am)\b)[^.!]*",
     re.DOTALL,
 )
-PERSONAL = re.compile(r"\b(?:my|me|mine|myself|our|(?<!how do )(?<!how can )(?:i|we)|suggest|recommend)\b")
+PERSONAL = re.compile(r"\b(?:my|me|mine|myself|our|im|ive|(?<!how do )(?<!how can )(?:i|we)|suggest|recommend)\b")
 RESUMING = re.compile(
     r"\bwhere were we\b|\bwhere (?:did |had )?(?:we|i) (?:leave|left|stop(?:ped)?|g[eo]t)(?: off| (?:up )?to| it)?\b"
     r"(?=\W*(?:$|last|yes))"
@@ -22,7 +22,7 @@ PRONOUN = re.compile(
     r"|(?:is|was|does|did|will) (?:that|this))\b"
 )
 ABOUT_TALK = re.compile(
-    r"\b(?:did|have|had|do) (?:i|we|you) (?:\w+ )?(?:ask|sa[yi]|t[eo]l|talk|discuss|mention|answer)"
+    r"\b(?:did|have|had) (?:i|we|you) (?:\w+ )?(?:ask|sa[yi]|t[eo]l|talk|discuss|mention|answer)"
     r"|\b(?:i|we)(?:'ve| have| had)? (?:asked|said|told|talked|discussed|mentioned|recommended|suggested)"
     r"|\b(?:your|my|our) (?:earlier|last|previous) (?:questions?|conversations?|chats?)\b"
 )
@@ -32,7 +32,9 @@ ABOUT_REPLY = re.compile(
     r"|wrote)|\b(?:your|my|our) (?:earlier|last|previous) (?:answers?|advice|suggestions?|recommendations?)\b"
 )
 COUNT_OR_LIST = re.compile(
-    r"\bhow (?:many|often)\b|\b(?:in total|altogether|so far|everything|(?:all|every) (?:the|my|of|time))\b|^\W*list\b"
+    r"\bhow (?:many|often)\b"
+    r"|\b(?:in total|altogether|so far|everything|(?:all|every) (?:the|my|of|time))\b|^\W*list\b"
+    r"|\b(?:what|which) \w+s (?:do|have|did) (?:i|we)\b"
 )
 OLD_EDITION = re.compile(
     r"\b(?:(?<!how )(?<!years )(?<!year-)old(?:er)?|previous(?:ly)?|former(?:ly)?|archived?|earlier|superseded"
@@ -41,22 +43,29 @@ OLD_EDITION = re.compile(
 REQUEST = re.compile(
     r"\W*(?:(?:hi|hello|hey|ok|so|and|please|also)\W+)*"
     r"(?:(?:tell|show|give|remind) (?:me|us)|let me know|explain|describe|list|find|look up|check|search|summari[sz]e"
-    r"|(?:can|could|would|will) you|i wonder|i(?: was|'m| am) wondering|i(?:'d| would)? (?:like|want|need) to know"
+    r"|(?:can|could|would|will) (?:you|u)|i wonder|i(?: was|'m| am) wondering"
+    r"|i(?:'d| would)? (?:like|want|need) to know"
     r"|(?:what|where|who|when|why|how|which)(?: (?!i\b|we\b)\w+){0,2}(?:'?s| is| are| was| do| does| did| can"
     r"| must| should| will| would| could| have| has)"
     r"|(?:is|are|does|did|can|should) (?:the|there|it|i|we|my)|do (?:i|we|you))\b"
 )
 WISH = re.compile(  # It wants something done, by whoever reads it.
-    r"\W*(?:please|kindly)\b(?! (?:note|remember))"
+    r"\W*(?:please|pls|plz|kindly)\b(?! (?:note|remember))|\W*(?:would you )?mind \w+ing\b"
     r"|\W*(?:(?:i|we)(?:'d like| would like|(?: \w+)? (?:need|want))|could do with|need)"
     r" (?:you|some(?:one|body)|.+ (?:to be|being|\w{3,}ed|sent|done|made|put|paid|set))\b"
     r"|\W*(?:some(?:one|body)|you) (?:should|must|needs? to|has to|have to|ought to)\b"
+    r"|.{0,60} needs? to be \w+ed\b"
 )
-ORDER = re.compile(r"\W*(?P<verb>[a-z]+) (?P<object>(?:the|my|our|an?|me|us|it|him|her|them|this|all)\b)?(?P<rest>.+)")
+BEFORE_ORDER = re.compile(
+    r"\W*(?:(?:ok(?:ay)?|so|now|just|then|and|also|hey|hi|let'?s|go ahead and"
+    r"|(?:don'?t forget|remember|be sure) to)\W+)*"
+)
+ORDER = re.compile(r"(?P<verb>[a-z]+) (?P<object>(?:the|my|our|an?|me|us|it|him|her|them|this|all)\b)?(?P<rest>.+)")
 AUXILIARY = re.compile(r"\b(?:is|are|was|were|am|has|have|had|will|can|cannot|must|\w+n't)\b")
+AFTER_NOUN = re.compile(r"of |number |.{0,20}:|\w+ [a-z]+s (?:on|at|in|every)\b")  # "Book club meets on Mondays"
 CLAUSE_IN_ORDER = re.compile(r"\b(?:that|which|who|if|when|once|because|since|before|after|sure|whether)\b.*")
 CLAUSE_END = re.compile(r"(?:[,;:]| [-–—]) (?:so |and |but )?| so ")
-OF_ONESELF = re.compile(r"(?i)\W*(?:(?:hi|hello|hey|ok|so|well|also)\W+)*(?:i|my|we|our)\b")
+OF_ONESELF = re.compile(r"(?i)\W*(?:(?:hi|hello|hey|ok|so|well|also)\W+)*(?:i|im|ive|my|we|our|as an?)\b")
 NEXT_QUESTION = re.compile(
     r"(?<=[?？؟])\s+(?=\S)|(?:[,;]?\s(?:and|plus|also)(?: also)?,?|;)\s(?=(?:what|where|when|who|why|how|which)\b"
     r"|(?:is|are|do|does|can|will) (?:it|there|they|i|we|you|the)\b)",
@@ -72,16 +81,29 @@ LISTING = re.compile(
     r"(?! (?:do|does|should|must) (?:i|we|you)\b| (?:are|is) (?:needed|required))"
     r"(?: (?:mention|refer to|talk about|discuss|cover|contain|are about|that mention|mentioning))?"
 )
+STANDING = re.compile(
+    r"\b(?:always|n?ever|from (?:now|here) on|(?:in|for) (?:the )?future|going forward|whenever|(?:every|any) time)\b"
+)
+ONE_OFF = re.compile(r"\b(?:for now|this (?:time|once)|(?:for|in) this (?:one|answer|reply|task|change|fix|pr))\b")
+LIMITS_DIET = re.compile(
+    r"al+[eé]rg|intol[eé]ran|過敏|过敏|アレルギー|аллерг|co?eliac|diabet|pregnan|\b(?:sober|muslim|islam|kosher|halal)\b",
+    re.IGNORECASE,
+)
+"""To overlook one of these in advice on food does harm, so that is not left to the classifier."""
 MARKERS = tuple(
     re.compile(rf"\b(?:{words})\b")
     for words in (
-        r"always|never|ever|from (?:now|here) on|(?:in|for) (?:the )?future|going forward|whenever|(?:every|any) time",
+        STANDING.pattern,
+        r"diagnos\w+|cancer|chemo\w*|miscarri\w+|abortion|pregnan\w+|\w{4,}itis|\w*depress\w+|therap(?:y|ist)|disorder"
+        r"|disease|rehab|addict\w*|debts?|bankrupt\w*|prison|jail|arrested|convict\w+|affair|divorce\w*|in confidence"
+        r"|panic attacks?|anxiety|hiv|gay|lesbian|voted?",
         r"for now|this (?:time|once|one)|(?:for|in) this|yet|today|just",
         r"scra(?:p|tch)|(?:forget|cancel|ignore|strike|drop) (?:it|that|all|what)|never mind|my mind|second thoughts?",
         r"(?:first|second|third|last|other|that) (?:one|option|thing)|the (?:first|second|third|latter|former)"
         r"|(?:option|number) \w{1,5}|go (?:with|for)",
         r"finally|at last|done|sorted|finished|cancell?ed|no longer|any ?more|got rid|gave up|stopped|quit",
         r"(?:his|her|their|\w+'s) (?:\w+ )?(?:words|bit|bio|blurb|draft|cv|details|text|profile)|on behalf"
+        r"|my \w+'s \w+ (?:letter|statement)|for my (?:novel|story|book|play)"
         r"|follows?|below|what (?:s?he|they)|here's",
         r"lol|lmao|ha(?:ha)*|jk|kidding|yeah (?:right|and)|sure,? and",
         r"if i|suppose|imagine|wish i",

@@ -12,12 +12,13 @@ from memory_rag.text import secrets
 VERSION = 4
 """Raise it when other sentences are chosen: stores then score theirs again."""
 
-_SHORTEST, _LONGEST = 6, 500
+_SHORTEST, _LONGEST = 4, 500
 _LONGEST_TYPED = 2_000  # Past this many characters, all but the opening of a message is taken to be pasted.
 
 _FIRST_PERSON = re.compile(
-    r"\b(?:i|im|my|me|mine|we|our|(?-i:us)|ich|mein\w*|mi[rs]?|wir|je|mon|mes|nous|yo|nos)\b|我", re.IGNORECASE
+    r"\b(?:i|im|ive|my|me|mine|we|our|(?-i:us)|ich|mein\w*|mi[rs]?|wir|je|mon|mes|nous|yo|nos)\b|我", re.IGNORECASE
 )
+_JOKING = re.compile(r"\W*(?:jk|j/k|(?:just |only )?(?:kidding|joking)|not really)\b", re.IGNORECASE)
 _REASON = re.compile(
     r"\b(?:given|since|because|as|considering|seeing|in mind|now)(?: that| as)? (?=(?:i|im|my|we|our)\b)", re.IGNORECASE
 )
@@ -57,7 +58,7 @@ _HANDED_OVER = re.compile(
     rf"(?:\b(?:this|these|here['’]?s|here is|attached)\b(?: [\w'’-]+){{0,4}} (?:{_TEXT_KINDS})s?"
     rf"|\b(?:{_TEXT_KINDS}) (?:from|by|i (?:got|received))|\b(?:his|her|their|\w+['’]s) (?:{_TEXT_KINDS})"
     rf"|(?<!\bi )(?<!\bi just )(?<!\bi already )\b(?:{_SAYING})|\bthe following|\bbelow"
-    rf"|\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|shorten)"
+    rf"|\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|shorten|(?:write|draft) [^.:\n]{{0,40}} for (?!me\b))"
     rf"|\b(?:edit|correct|fix|check|improve|review) (?:this|these|my|the))\b"
     r"[^.!?:\n]{0,80}(?::(?=\s|[\"“])|[.?]?[ \t]*\n\s*\n)"
     r"|^(?:from|subject|sent): |^dear \w|^-{2,} ?(?:forwarded|original)|^on .{6,80} wrote:"
@@ -108,7 +109,7 @@ def form_of(sentence: str) -> list[float]:
     """What a classifier should know of a sentence apart from its words."""
     return [
         float(bool(_FIRST_PERSON.search(sentence))),
-        float(sentence.endswith(QUESTION_MARKS)),
+        float(_is_question(sentence)),
         min(len(cues.NAME.findall(sentence)), 3) / 3,
         min(len(sentence.encode()), 120) / 120,
         *(2.0 * bool(marker.search(sentence.lower().replace("’", "'"))) for marker in cues.MARKERS),
@@ -137,12 +138,19 @@ def telling_sentences(message: str) -> Iterator[Sentence]:
         # "I changed my password. It is now ..."
         if secret := tells_secret(sentence) or (secret and bool(_GOES_ON.fullmatch(sentence))):
             yield Sentence(start, stop, "secret")
-        elif any(start < last and first < stop for first, last in quoted):
+        elif any(start < last and first < stop for first, last in quoted) or _JOKING.match(typed, stop):
             yield from [Sentence(start, stop, "borrowed")] if is_personal else []
-        elif sentence.endswith(QUESTION_MARKS) or len(sentence) > _LONGEST:
-            yield from _in_question(sentence, start) if is_personal else []
+        elif _is_question(sentence) or len(sentence) > _LONGEST:
+            yield from _in_question(sentence, start)
         elif len(sentence.encode()) >= _SHORTEST:
             yield Sentence(start, stop, "statement")
+
+
+def _is_question(sentence: str) -> bool:
+    """With or without its question mark, or an order for this once. "Explain things simply, always" is none."""
+    lower = sentence.lower()
+    asks = cues.REQUEST.match(lower) or (cues.ONE_OFF.search(lower) and not _FIRST_PERSON.search(lower))
+    return sentence.endswith(QUESTION_MARKS) or bool(asks and not cues.STANDING.search(lower))
 
 
 def _in_question(question: str, start: int) -> list[Sentence]:

@@ -10,6 +10,8 @@ from memory_rag.language.boilerplate import is_small_talk
 from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import INVISIBLE, IRREGULAR, LETTER, bare, content_terms, split, stem
 
+# "I have a dog" is not stated by "I have a dog walker".
+_CLAUSE_END = r"[^\w\s'’\-]|\s*$|\s*\n|\s+[^\w\s]|\s+(?:and|but|so|because|though|btw|now|too|y|et|und)\b"
 _ENDS = " .!。！"
 _GAP = r"[\s_*\-\u2010-\u2015]+"  # What may stand between the words of a phrase.
 
@@ -20,14 +22,16 @@ def phrase_pattern(phrase: str) -> re.Pattern[str]:
 
 
 def statement_pattern(statement: str) -> regex.Pattern[str]:
-    """Matches a statement or any telling sentence of it, as whole words in any case, with the mark that ends it."""
+    """Matches a statement or any telling sentence of it, as a whole clause in any case, with the mark that ends it."""
     each = [statement[start:stop] for start, stop in sentence_spans(statement, chat=True)]
     telling = [one for one in each if len(split(one)) > 1 and content_terms(one) and not is_small_talk(one)]
     bodies = (
         r"\s+".join(re.sub("['’]", "['’]?", regex.escape(word)) for word in one.rstrip(_ENDS).split() or [one])
         for one in [statement.strip(), *telling]
     )
-    return regex.compile(f"(?<!{LETTER})(?:{'|'.join(bodies)})(?!{LETTER})[{_ENDS[1:]}]*", regex.V1 | regex.IGNORECASE)
+    return regex.compile(
+        f"(?<!{LETTER})(?:{'|'.join(bodies)})(?={_CLAUSE_END})[{_ENDS[1:]}]*", regex.V1 | regex.IGNORECASE
+    )
 
 
 def phrase_finder(phrase: str) -> Callable[[str], bool]:

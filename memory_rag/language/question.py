@@ -168,18 +168,28 @@ def statement_in(sentence: str) -> str:
 
 def _asks(sentence: str) -> bool:
     lower = sentence.lower().replace("’", "'")
-    return sentence.endswith(QUESTION_MARKS) or bool(
-        cues.REQUEST.match(lower) or cues.WISH.match(lower) or _orders(lower)
-    )
+    if sentence.endswith(QUESTION_MARKS) or cues.REQUEST.match(lower):
+        return True
+    # An order may follow an aside, "after thinking it over, upgrade my plan", but not a statement of one's own.
+    clauses = [lower] if cues.OF_ONESELF.match(lower) else [lower, *cues.CLAUSE_END.split(lower[:1_000])[1:]]
+    return any(_orders(cues.BEFORE_ORDER.sub("", one, count=1), is_first=one is lower) for one in clauses)
 
 
-def _orders(sentence: str) -> bool:
+def _orders(clause: str, *, is_first: bool) -> bool:
     """It opens with a verb, and has no other that would make that a subject: "Order 5521 was cancelled"."""
-    if not (order := cues.ORDER.match(sentence)) or order["verb"] not in cues.ORDER_VERBS.split():
+    if cues.WISH.match(clause):
+        return True
+    if not (order := cues.ORDER.match(clause)) or order["verb"] not in cues.ORDER_VERBS.split():
         return False
     rest = cues.CLAUSE_IN_ORDER.sub("", order["rest"])
-    tells = cues.AUXILIARY.search(rest) or any(word.endswith("ed") for word in words.split(rest))
-    return bool(order["object"]) or not (tells or rest.startswith(("of ", "number ")) or ":" in rest[:20])
+    return bool(order["object"]) or (is_first and not (tells(rest) or cues.AFTER_NOUN.match(rest)))
+
+
+def tells(sentence: str) -> bool:
+    """Whether it has a verb that only a statement or a question would have: an auxiliary, or one in the past."""
+    each = words.split(sentence.lower())
+    is_past = (word.endswith("ed") or words.forms(term := words.stem(word))[0] != term for word in each)
+    return bool(cues.AUXILIARY.search(sentence.lower())) or any(is_past)
 
 
 def subject_of(request: str) -> set[str]:

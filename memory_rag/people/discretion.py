@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from memory_rag.language.question import Question
 from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
@@ -20,8 +21,9 @@ from memory_rag.store.ledger.parts import Part
 
 BEARS_ON = {
     "health": ("exercise",),
-    "allergy": ("food", "health", "shopping", "pets"),
-    "mobility": ("health", "exercise", "travel", "transport", "home", "pastimes"),
+    "allergy": ("health", "shopping", "pets"),
+    "diet": ("food",),
+    "mobility": ("health", "exercise", "travel", "transport"),
     "home": ("shopping", "pets", "travel"),
     "pets": ("home", "shopping", "travel"),
 }
@@ -29,11 +31,13 @@ BEARS_ON = {
 
 _PRIVATE, _SURELY_PRIVATE = 0.35, 0.65  # The mean of a statement's scores for "private" and for such a matter.
 _MAY_BE_IMPERSONAL, _IMPERSONAL = 0.4, 0.6
-_MAIN = 0.6  # A sentence's main matters have this share of its best one's score.
+_MAIN = 0.65  # A sentence's main matters have this share of its best one's score.
 _BEARS = 0.13  # The least product of a statement's and a request's scores for matters that go together.
 _FAIRLY_CLOSE = 0.6  # Or the closeness at which a statement bears.
-_CLOSE, _VERY_CLOSE = 1.0, 1.3  # The same for a private one: on a personal request, and on any.
+_CLOSE = 1.0  # The same for a private one.
+_LEAST_NEEDED = 0.6  # One that is barely private needs this share of either.
 _SHARED = 0.3  # Or the share of a personal request's words that it holds.
+_BY_MATTER = 5  # At most so many private statements go by their matter alone, the closest first.
 _RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
 
 _GOES_WITH = np.array([[to == of or to in BEARS_ON.get(of, ()) for to in MATTERS] for of in MATTERS], dtype=np.float32)
@@ -80,17 +84,12 @@ class Discretion:
         self.closeness: Floats = np.zeros(len(self.rows), dtype=np.float32)
         if known.through and question.text.strip() and (meaning or not classifier.embedder_id):
             asked = meaning.vectors["private"] if meaning else classifier.embed([question.text])[0]
-            (self.request,) = classifier.scores([question.text[:2_000]], asked[None])
+            self.request = _request_scores(question, asked, classifier, before)
             if len(self.rows) and (question.is_english or not classifier.english_only):
                 self.closeness = self.alike(known.vectors, asked)
-            if classifier.english_only and not question.is_english:
-                self.request["impersonal"] -= _IMPERSONAL - _MAY_BE_IMPERSONAL  # The score is little more than a guess.
-        if before and (question.is_follow_up or self.request["continues"] >= YES):
-            self.request = {label: max(score, before[label]) for label, score in self.request.items()}
-            self.request["impersonal"] = before["impersonal"]
 
         names_past = bool(intent.speakers or intent.no_subject or question.asks_about_talk)
-        self.recalls = names_past or self.request["recall"] >= YES
+        self.recalls = names_past or self.request["recall"] >= max(YES, self.request["impersonal"])
         """It asks what was said or done, so the search matters more than the profile."""
         self.is_impersonal = not self.recalls and self.request["impersonal"] >= _IMPERSONAL
         self.may_be_impersonal = not self.recalls and self.request["impersonal"] >= _MAY_BE_IMPERSONAL
@@ -122,17 +121,23 @@ class Discretion:
     def withheld(self) -> Mask:
         """The private statements that do not bear on the request."""
         known, intent = self.known, self.ranking.intent
-        delicate = known.matters[:, [MATTERS.index(one) for one in PRIVATE_MATTERS if one != "food"]].max(axis=1)
-        privacy = (known.score("private") + delicate) / 2
-        kept: Mask = self.live & (privacy >= _PRIVATE) & (not self.for_owner)
-        going_with = _main(known.matters) * (_GOES_WITH * _main(self._matters)).max(axis=1)
-        by_matter = going_with[:, : len(PRIVATE_MATTERS)].max(axis=1) / _BEARS * (not self.is_impersonal)
-        if not (self.catalog and kept.any()) or self.may_be_impersonal:
-            kept &= (by_matter < 1) & (self.closeness < _VERY_CLOSE)
+        delicate = known.matters[:, : len(PRIVATE_MATTERS)]
+        privacy = (known.score("private") + delicate.max(axis=1)) / 2
+        # A password has no matter, and not even a request for everything gets it.
+        is_for_all = (self.for_owner or self.request["everything"] >= YES) & delicate.any(axis=1)
+        kept: Mask = self.live & (privacy >= _PRIVATE) & ~is_for_all
+        if not (self.catalog and kept.any()) or self.is_impersonal:
+            return kept
+        going_with = _main(delicate) * (_GOES_WITH * _main(self._matters)).max(axis=1)[: len(PRIVATE_MATTERS)]
+        if self.may_be_impersonal:  # "Cake recipe" is told of an allergy, but "who discovered insulin" of nothing.
+            kept &= going_with[:, MATTERS.index("diet")] < _BEARS * _LEAST_NEEDED
             return kept
         # The more surely a statement is private, the more clearly it must bear.
-        bears = np.maximum(by_matter, self.closeness / _CLOSE)
-        kept &= bears < np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (0.5, 1.0))
+        needed = np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (_LEAST_NEEDED, 1.0))
+        kept &= self.closeness < needed * _CLOSE
+        is_own = _main(delicate)[:, MATTERS.index("secret")] == 0  # A friend's illness is no part of one's own health.
+        by_matter = np.flatnonzero(kept & is_own & (going_with.max(axis=1) >= needed * _BEARS))
+        kept[by_matter[np.argsort(-self.closeness[by_matter])[: None if self.recalls else _BY_MATTER]]] = False
         if intent.no_subject:  # "What did I tell you yesterday?"
             kept &= ~intent.points_at(self.catalog, self.rows)
         if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.
@@ -152,7 +157,8 @@ class Discretion:
 
     def notes(self) -> Notes:
         """What packing needs to know."""
-        chooses = self.live & (self.known.score("choice") >= YES)
+        chooses, changes = (self.live & (self.known.score(kind) >= YES) for kind in ("choice", "change"))
+        chooses |= changes & (self.known.score("lasting") < YES) & (np.diff(self.known.span)[:, 0] < 30)  # "Done!"
         wants_replies = self.request["reply"] >= YES or self.ranking.question.asks_for_reply
         return Notes(
             wanted="little"
@@ -163,7 +169,7 @@ class Discretion:
             if self.recalls
             else "some",
             choices={*self.part_id[chooses].tolist()},
-            reversals={*self.part_id[chooses & (self.known.score("change") >= YES)].tolist()},
+            reversals={*self.part_id[chooses & changes].tolist()},
             hidden=self._hidden,
         )
 
@@ -193,7 +199,7 @@ class Discretion:
 
         def repeats(sentence: str) -> bool:
             terms = content_terms(sentence) - self.ranking.question.content
-            return any(len(shared := terms & said) > 1 or any(len(one) > 7 for one in shared) for said in self._terms)
+            return any(len(shared := terms & said) > 1 or shared - scoring.everyday_terms() for said in self._terms)
 
         return [span for span in sentence_spans(hit.text) if self._terms and repeats(hit.text[slice(*span)])]
 
@@ -212,3 +218,20 @@ class Discretion:
 def _main(matters: Floats) -> Floats:
     """Without the scores that lie well under a sentence's best. They are noise, and would let private matters out."""
     return np.where(matters >= _MAIN * matters.max(axis=-1, keepdims=True), np.clip(matters, 0, 1), 0)
+
+
+def _request_scores(
+    question: Question, vector: Floats, classifier: Classifier, before: dict[str, float] | None
+) -> dict[str, float]:
+    """The classifier's, corrected by the wording. A follow-up takes on those of the request `before` it."""
+    (scores,), step = classifier.scores([question.text[:2_000]], vector[None]), _IMPERSONAL - _MAY_BE_IMPERSONAL
+    if before and (question.is_follow_up or scores["continues"] >= YES):
+        return {label: max(score, before[label]) for label, score in scores.items()} | {
+            "impersonal": before["impersonal"]
+        }
+    # In a language that the embedder does not read, the score is little more than a guess.
+    if question.is_personal or (classifier.english_only and not question.is_english):
+        scores["impersonal"] -= step
+    elif question.names and question.is_english and question.is_one_question:  # "Who painted Guernica?"
+        scores["impersonal"] += step
+    return scores

@@ -105,6 +105,7 @@ class Profile:
     def __init__(self, discretion: Discretion, count: TokenCounter) -> None:
         self._discretion, self._count, self._known = discretion, count, discretion.known
         self._view, self._query = discretion.ranking.view, discretion.ranking.intent.query
+        self._considered = None if discretion.for_owner else _CONSIDERED
         self.is_full = not (discretion.may_be_impersonal or discretion.recalls)
         """The request is one that anything about the person could change."""
         known, catalog, self._rows = self._known, discretion.catalog, discretion.rows
@@ -187,7 +188,7 @@ class Profile:
     def _best(self, among: Mask) -> list[int]:
         """By worth, and of equals the newest."""
         indexes = np.flatnonzero(among)[::-1]
-        best: list[int] = indexes[np.argsort(-self._worth[indexes], kind="stable")[:_CONSIDERED]].tolist()
+        best: list[int] = indexes[np.argsort(-self._worth[indexes], kind="stable")[: self._considered]].tolist()
         return best
 
     def _varied(self, among: Mask) -> list[int]:

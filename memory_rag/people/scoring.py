@@ -32,13 +32,14 @@ REQUEST_KINDS = (
     "impersonal",  # The answer is the same whoever asks.
     "continues",  # It asks for more of the last answer: "any others?".
     "recall",  # It asks about the user's own past.
+    "everything",  # It asks for all that is known of them.
     "reply",  # It asks what the assistant once said.
 )
-PRIVATE_MATTERS = ("health", "allergy", "mobility", "food", "money", "law", "love", "belief", "secret")
+PRIVATE_MATTERS = ("health", "allergy", "diet", "mobility", "money", "law", "love", "belief", "secret")
 """A private statement bears on a request through these alone. Work does not call for a colleague's secret."""
 MATTERS = (
     *PRIVATE_MATTERS,
-    *("home", "work", "family", "pets", "transport", "travel", "exercise", "shopping", "tools", "pastimes"),
+    *("food", "home", "work", "family", "pets", "transport", "travel", "exercise", "shopping", "tools", "pastimes"),
 )
 COLUMNS = (*KINDS, *REQUEST_KINDS, *MATTERS)
 """What a sentence is scored for. Each score is about 0 for no and 1 for yes."""

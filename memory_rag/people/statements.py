@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from memory_rag.errors import EmbedderError, StoreError
+from memory_rag.language import cues
 from memory_rag.language.detection import seems_english
 from memory_rag.language.own_words import Sentence, in_role_play, telling_sentences, tells_secret
 from memory_rag.people import scoring
@@ -245,9 +246,11 @@ def _scored(waiting: list[_Waiting], classifier: Classifier) -> list[Scored]:
         kept, handed_over = [], False
         for start, stop, kind in sentences:
             scores, vector = by_text[text := part.text[start:stop]]
+            if cues.LIMITS_DIET.search(text):
+                scores = scores | {"diet": max(YES, *(scores[matter] for matter in scoring.PRIVATE_MATTERS))}
             foreign = classifier.english_only and not seems_english(text)
             row = _in_context(scores, "borrowed" if handed_over and kind == "statement" else kind, part, foreign)
-            handed_over |= scores["handover"] >= YES and not foreign
+            handed_over |= scores["handover"] >= scoring.RUNS_ON and not foreign
             if kind == "statement" or max(row["private"], row["borrowed"]) >= _WORTH_KEEPING:
                 data = vectors.to_bytes(np.r_[[row[label] for label in COLUMNS], vector])
                 kept.append(Scored(passage_id, start, stop, data))
@@ -264,8 +267,10 @@ def _in_context(scores: dict[str, float], kind: str, part: parts.Part, foreign: 
     if part.role is None:  # A fact was stated on purpose.
         return row | {"lasting": max(row["lasting"], scoring.LASTING), "choice": 0.0}
     is_unreal, asks = scores["unreal"] >= YES and not foreign, scoring.is_request(scores)
+    if kind == "question" or asks:  # To ask about an illness or a debt is to hint at one.
+        row["private"] = max(row["private"], *(scores[matter] for matter in scoring.PRIVATE_MATTERS))
     if kind == "borrowed" or is_unreal:
-        row["borrowed"] = float(is_unreal or scores["lasting"] >= scoring.LASTING)
+        row["borrowed"] = float(is_unreal or scores["lasting"] >= scoring.RUNS_ON)
     elif kind == "statement" and (not asks or scores["instruction"] >= YES):
         return row | {"lasting": max(row["lasting"], scoring.LASTING * foreign)}
     elif kind == "statement":

@@ -58,7 +58,7 @@ def list_groups(request: Request, memory: Store, caller: Who, user: User) -> sha
 
 @router.get("/profile", tags=["people"])
 def profile(
-    memory: Store, user: User, groups: Groups, max_tokens: Annotated[int, Query(ge=0, le=100_000)] = 1000
+    memory: Store, user: User, groups: Groups, max_tokens: Annotated[int, Query(ge=0, le=100_000)] = 20_000
 ) -> Context:
     """All that is known of a user, private matters too. For a model, use POST /context with `profile_tokens`."""
     return memory.profile(user=user, groups=groups, max_tokens=max_tokens)

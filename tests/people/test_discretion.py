@@ -31,7 +31,14 @@ def disclosed(sent):
 
 @pytest.mark.parametrize(
     "request_",
-    ["what's 7 times 18", "Who painted Guernica?", "write a function that sorts a list", "German word for spoon"],
+    [
+        "what's 7 times 18",
+        "Who painted Guernica?",
+        "write a function that sorts a list",
+        "German word for spoon",
+        "when was lithium discovered",
+        "how do you say overdraft in German",
+    ],
 )
 def test_an_impersonal_request_gets_only_pinned_facts_and_instructions(known, request_):
     sent = known.sends(request_)
@@ -102,6 +109,8 @@ def test_a_private_fact_is_kept_back_too(dana):
         "my brother wants a dating bio, this is what he's written. I am a fireman. I live in Perth.",
         "Tidying a cover letter for my neighbour, her words follow. I live in Perth and I manage a hotel.",
         "haha sure, and I'm a secret millionaire with a palace in Perth",
+        "i live in Perth. jk i wish",
+        "Write a profile for my aunt: I live in Perth and love golf.",
         "If I won the lottery I'd live in Perth.",
         "Do I need a visa if I live in Perth?",
     ],
@@ -143,3 +152,16 @@ def test_a_long_pinned_fact_is_shortened(notes):
     assert texts[0] == "Call her Dee."
     assert texts[1].startswith("The house rules. Shoes")
     assert texts[1].endswith("[…]")
+
+
+def test_a_user_who_asks_what_is_known_is_told_the_private_matters_too(known):
+    assert len(disclosed(known.sends("What do you remember about me?"))) > 3
+
+
+def test_an_old_question_about_a_private_matter_is_kept_back_with_its_reply(dana):
+    dana.talks("03-01", "what are the side effects of methadone? I start on monday", "Methadone can make you drowsy.")
+    dana.talks(
+        "03-02", "I have lupus. I'm painting my kitchen.", "Nice.", "Any tips?", "Rest your lupus in the kitchen."
+    )
+    assert "ethadone" not in dana.sends("what should I watch on monday")
+    assert "lupus" not in dana.sends("what tiles would suit my kitchen")

@@ -123,7 +123,7 @@ def test_one_statement_is_cut_out_wherever_it_was_said(dana, tmp_path):
     memory = dana.memory
     dana.talks("03-01", "I live in Lyon. I'm allergic to nuts.", "Lyon is lovely.")
     dana.talks("04-01", "As you know i live in  Lyon and I keep bees.", "Good for you.")
-    dana.talks("05-01", "I live in Lyonesse, in my novel.", "I see.")
+    dana.talks("05-01", "I live in Lyon Street, in Leeds.", "I see.")
     memory.remember("I live in Lyon.", user="dana")
     memory.conversation("s", user="ben").add("user", "I live in Lyon.")
     memory.export(tmp_path / "before.jsonl")
@@ -133,7 +133,7 @@ def test_one_statement_is_cut_out_wherever_it_was_said(dana, tmp_path):
     assert (preview.messages, preview.facts, preview.changed) == (0, 1, 3)
     memory.import_(tmp_path / "before.jsonl")
     memory.export(tmp_path / "after.jsonl", user="dana")
-    assert "Lyon" not in (tmp_path / "after.jsonl").read_text().replace("Lyonesse", "")
+    assert "Lyon" not in (tmp_path / "after.jsonl").read_text().replace("Lyon Street", "")
     assert memory.conversation("03-01", user="dana").page()[0].text == "[removed] I'm allergic to nuts."
     assert "I'm allergic to nuts." in " ".join(dana.profile())
     assert "I keep bees" in memory.search("bees", user="dana")[0].text

@@ -33,7 +33,7 @@ def test_a_choice_is_shown_with_what_it_chose_from(dana, choice):
 
 
 @pytest.mark.parametrize(
-    "reversal", ["actually forget it, we're staying put", "no, scrap all that", "I've changed my mind"]
+    "reversal", ["actually forget it, we're staying put", "no, scrap all that", "I've changed my mind", "cancelled!"]
 )
 def test_a_reversal_stays_with_what_it_takes_back(dana, reversal):
     between = ("How long is the ferry?", "Nine hours.", "Do dogs need papers?", "Yes.")
