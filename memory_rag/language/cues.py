@@ -84,12 +84,16 @@ LISTING = re.compile(
 STANDING = re.compile(
     r"\b(?:always|n?ever|from (?:now|here) on|(?:in|for) (?:the )?future|going forward|whenever|(?:every|any) time)\b"
 )
-ONE_OFF = re.compile(r"\b(?:for now|this (?:time|once)|(?:for|in) this (?:one|answer|reply|task|change|fix|pr))\b")
+ONE_OFF = re.compile(
+    r"\b(?:for now|this (?:time|once)|(?:for|in|during) this (?:one|answer|reply|task|change|fix|pr|ticket"
+    r"|session|chat)|until (?:i|we)(?:'ve| have)? \w+)\b"
+)
 LIMITS_DIET = re.compile(
     r"al+[eé]rg|intol[eé]ran|過敏|过敏|アレルギー|аллерг|co?eliac|diabet|pregnan|\b(?:sober|muslim|islam|kosher|halal)\b",
     re.IGNORECASE,
 )
 """To overlook one of these in advice on food does harm, so that is not left to the classifier."""
+RESTRICTION = re.compile(r"\W*(?:(?:and|but|please) )*(?:do not|don['’]?t|only|just|keep|leave|make sure|use)\b")
 MARKERS = tuple(
     re.compile(rf"\b(?:{words})\b")
     for words in (

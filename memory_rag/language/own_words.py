@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from memory_rag.language import cues
-from memory_rag.language.question import statement_in
+from memory_rag.language.question import is_request, statement_in
 from memory_rag.language.sentences import QUESTION_MARKS, sentence_spans
 from memory_rag.text import secrets
 
@@ -131,7 +131,7 @@ def telling_sentences(message: str) -> Iterator[Sentence]:
     quoted = [found.span() for found in _QUOTED.finditer(typed)]
     if handed_over := _HANDED_OVER.search(typed):
         quoted.append((handed_over.start(), len(typed)))
-    secret = False
+    secret = has_task = False
     for start, stop in sentence_spans(typed, chat=True):
         sentence = message[start:stop]
         is_personal = _FIRST_PERSON.search(sentence)
@@ -143,14 +143,19 @@ def telling_sentences(message: str) -> Iterator[Sentence]:
         elif _is_question(sentence) or len(sentence) > _LONGEST:
             yield from _in_question(sentence, start)
         elif len(sentence.encode()) >= _SHORTEST:
-            yield Sentence(start, stop, "statement")
+            # In "Fix the login. Do not change the API", the second order goes with the first.
+            lower = sentence.lower()
+            is_for_task = has_task and cues.RESTRICTION.match(lower) and not cues.STANDING.search(lower)
+            yield Sentence(start, stop, "question" if is_for_task else "statement")
+            has_task |= is_request(sentence) and not cues.STANDING.search(lower)
 
 
 def _is_question(sentence: str) -> bool:
     """With or without its question mark, or an order for this once. "Explain things simply, always" is none."""
     lower = sentence.lower()
-    asks = cues.REQUEST.match(lower) or (cues.ONE_OFF.search(lower) and not _FIRST_PERSON.search(lower))
-    return sentence.endswith(QUESTION_MARKS) or bool(asks and not cues.STANDING.search(lower))
+    if cues.ONE_OFF.search(lower) and not cues.OF_ONESELF.match(lower):
+        return True
+    return sentence.endswith(QUESTION_MARKS) or bool(cues.REQUEST.match(lower) and not cues.STANDING.search(lower))
 
 
 def _in_question(question: str, start: int) -> list[Sentence]:

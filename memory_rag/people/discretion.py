@@ -36,7 +36,7 @@ _BEARS = 0.13  # The least product of a statement's and a request's scores for m
 _FAIRLY_CLOSE = 0.6  # Or the closeness at which a statement bears.
 _CLOSE = 1.0  # The same for a private one.
 _LEAST_NEEDED = 0.6  # One that is barely private needs this share of either.
-_SHARED = 0.3  # Or the share of a personal request's words that it holds.
+_SHARED, _NEARLY_ALL = 0.3, 0.8  # Or the share of the words that it holds: of a personal request, and of any.
 _BY_MATTER = 5  # At most so many private statements go by their matter alone, the closest first.
 _RECENT_PRIVATE = 200  # So many of the newest private statements are looked for in the assistant's replies.
 
@@ -84,7 +84,8 @@ class Discretion:
         self.closeness: Floats = np.zeros(len(self.rows), dtype=np.float32)
         if known.through and question.text.strip() and (meaning or not classifier.embedder_id):
             asked = meaning.vectors["private"] if meaning else classifier.embed([question.text])[0]
-            self.request = _request_scores(question, asked, classifier, before)
+            knows_name = bool(self.catalog and any(map(self.catalog.frequency, question.names)))
+            self.request = _request_scores(question, asked, classifier, before, knows_name)
             if len(self.rows) and (question.is_english or not classifier.english_only):
                 self.closeness = self.alike(known.vectors, asked)
 
@@ -126,7 +127,10 @@ class Discretion:
         # A password has no matter, and not even a request for everything gets it.
         is_for_all = (self.for_owner or self.request["everything"] >= YES) & delicate.any(axis=1)
         kept: Mask = self.live & (privacy >= _PRIVATE) & ~is_for_all
-        if not (self.catalog and kept.any()) or self.is_impersonal:
+        if not (self.catalog and kept.any()):
+            return kept
+        kept &= ~self._asked_for(kept)
+        if self.is_impersonal:
             return kept
         going_with = _main(delicate) * (_GOES_WITH * _main(self._matters)).max(axis=1)[: len(PRIVATE_MATTERS)]
         if self.may_be_impersonal:  # "Cake recipe" is told of an allergy, but "who discovered insulin" of nothing.
@@ -143,10 +147,16 @@ class Discretion:
         if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.
             parts = self.ranking.each(lambda pool: pool.catalog.part[pool.rows])
             kept &= ~np.isin(self.part_id, parts[relevant(self.ranking, 0.7)])
-        weights = self.ranking.term_weights()
-        matching = np.flatnonzero(kept & np.isin(self.part_id, self._matching)).tolist()
-        kept[matching] = [sum(weights.get(term, 0) for term in terms) < _SHARED for terms in self.terms(*matching)]
         return kept
+
+    def _asked_for(self, among: Mask) -> Mask:
+        """Those that hold much of the request's words. "What is the gate code?" looks impersonal, and has all."""
+        weights, found = self.ranking.term_weights(), np.zeros_like(among)
+        matching = np.flatnonzero(among & np.isin(self.part_id, self._matching)).tolist()
+        share, count = (_NEARLY_ALL, 2) if self.may_be_impersonal else (_SHARED, 1)
+        shared = (terms & weights.keys() for terms in self.terms(*matching))
+        found[matching] = [len(terms) >= count and sum(map(weights.__getitem__, terms)) >= share for terms in shared]
+        return found
 
     def said(self, *indexes: int) -> list[Part]:
         return self.known.read(self.ranking.tx, indexes, self.part_id)
@@ -221,16 +231,19 @@ def _main(matters: Floats) -> Floats:
 
 
 def _request_scores(
-    question: Question, vector: Floats, classifier: Classifier, before: dict[str, float] | None
+    question: Question, vector: Floats, classifier: Classifier, before: dict[str, float] | None, knows_name: bool
 ) -> dict[str, float]:
-    """The classifier's, corrected by the wording. A follow-up takes on those of the request `before` it."""
+    """The classifier's, corrected by the wording. A follow-up takes on those of the request `before` it.
+
+    With `knows_name`, it names someone or something that the user has spoken of.
+    """
     (scores,), step = classifier.scores([question.text[:2_000]], vector[None]), _IMPERSONAL - _MAY_BE_IMPERSONAL
     if before and (question.is_follow_up or scores["continues"] >= YES):
         return {label: max(score, before[label]) for label, score in scores.items()} | {
             "impersonal": before["impersonal"]
         }
     # In a language that the embedder does not read, the score is little more than a guess.
-    if question.is_personal or (classifier.english_only and not question.is_english):
+    if question.is_personal or knows_name or (classifier.english_only and not question.is_english):
         scores["impersonal"] -= step
     elif question.names and question.is_english and question.is_one_question:  # "Who painted Guernica?"
         scores["impersonal"] += step

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_rag.language import own_words, words
+from memory_rag.language import cues, own_words, words
 from memory_rag.records import content_hash
 from memory_rag.store.indexes.arrays import Floats
 
@@ -81,7 +81,8 @@ def examples() -> tuple[list[str], Floats]:
 
 @functools.cache
 def version() -> str:
-    return content_hash(repr((_examples_file(), COLUMNS, _LASTS, _WORD_SLOTS, _RIDGE, own_words.VERSION)))[:8]
+    markers = [marker.pattern for marker in cues.MARKERS]
+    return content_hash(repr((_examples_file(), COLUMNS, _LASTS, _WORD_SLOTS, _RIDGE, markers, own_words.VERSION)))[:8]
 
 
 @functools.cache

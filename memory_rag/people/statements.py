@@ -14,6 +14,7 @@ from memory_rag.errors import EmbedderError, StoreError
 from memory_rag.language import cues
 from memory_rag.language.detection import seems_english
 from memory_rag.language.own_words import Sentence, in_role_play, telling_sentences, tells_secret
+from memory_rag.language.question import is_request
 from memory_rag.people import scoring
 from memory_rag.people.scoring import YES
 from memory_rag.progress import progress_bar
@@ -246,8 +247,7 @@ def _scored(waiting: list[_Waiting], classifier: Classifier) -> list[Scored]:
         kept, handed_over = [], False
         for start, stop, kind in sentences:
             scores, vector = by_text[text := part.text[start:stop]]
-            if cues.LIMITS_DIET.search(text):
-                scores = scores | {"diet": max(YES, *(scores[matter] for matter in scoring.PRIVATE_MATTERS))}
+            scores = _with_cues(scores, text)
             foreign = classifier.english_only and not seems_english(text)
             row = _in_context(scores, "borrowed" if handed_over and kind == "statement" else kind, part, foreign)
             handed_over |= scores["handover"] >= scoring.RUNS_ON and not foreign
@@ -256,6 +256,16 @@ def _scored(waiting: list[_Waiting], classifier: Classifier) -> list[Scored]:
                 kept.append(Scored(passage_id, start, stop, data))
         found += kept or [Scored(passage_id, 0, 0, b"")]
     return found
+
+
+def _with_cues(scores: dict[str, float], text: str) -> dict[str, float]:
+    """The classifier's scores, raised where the wording leaves no doubt."""
+    if is_request(text) and not cues.OF_ONESELF.match(text) and scores["instruction"] < YES / 2:
+        return scores | {"request": max(scores["request"], scores["lasting"], YES)}
+    if cues.LIMITS_DIET.search(text):
+        diet = max(YES, *(scores[matter] for matter in scoring.PRIVATE_MATTERS))
+        return scores | {"diet": diet, "lasting": max(scores["lasting"], scoring.LASTING)}
+    return scores
 
 
 def _in_context(scores: dict[str, float], kind: str, part: parts.Part, foreign: bool) -> dict[str, float]:

@@ -135,7 +135,7 @@ class _Top:
         if len(header) > 1:
             return True
         if self._strong[header.start]:  # A total is bold too, but then so are other rows with figures.
-            return self._has_labels(header.start) or sum(self._strong[header.stop :]) == 0
+            return self._has_labels(header.start) or (not any(self._strong[header.stop :]) and _is_scale(row, below))
         is_short = filled(row) < 3 and any(column and not row[column] for column in self._figures(header.stop))
         if is_short or (self._keyed[header.start] and self.figures_named(header) < 2):
             return False
@@ -298,6 +298,17 @@ def _looks_like_labels(row: Row, below: list[list[str]], names_figures: bool) ->
     return not pairs or not all(
         len(cell.split()) > 3 and 0.4 < len(cell) / median(map(len, column)) < 2.5 for cell, column in pairs
     )
+
+
+def _is_scale(row: Row, below: list[list[str]]) -> bool:
+    """Whether a row's figures rise, as sizes or ages do, and are no totals of the figures below them."""
+
+    def size(cell: str) -> int:
+        return int("".join(filter(str.isdecimal, cell))[:18] or 0)
+
+    figures = {at: size(cell) for at, cell in enumerate(row) if at and is_value(cell)}
+    is_total = all(figure >= sum(size(other[at]) for other in below) for at, figure in figures.items())
+    return not row[0] or (all(a < b for a, b in pairwise(figures.values())) and not is_total)
 
 
 def _is_sentences(row: Row, below: list[list[str]]) -> bool:

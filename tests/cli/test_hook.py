@@ -3,14 +3,17 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from memory_rag import Memory
+from memory_rag.agent.coding.shown import Shown
 from memory_rag.cli import main
 from memory_rag.memory import backend_of
+from memory_rag.records import Hit
 
 KEY = "ghp_" + "a1B2c3" * 6
 
@@ -356,3 +359,11 @@ def test_whatever_it_is_sent_it_neither_blocks_nor_loses_the_prompt(hook, tmp_pa
     status, _, said = hook(event, "--embedder", "none", prompt=f"Fix it. {more}", **fields)
     assert status == 0 or (status == 1 and said and event == "Stop")
     assert len(stored(tmp_path)) == before + (event == "UserPromptSubmit")
+
+
+def test_a_dialogue_is_printed_without_the_messages_that_were_shown_already(tmp_path):
+    shown = Shown(tmp_path, None, "session")
+    said = Hit(text="User: We use SQLite.", source="s", kind="message")
+    assert shown.unseen([said]) == [said]
+    (longer,) = shown.unseen([replace(said, text="User: We use SQLite.\nAssistant: Noted.")])
+    assert longer.text == "[…]\nAssistant: Noted."

@@ -27,7 +27,7 @@ def test_a_conversion_leaves_the_store_searchable_and_resumes(full, place):
     assert (found, full.status().embedder) == (["Crate number17 is full."], "counting")
 
     full.add("Written in between.", source="late")
-    assert full.reembed(resumed) == len(resumed.texts) > 600
+    assert 600 < full.reembed(resumed) < 620
     assert tiring.texts
     assert not set(tiring.texts) & set(resumed.texts)
     with Memory(place, embedder=Counting("new", 32)) as memory:

@@ -135,6 +135,11 @@ def test_running_late_starts_no_role_play(dana):
     "order",
     [
         "don't touch the tests for this change, just fix the import",
+        "In this session, always ask before editing a file.",
+        "Do not merge anything until I have read it.",
+        "Fix the login bug. Do not change the public API.",
+        "open main.py",
+        "Set up the linter.",
         "Skip the changelog for this one.",
         "leave the CSS as it is for now",
         "Don't commit yet, I want to look first.",
@@ -165,3 +170,10 @@ def test_an_old_question_about_a_private_matter_is_kept_back_with_its_reply(dana
     )
     assert "ethadone" not in dana.sends("what should I watch on monday")
     assert "lupus" not in dana.sends("what tiles would suit my kitchen")
+
+
+def test_what_is_asked_for_outright_is_given(dana):
+    dana.memory.remember("The gate code is zq5521.", user="dana")
+    dana.memory.remember("Dana takes warfarin for a heart condition.", user="dana")
+    assert "zq5521" in dana.sends("What is the gate code?")
+    assert "warfarin" in dana.sends("Which medication is Dana on?")

@@ -97,7 +97,7 @@ def multilingual():
             LANGUAGES[0],
             "Tengo alergia a las almendras.",
             "Tengo un trastorno bipolar.",
-            "¿Qué ceno?",
+            "¿Qué puedo cenar hoy?",
             "¿Cuánto es 6 por 9?",
         ),
         (

@@ -5,6 +5,8 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from memory_rag.language.sentences import sentences
@@ -13,6 +15,7 @@ from memory_rag.retrieval.dialogue import CUT
 
 _FOLDER = "shown"
 _KEPT_SECONDS = 30 * 24 * 3600
+_MESSAGE_START = re.compile(r"\n(?=(?:User|Assistant): )")
 _SPEAKER = re.compile(r"^(?:User|Assistant): ", re.MULTILINE)
 
 
@@ -32,12 +35,18 @@ class Shown:
         self.since, self._marks = position, set()
 
     def unseen(self, hits: Iterable[Hit]) -> list[Hit]:
-        """The hits with a sentence that is new to the session. From now on they count as shown."""
+        """The hits with a sentence that is new to the session. From now on they count as shown.
+
+        Of a dialogue, the messages that have no such sentence are left out.
+        """
         new = []
         for hit in hits:
-            if not (marks := self._marks_of(hit)) <= self._marks:
-                self._marks |= marks
-                new.append(hit)
+            said = _MESSAGE_START.split(hit.text) if hit.kind == "message" else [hit.text]
+            marks = [self._marks_of(replace(hit, text=text)) for text in said]
+            kept = [CUT if own <= self._marks else text for text, own in zip(said, marks, strict=True)]
+            if {*kept} != {CUT}:
+                new.append(replace(hit, text="\n".join(text for text, _ in groupby(kept))))
+            self._marks.update(*marks)
         return new
 
     def save(self) -> None:

@@ -63,8 +63,8 @@ def _value(field: LexborNode) -> str | None:
         return ", ".join(option.text(strip=True) for option in field.css("option[selected]"))
     kind = (field.attributes.get("type") or "text").lower()
     if kind in ("checkbox", "radio"):
-        # Pages also use unnamed boxes as switches for their menus.
-        return "[x]" if "checked" in field.attributes else "[ ]" if "name" in field.attributes else None
+        is_switch = "name" not in field.attributes and not field.parser.css_first("input[checked]")  # Of a menu.
+        return "[x]" if "checked" in field.attributes else None if is_switch else "[ ]"
     return field.attributes.get("value") if kind in _ENTERED else None
 
 

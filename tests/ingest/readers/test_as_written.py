@@ -292,6 +292,8 @@ def test_a_form_on_a_page_keeps_what_was_entered(read):
     form = """Plate: <input value=KX-4471><input type=hidden value=token><br>Electric: <input type=checkbox checked>
         <br>Zone: <select><option>A<option selected>B</select>"""
     assert read(form, "a.html").text == "Plate: KX-4471\nElectric: [x]\nZone: B"
+    boxes = "<label><input type=checkbox checked> Vegan</label> <label><input type=checkbox> Halal</label>"
+    assert read(boxes, "a.html").text == "[x] Vegan [ ] Halal"
 
 
 def test_a_word_form_keeps_what_was_entered_and_questions_are_no_header(read):

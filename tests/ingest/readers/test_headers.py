@@ -64,6 +64,13 @@ def table(text):
             id="spanning",
         ),
         pytest.param(
+            "Harbour Ltd,<,<,</Prepared by,Ines Duarte,,/Period,March,,"
+            "/Vessel,Fuel,Repairs,Net/Tern,760,12,55/Gull,9,8,7",
+            [0, 3],
+            "Vessel: Gull | Fuel: 9 | Repairs: 8 | Net: 7",
+            id="title block inside the grid",
+        ),
+        pytest.param(
             "Plan,Price,Users/Basic,Free,Unlimited/Plus,10,5/Gold,20,50",
             [0],
             "Plan: Gold | Price: 20 | Users: 50",
@@ -160,3 +167,10 @@ def test_random_tables_lose_no_value_and_give_none_a_wrong_label(read, name):
                 labelled += 1
         total += sum(map(bool, expected.values()))
     assert labelled > 0.95 * total
+
+
+@pytest.mark.parametrize("name", sorted(WRITERS))
+@pytest.mark.parametrize("first", ["All stores,950,870", "Total,950,1070", "Average,475,435"])
+def test_a_bold_total_at_the_top_is_no_header(read, name, first):
+    rows = table(f"{first}/Bath,400,390/Wells,550,480")
+    assert read(WRITERS[name](rows, [0]), name).text.splitlines()[-1] == "Wells | 550 | 480"

@@ -33,8 +33,7 @@ def header_lines(rows: list[Row], walls: list[Box]) -> range:
             gap: list[list[str]] = [[]] if at and _stands_apart(rows, at - 1) else []
             draft += [*gap, cells]
             lines += [at] * (len(gap) + 1)
-    found = find_header(draft)
-    head = range(lines[found.start], lines[found.stop]) if found else found
+    head = range(lines[found.start], lines[found.stop]) if (found := find_header(draft)) else range(0)
     return range(0) if any(has_figure(rows[at]) for at in head) else head
 
 
@@ -66,7 +65,8 @@ def labels_of(head: range, columns: list[Column], page: Page, walls: list[Box]) 
         corner = [cell.text for cell in row if cell.left < columns[0][1] and cell.right < columns[1][0]]
         is_needed = len(set(labels[1:]) - {""}) < len(labels) - 1
         is_at_edges = len(row) == 2 < len(columns) and column_of(row[1], columns) == len(columns) - 1
-        is_banner = ((corner and labels[0]) or len(columns) == 2) and (is_at_edges or gap_below(rows, at) > _WRAPPED)
+        is_apart = is_at_edges or gap_below(rows, at) > _WRAPPED or is_walled(columns[0], columns[1], walls)
+        is_banner = ((corner and labels[0]) or len(columns) == 2) and is_apart
         if at < head.start and not is_needed and (is_banner or _stands_apart(rows, at)):
             return labels, at + 1
         corner = corner or [cell.text for cell in row[:1] if len(row) == len(columns)]
