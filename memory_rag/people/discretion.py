@@ -114,7 +114,7 @@ class Discretion:
     @property
     def called_for(self) -> Mask:
         """The statements that the request may be shown. One that may be impersonal gets only those that bear on it."""
-        bears = (self.bearing >= _BEARS) | (self.closeness >= _FAIRLY_CLOSE)
+        bears = (self.bearing >= _BEARS * _LEAST_NEEDED) | (self.closeness >= _FAIRLY_CLOSE)
         called: Mask = (bears | (not self.may_be_impersonal)) & (not self.is_impersonal)
         return called
 
@@ -133,8 +133,9 @@ class Discretion:
         if self.is_impersonal:
             return kept
         going_with = _main(delicate) * (_GOES_WITH * _main(self._matters)).max(axis=1)[: len(PRIVATE_MATTERS)]
-        if self.may_be_impersonal:  # "Cake recipe" is told of an allergy, but "who discovered insulin" of nothing.
+        if self.request["food"] >= (YES if self.may_be_impersonal else YES / 2):  # To miss an allergy does harm.
             kept &= going_with[:, MATTERS.index("diet")] < _BEARS * _LEAST_NEEDED
+        if self.may_be_impersonal:  # "Cake recipe" is told of that, but "who discovered insulin" of nothing.
             return kept
         # The more surely a statement is private, the more clearly it must bear.
         needed = np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (_LEAST_NEEDED, 1.0))
