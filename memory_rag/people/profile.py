@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
+from memory_rag.people.changes import Changes
 from memory_rag.people.discretion import Discretion
 from memory_rag.people.scoring import YES
 from memory_rag.records import Hit, Location, content_hash
 from memory_rag.retrieval.dialogue import CUT
 from memory_rag.retrieval.packing import in_force
 from memory_rag.store import scopes
-from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Mask
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
@@ -25,10 +25,6 @@ from memory_rag.text.tokens import TokenCounter
 
 _CLOSENESS, _BEARING = 0.3, 2.5  # What these count for in a statement's worth, beside how lasting it is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
-_SAME_MATTER = 0.12  # The least product of two sentences' scores for one matter.
-_CHANGES = 0.3  # Then the later one must tell of a change by this much.
-_ALIKE = 1.4  # Or their closeness, where 1 is that of related texts.
-_RARE = 6  # Or a word that at most so many of the user's passages hold, if the later one tells of a change.
 _SHARES = {"instructions": 0.5, "facts": 0.7}  # How full the profile may be after each, while statements wait.
 _BESIDE_RECALL = 0.2  # A question about the past leaves statements this share of the room, and the search the rest.
 _FOR_CHANGES = 100  # Tokens that are kept for what was said later about the hits.
@@ -37,7 +33,6 @@ _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
 _CONSIDERED = 120
 _MISSES = 4
 _RUN_CHARS = 200  # Adjoining sentences are shown together up to this length.
-_RIVALS = 192  # A statement may be overtaken by so many of the newest, and as many that most tell of a change.
 _SHORTEST_ENTRY = 16
 _DAY = 86_400_000_000
 
@@ -203,42 +198,12 @@ class Profile:
             taken[sitting] += 1
         return sorted(worth, key=lambda at: -worth[at])
 
-    @cached_property
-    def _rivals(self) -> tuple[Ints, Floats, Floats, Floats]:
-        """The statements that may overtake others, with their matters, vectors and signs of a change."""
-        known, change = self._known, np.clip(self._known.score("change"), 0, 1)
-        among = np.flatnonzero(self._stated | (self._usable & (change >= scoring.RUNS_ON)))
-        rivals = np.union1d(*(among[np.argsort(by[among], kind="stable")[-_RIVALS:]] for by in (self._times, change)))
-        return rivals, np.clip(known.matters[rivals], 0, 1) / _SAME_MATTER, known.vectors[rivals], change[rivals]
-
-    @cached_property
-    def _changes_by_word(self) -> dict[str, list[int]]:
-        """For each word, the rivals that tell of a change and whose message holds it, by their index in `_rivals`."""
-        (rivals, *_, change), found = self._rivals, dict[str, list[int]]()
-        places = np.flatnonzero(change >= scoring.RUNS_ON).tolist()
-        for place, part in zip(places, self._discretion.said(*rivals[places].tolist()), strict=True):
-            span = (0, _RUN_CHARS) if len(part.text) <= _RUN_CHARS else self._known.span[rivals[place]]
-            for term in content_terms(part.text[slice(*span)]) - scoring.everyday_terms():
-                found.setdefault(term, []).append(place)
-        return found
-
     def _later(self, at: int) -> list[Hit]:
-        """What was said later on the same matter as a statement, which may no longer be true."""
-        (rivals, matters, vectors, change), catalog, chain = self._rivals, self._discretion.catalog, []
-        assert catalog is not None
-        for _ in range(3):
-            alike = self._discretion.alike(vectors, self._known.vectors[at])
-            matter = (matters * np.maximum(self._known.matters[at], 0)).max(axis=1, initial=0)
-            same = np.maximum(matter * (change >= _CHANGES), alike / _ALIKE)
-            for term in self._discretion.terms(at)[0] & self._changes_by_word.keys():
-                if len(places := self._changes_by_word[term]) < _RARE and catalog.frequency(term) <= _RARE:
-                    same[places] = np.maximum(same[places], 1.5 + np.maximum(alike[places], 0))
-            # Only an instruction takes an instruction back, so none brings biography to an impersonal request.
-            follows = (self._times[rivals] > self._times[at]) & (self._instructs[rivals] >= self._instructs[at])
-            if not (strength := same * (0.3 + change) * (follows & (same >= 1))).any():
-                break
-            chain.append(at := int(rivals[strength.argmax()]))
-        return [hit for at in chain for hit in self._hits(at)]
+        return [hit for later in self._changes.after(at) for hit in self._hits(later)]
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return Changes(self._discretion, self._usable, self._instructs, self._times)
 
     def _hits(self, at: int) -> list[Hit]:
         """A fact, or a sentence with those that it runs on with."""
