@@ -13,6 +13,7 @@ from typing import Any
 from memory_rag.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
+MAX_ORIGINAL_BYTES = 30_000_000
 MAX_DOCUMENT_CHARS = 50_000_000
 MAX_MESSAGE_CHARS = 10_000_000
 MAX_QUERY_CHARS = 100_000

@@ -26,6 +26,9 @@ MODEL_STATE = "model_state"
 ITEM = "item"
 """The metadata key under which a message keeps the form in which the Agents SDK gave it, without its words."""
 
+QUOTED = "quoted_answer"
+"""The metadata key of an answer that is quotations. It is kept for people to read: no search or model gets it."""
+
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -236,6 +239,10 @@ def message_from_json(data: Mapping[str, Any], position: int | None = None) -> M
         draws_on=tuple(_citation_from_json(citation) for citation in data.get("draws_on", ())),
         position=position,
     )
+
+
+def is_quoted(role: str | None, metadata: Mapping[str, Any]) -> bool:
+    return role == "assistant" and metadata.get(QUOTED) is True
 
 
 def rests_on(message: Message) -> tuple[Citation, ...]:

@@ -1,8 +1,9 @@
 """The one way from a question to a stored answer. The agent, the servers and the command line all take it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from memory_rag.answer.checking import checked
 from memory_rag.answer.citations import resolve, uncited_sources, without_marks
@@ -16,7 +17,7 @@ from memory_rag.chat.wire import checked_messages, words_of
 from memory_rag.language.question import parse
 from memory_rag.language.repeats import Claims
 from memory_rag.language.words import content_terms
-from memory_rag.messages import MODEL_STATE, Message
+from memory_rag.messages import MODEL_STATE, QUOTED, Message
 from memory_rag.people.reach import REDACTED
 from memory_rag.records import Answer, Hit
 
@@ -102,7 +103,7 @@ class Turn:
         return replace(answer, citations=tuple(cited), draws_on=tuple(uncited))
 
     def quote(self, *, held: Collection[str] = ()) -> Answer:
-        """The answer with no model. It is retrieved text, so it is never stored."""
+        """The answer with no model. It is retrieved text, so it must not be stored as a model's answer is."""
         if self._source is None:
             return Answer(text=NOTHING_FOUND, citations=[], passages=[], stop_reason="nothing_found", quoted=True)
         return self._source.ask(self._asked, earlier=self._earlier, exclude=held, warnings=self.warnings)
@@ -170,10 +171,12 @@ def quoted_turn(
     max_tokens: int,
     options: Retrieval | None = None,
     before: int | None = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> Answer:
     """A whole turn with no model, in a conversation that we keep.
 
-    Quotations are not stored. With the position of a stored question as `before`, they are found for it again.
+    A stored conversation keeps the quotations, with `metadata`, for people to read again. With the position of a
+    stored question as `before`, today's are found for it and nothing is stored.
     """
     earlier = for_model(conversation).page(before=before, limit=2 * REMEMBERED_QUESTIONS, newest=True)
     recall = Recall(backend, user, options, groups=groups, max_tokens=max_tokens, meter=ROUGH)
@@ -182,5 +185,7 @@ def quoted_turn(
     answer = turn.quote(held=[message.id or "" for message in later])
     if before is None:
         narrowed = {ASKED_IN: list(options.sources)} if options and options.sources else {}
-        turn.store([Message("user", question, metadata=narrowed)])
+        noted = {**(metadata or {}), QUOTED: True, "stop_reason": answer.stop_reason}
+        quoted = [Message("assistant", answer.text, citations=answer.citations, metadata=noted)]
+        turn.store([Message("user", question, metadata=narrowed), *(quoted if conversation.session else [])])
     return answer

@@ -8,6 +8,7 @@ from typing import Any
 from memory_rag.checks import (
     MAX_DOCUMENT_CHARS,
     MAX_FILE_BYTES,
+    MAX_ORIGINAL_BYTES,
     checked_metadata,
     checked_name,
     checked_text,
@@ -17,14 +18,16 @@ from memory_rag.errors import InputError, NotFoundError
 from memory_rag.ingest.readers import Reader
 from memory_rag.ingest.readers.convert import dated
 from memory_rag.ingest.readers.markdown import read_markdown
+from memory_rag.ingest.roots import file_hash
 from memory_rag.records import Citation, Omission, SkipReason
 from memory_rag.store import scopes
-from memory_rag.store.ledger import derived, files, parts
+from memory_rag.store.ledger import derived, files, originals, parts
+from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document, UnreadableError
-from memory_rag.text.secrets import screened
+from memory_rag.text.secrets import screened, tells_of_masks
 
 Groups = Iterable[str] | None
 
@@ -34,13 +37,23 @@ log = logging.getLogger(__name__)
 
 
 def add(
-    writer: Writer, reader: Reader, scope: str, content: object, source: object, metadata: object, time: object
+    writer: Writer,
+    reader: Reader,
+    scope: str,
+    content: object,
+    source: object,
+    metadata: object,
+    time: object,
+    *,
+    keep: bool = False,
+    ocr: bool = False,
 ) -> list[Omission]:
-    """Store a text or a file's bytes. Returns what could not be read of it, which is also logged."""
+    """Store a text or a file's bytes, and with `keep` the file too. Returns what could not be read, and logs it."""
     name, given = checked_name(source, "source"), checked_metadata(metadata)
     moment = None if time is None else checked_time(time)
-    document = _as_document(reader, content, name)
+    document = _as_document(reader, content, name, ocr)
     cut, fields = writer.cut(document, time=moment), metadata_of(document, given)
+    detail = " ".join(document.omissions)
     if not cut:
         raise InputError(f"There is no text to add for {name!r}. To remove a document, use forget(source=).")
     with writer.writing(scope, cut) as write:
@@ -48,15 +61,26 @@ def add(
             files.keep_out(write.tx, scope, name)  # A sync must not put the file back in its place.
             files.drop_files(write.tx, scope, [name])
             write.put_document(name, document.text, cut, moment or document.time or datetime.now(UTC), fields)
-    if detail := " ".join(document.omissions):
+        if keep and isinstance(content, bytes) and (number := parts.document_id(write.tx, scope, name)):
+            data = None if len(content) > MAX_ORIGINAL_BYTES or tells_of_masks(detail) else content
+            originals.put(write.tx, number, originals.Original(len(content), file_hash(content), data))
+    if detail:
         log.warning("%s was added, but not whole: %s", name, detail)
     return [Omission(source=name, detail=detail)] if detail else []
 
 
 def upload(
-    writer: Writer, reader: Reader, owner: dict[str, Any], content: bytes, source: str, metadata: object, time: object
+    writer: Writer,
+    reader: Reader,
+    owner: dict[str, Any],
+    content: bytes,
+    source: str,
+    metadata: object,
+    time: object,
+    *,
+    ocr: bool = False,
 ) -> list[Omission]:
-    """`add` for the `user` or `group` in `owner`. As `ingest` does, it records a skipped or partly read file."""
+    """`add` for the `user` or `group` in `owner`. It keeps the file, and records one that is not read whole."""
     scope = scopes.for_documents(**owner)
 
     def note(reason: SkipReason | None, detail: str) -> None:
@@ -67,7 +91,7 @@ def upload(
                 )
 
     try:
-        partial = add(writer, reader, scope, content, source, metadata, time)
+        partial = add(writer, reader, scope, content, source, metadata, time, keep=True, ocr=ocr)
     except InputError as error:
         if isinstance(error.__cause__, UnreadableError):
             note(error.__cause__.reason, error.__cause__.detail)
@@ -91,13 +115,13 @@ def is_stored(write: Write, name: str, text: str, cut: Sequence[Passage], metada
     return bool(old and (old.text, old.metadata) == (text, metadata) and write.passages_of(old) == cut)
 
 
-def _as_document(reader: Reader, content: object, name: str) -> Document:
+def _as_document(reader: Reader, content: object, name: str, ocr: bool) -> Document:
     if not isinstance(content, bytes):
         return screened(dated(read_markdown(checked_text(content, "A document", MAX_DOCUMENT_CHARS)), name))
     try:
         if len(content) > MAX_FILE_BYTES:
             raise UnreadableError("too_large", f"It has {len(content):,} bytes; the limit is {MAX_FILE_BYTES:,}.")
-        return reader.read(content, name)
+        return reader.read(content, name, ocr=ocr)
     except UnreadableError as error:
         raise InputError(f"{name} was not added ({error.reason}): {error.detail}") from error
 
@@ -119,11 +143,21 @@ def read(
     store: Store, name: str, user: str | None, groups: Groups, owner: str | None = None, start: int = 0, length: int = 0
 ) -> str:
     """`length` characters of a document, or all for 0. `owner` is a scope, to choose among documents of one name."""
-    checked_name(name, "source")
     with store.ledger.read() as tx:
-        for scope in scopes.readable(user, groups):
-            if owner in (None, scope) and (number := parts.document_id(tx, scope, name)):
-                return parts.excerpt(tx, number, start, start + (length or 2**30 - 1))
+        return parts.excerpt(tx, _find(tx, name, user, groups, owner)[1], start, start + (length or 2**30 - 1))
+
+
+def owner_of(store: Store, name: str, user: str | None, groups: Groups, owner: str | None) -> str:
+    """The scope of the document that `read` would read."""
+    with store.ledger.read() as tx:
+        return _find(tx, name, user, groups, owner)[0]
+
+
+def _find(tx: Transaction, name: str, user: str | None, groups: Groups, owner: str | None) -> tuple[str, int]:
+    checked_name(name, "source")
+    for scope in scopes.readable(user, groups):
+        if owner in (None, scope) and (number := parts.document_id(tx, scope, name)):
+            return scope, number
     raise NotFoundError(f"There is no document named {name!r}. Give the whole name, as a search shows it.")
 
 

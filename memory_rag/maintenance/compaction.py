@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from memory_rag.errors import EmbedderError, StoreError
+from memory_rag.errors import EmbedderError, OutOfDateError, StoreError
 from memory_rag.maintenance import drafting
 from memory_rag.people import forgetting
 from memory_rag.people.selection import Selection
@@ -44,11 +44,18 @@ class Eraser:
             with suppress(StoreError), _lock(store).held(0):
                 _replace_indexes(store, [SHARED], rebuild=False)
 
-    def forget(self, selection: Selection, *, erase: bool = True, request: Origin | None = None) -> Forgotten:
+    def forget(
+        self, selection: Selection, *, erase: bool = True, request: Origin | None = None, seal: str | None = None
+    ) -> Forgotten:
+        """With the `seal` of a preview, it forgets just what that showed, or nothing."""
         scope = selection.scope
         with self._store.ledger.write() as tx:
             began, waiting = tx.seq, vectors.pending_count(tx, scope)
-            forgotten, _ = forgetting.forget(tx, self._writer, selection, request)
+            forgotten, changes = forgetting.forget(tx, self._writer, selection, request)
+            if seal not in (None, changes.seal()):
+                raise OutOfDateError(
+                    "What matches has changed since the preview. Nothing was forgotten: preview again."
+                )
             rewritten = vectors.pending_count(tx, scope) > waiting
             if erase:  # In the same transaction, so that a kill cannot leave the indexes in use.
                 _outdate_indexes(tx, scope, began)

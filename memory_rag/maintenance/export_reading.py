@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 from memory_rag import checks
 from memory_rag.chat.wire import checked_message
 from memory_rag.errors import InputError
+from memory_rag.ingest.roots import file_hash
 from memory_rag.maintenance.exporting import FORMAT, VERSION
 from memory_rag.people.facts import digest
 from memory_rag.people.sessions import as_message
@@ -21,6 +22,7 @@ from memory_rag.retrieval import cases
 from memory_rag.store import scopes
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.files import FileState, Root, file_from_json, root_from_json
+from memory_rag.store.ledger.originals import Original
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, UNRECALLED, Part, Source
 from memory_rag.text.chunking import Passage
 
@@ -74,6 +76,7 @@ class _SourceLine(_Strict):
     name: Name
     last_position: Number
     recalled: bool = True
+    title: Name | None = None
 
 
 class _PartLine(_Strict):
@@ -107,6 +110,21 @@ class _PassageLine(_Strict):
     table_header: Text | None = None
     title: Text | None = None
     vector: str | None = None
+
+
+class _OriginalLine(_Strict):
+    type: Literal["original"]
+    size: Number
+    hash: Hash
+    data: str | None = None
+
+    def checked(self) -> Original:
+        data = None if self.data is None else base64.b64decode(self.data, validate=True)
+        if data is not None and (
+            file_hash(data) != self.hash or not self.size == len(data) <= checks.MAX_ORIGINAL_BYTES
+        ):
+            raise ValueError("the file does not have its size and hash")
+        return Original(self.size, self.hash, data)
 
 
 class _Options(_Strict):
@@ -187,7 +205,7 @@ class _SummaryPayload(_Strict):
     through: Annotated[Number, Field(strict=True)]
 
 
-_Line = _SourceLine | _PartLine | _PassageLine | _RootLine | _FileLine | ForgottenLine | _EndLine
+_Line = _SourceLine | _PartLine | _OriginalLine | _PassageLine | _RootLine | _FileLine | ForgottenLine | _EndLine
 _LINE: TypeAdapter[_Line] = TypeAdapter(Annotated[_Line, Field(discriminator="type")])
 
 
@@ -196,6 +214,8 @@ class ReadSource:
     source: Source
     last_position: int
     recalled: bool
+    title: str | None = None
+    original: Original | None = None
     parts: list[tuple[Part, list[Passage]]] = field(default_factory=list)
     vectors: dict[str, bytes] = field(default_factory=dict)
 
@@ -257,13 +277,7 @@ class Export:
         """The item that the line starts or belongs to."""
         match line, item:
             case _SourceLine(), _:
-                if (
-                    (line.scope == scopes.LOCAL and line.name != cases.NAME)
-                    if line.kind == "document"
-                    else (line.scope == scopes.SHARED or (line.kind == "message" and scopes.group_of(line.scope)))
-                ):
-                    raise ValueError(f"a {line.kind} cannot be {line.scope}")
-                return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position, line.recalled)
+                return _source(line)
             case _RootLine(), _:
                 return ReadRoot(line.scope, root_from_json(line.root.model_dump(exclude_unset=True)))
             case _PartLine(), ReadSource():
@@ -272,6 +286,8 @@ class Export:
                     item.recalled = not line.payload.get(UNRECALLED)
             case _PassageLine(), ReadSource(parts=[*_, _]):
                 self._add_passage(line, item)
+            case _OriginalLine(), ReadSource(source=Source(kind="document"), parts=[_]):
+                item.original = line.checked()
             case _FileLine(), ReadRoot() if line.file.root == item.root.name:
                 item.files.append(file_from_json(line.file.model_dump(exclude_unset=True)))
             case ForgottenLine(), _:
@@ -304,6 +320,16 @@ class Export:
             first = error.errors()[0]
             cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         return InputError(f"Line {number:,} of {self._path} is damaged ({cause[:200]}). Nothing was imported.")
+
+
+def _source(line: _SourceLine) -> ReadSource:
+    if (
+        (line.scope == scopes.LOCAL and line.name != cases.NAME)
+        if line.kind == "document"
+        else (line.scope == scopes.SHARED or (line.kind == "message" and scopes.group_of(line.scope)))
+    ):
+        raise ValueError(f"a {line.kind} cannot be {line.scope}")
+    return ReadSource(Source(0, line.scope, line.kind, line.name), line.last_position, line.recalled, line.title)
 
 
 def _part(line: _PartLine, item: ReadSource) -> Part:

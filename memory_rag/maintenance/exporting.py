@@ -10,7 +10,7 @@ from typing import Any
 from memory_rag.errors import InputError
 from memory_rag.records import Counts
 from memory_rag.store.disk import replacing
-from memory_rag.store.ledger import files, parts, passages, tombstones, vectors
+from memory_rag.store.ledger import files, originals, parts, passages, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
 from memory_rag.store.ledger.sqlite import LEDGER
 from memory_rag.store.ledger.transactions import Transaction
@@ -63,7 +63,8 @@ def _records(tx: Transaction, scope: str | None, passage_size: int, tally: Tally
     for source in parts.sources(tx, scope):
         described = {"scope": source.scope, "kind": source.kind, "name": source.name}
         state = {"last_position": parts.last_position(tx, source), "recalled": parts.is_recalled(tx, source)}
-        yield {"type": "source", **described, **state}
+        title = parts.title(tx, source) if source.kind == "message" else None
+        yield {"type": "source", **described, **state} | ({"title": title} if title else {})
         for page in _pages(tx, source):
             tally.add(page)
             yield from _part_records(tx, page)
@@ -111,6 +112,9 @@ def _part_records(tx: Transaction, page: list[Part]) -> Iterator[Record]:
         by_part.setdefault(stored.part_id, []).append(stored)
     for part in page:
         yield _part_record(part)
+        if part.source.kind == "document" and (file := originals.of_part(tx, part.id)):
+            kept = {} if file.data is None else {"data": base64.b64encode(file.data).decode()}
+            yield {"type": "original", "size": file.size, "hash": file.hash, **kept}
         for stored in sorted(by_part.get(part.id, ()), key=lambda one: one.passage.location.start):
             place = stored.passage.location
             record = {

@@ -17,13 +17,14 @@ from memory_rag.people import recognition
 from memory_rag.people.facts import restore_passages
 from memory_rag.people.sessions import as_message
 from memory_rag.records import Counts
-from memory_rag.store.ledger import derived, files, parts, tombstones, vectors
+from memory_rag.store.ledger import derived, files, originals, parts, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import DEFAULT_PASSAGE_SIZE, Passage
 
 _BATCH = 1_000
+_BYTES_A_ROW = 30_000  # So that a batch holds about 30 MB of originals at most.
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +120,7 @@ class _Import:
         for item in self._export.items():
             batch.append(item)
             size += len(item.files) if isinstance(item, ReadRoot) else 0
+            size += item.original.size // _BYTES_A_ROW if isinstance(item, ReadSource) and item.original else 0
             size += sum(len(cut) + 1 for _, cut in item.parts) if isinstance(item, ReadSource) else 0
             if size >= _BATCH:
                 yield batch
@@ -138,12 +140,16 @@ class _Import:
         if source.kind == "document":
             for part, cut in new:
                 write.put_document(source.name, part.text, cut, part.time, part.metadata)
+                if item.original and (number := parts.document_id(tx, source.scope, source.name)):
+                    originals.put(tx, number, item.original)
         else:
             parts.insert(tx, [part for part, _ in new])
             write.add_passages([(part.id, passage) for part, cut in new for passage in cut])
         parts.skip_to(tx, source, item.last_position)
         if not present and not item.recalled:
             parts.set_recalled(tx, source, False)
+        if not present and item.title and not tombstones.among(tx, source.scope, [recognition.title_key(item.title)]):
+            parts.set_title(tx, source, item.title)
         self._tally.add(part for part, _ in new)
         if source.kind == "fact":
             _order_versions(write, source)

@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from memory_rag.checks import MAX_FACT_CHARS, checked_metadata, checked_name, checked_text, checked_time
 from memory_rag.errors import InputError, NotFoundError, OutOfDateError
 from memory_rag.records import Fact, Origin, content_hash
+from memory_rag.store import scopes
 from memory_rag.store.ledger import erasures, parts
 from memory_rag.store.ledger.parts import Part, Source
+from memory_rag.store.store import Store
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
 from memory_rag.text.layout import Document
@@ -128,6 +130,15 @@ def listed(versions: Sequence[Part], *, history: bool, as_of: datetime | None, t
     if not history:
         facts = [fact for fact in facts if fact.superseded_at is None or (as_of and fact.superseded_at > as_of)]
     return [fact for fact in facts if topic is None or topic in fact.topics]
+
+
+def histories(store: Store, user: str | None, group: str | None = None) -> list[list[str]]:
+    """The ids of each fact's versions, oldest first."""
+    found: dict[int, list[str]] = {}
+    with store.ledger.read() as tx:
+        for part in parts.facts(tx, scopes.personal(user, group)):
+            found.setdefault(part.source.id, []).append(part.uid or "")
+    return list(found.values())
 
 
 def origins_of(part: Part) -> list[Origin]:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from memory_rag.checks import MAX_NAME_CHARS
-from memory_rag.language.phrases import phrase_finder
+from memory_rag.language.phrases import phrase_finder, statement_pattern
 from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import content_terms, split
 from memory_rag.messages import ITEM, MODEL_STATE
@@ -32,18 +32,38 @@ class _RollBack(Exception):  # noqa: N818  (it is no error)
     pass
 
 
-def preview(writer: Writer, selection: Selection) -> tuple[Forgotten, list[Part]]:
-    """What `forget` would count, and the parts that it would delete or cut a statement out of."""
+@dataclass(frozen=True)
+class Changes:
+    """All that one forgetting does."""
+
+    deleted: list[Part]
+    edited: list[int]
+    """The ids of the parts that lose words or a citation, or that models are no longer shown."""
+    titles: list[str]
+    """The names and titles of conversations that lose words, as they were."""
+    questions: int
+    """How many saved questions go."""
+
+    def seal(self) -> str:
+        """Equal only if the same things are deleted and edited."""
+        deleted = sorted({(part.id, content_hash(part.text)) for part in self.deleted})
+        return content_hash(repr((deleted, self.edited, self.titles, self.questions)))
+
+
+def preview(writer: Writer, selection: Selection) -> tuple[Forgotten, Changes, list[tuple[Part, str]]]:
+    """What `forget` would count and do, and each part that it would edit, with the text that it would then have."""
     with suppress(_RollBack), writer.store.ledger.write() as tx:
-        found = forget(tx, writer, selection)
+        counts, changes = forget(tx, writer, selection)
+        after = parts.texts(tx, changes.edited)
         raise _RollBack
-    return found
+    with writer.store.ledger.read() as tx:
+        return counts, changes, [(part, after[part.id]) for part in parts.with_ids(tx, list(after))]
 
 
 def forget(
     tx: Transaction, writer: Writer, selection: Selection, request: Origin | None = None
-) -> tuple[Forgotten, list[Part]]:
-    """Returns the counts, and what has gone. `request` is a message that asked to forget a fact."""
+) -> tuple[Forgotten, Changes]:
+    """`request` is a message that asked to forget a fact."""
     scope, deleted = selection.scope, selected(tx, selection)
     job = _Edits(tx, writer, deleted)
     whole = selection.has_only("session")
@@ -55,7 +75,9 @@ def forget(
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
     job.redact(reached.repeating)
     job.undo_coming_changes()
-    counts = derived.remove(tx, [*deleted, *derived.summaries_of(tx, [*cut_out, *reached.repeating])])
+    doomed = [*deleted, *derived.summaries_of(tx, [*deleted, *cut_out, *reached.repeating])]
+    counts = derived.remove(tx, doomed)
+    titles = job.drop_titles(selection)
     job.drop_dead_citations([part.id for part in reached.only_citing])
     renamed = (
         job.take_out(scope, selection) if selection.containing and selection.has_only("containing", "session") else {}
@@ -64,9 +86,11 @@ def forget(
     emptied = {
         part.source for part in deleted if parts.is_message(part) and not parts.find_source(tx, *part.source[1:])
     }
-    return Forgotten(
-        **vars(replace(counts, sessions=len(emptied))), changed=len(job.changed) + len(renamed) + job.questions
-    ), deleted + cut_out * bool(selection.statement)
+    changes = Changes(
+        list({part.id: part for part in doomed}.values()), sorted(job.changed), [*renamed, *titles], job.questions
+    )
+    changed = len(changes.edited) + len(changes.titles) + changes.questions
+    return Forgotten(**vars(replace(counts, sessions=len(emptied))), changed=changed), changes
 
 
 class _Edits:
@@ -127,6 +151,23 @@ class _Edits:
                 payload[key] = [one for one, it in zip(payload[key], standings, strict=True) if it == "intact"]
             metadata = {key: value for key, value in part.metadata.items() if key != MODEL_STATE}
             self._update(replace(part, payload=payload, metadata=metadata))
+
+    def drop_titles(self, selection: Selection) -> list[str]:
+        """Drop the given titles that hold the phrase or the statement. Returns them."""
+        if not (selection.containing or selection.statement) or selection.message or selection.fact or selection.source:
+            return []
+        holds = (
+            phrase_finder(selection.containing)
+            if selection.containing
+            else statement_pattern(selection.statement or "").search
+        )
+        sources = parts.sources(self._tx, selection.scope, "message")
+        titled = ((one, parts.title(self._tx, one)) for one in sources if selection.session in (None, one.name))
+        dropped = {source: title for source, title in titled if title and holds(title)}
+        for source in dropped:
+            parts.set_title(self._tx, source, None)
+        tombstones.add(self._tx, selection.scope, map(recognition.title_key, dropped.values()))
+        return list(dropped.values())
 
     def take_out(self, scope: str, selection: Selection) -> dict[str, str]:
         """Take a phrase out of titles, speakers' names and saved questions. Returns the new titles by the old."""

@@ -38,6 +38,10 @@ def session_key(name: str) -> Key:
     return "session", name
 
 
+def title_key(title: str) -> Key:
+    return "title", title
+
+
 def _keys(part: Part) -> list[Key]:
     if part.source.kind == "document":
         return [("document", part.source.name)]

@@ -27,7 +27,7 @@ class Selection:
 
     user: str | None = None
     group: str | None = None
-    source: str | None = None
+    source: str | tuple[str, ...] | None = None
     session: str | None = None
     fact: str | None = None
     message: str | None = None
@@ -39,7 +39,8 @@ class Selection:
         if not named:
             raise InputError(f"Say what to forget: {'=, '.join(vars(self))}=.")
         for what, value in named.items():
-            checked_name(" ".join(value.split()) if what == "statement" and isinstance(value, str) else value, what)
+            for one in value if what == "source" and isinstance(value, tuple) and value else [value]:
+                checked_name(" ".join(one.split()) if what == "statement" and isinstance(one, str) else one, what)
         if self.statement and not self.has_only("statement", "session", "message"):
             raise InputError("statement= can be narrowed by session= or message=, and by nothing else.")
         if self.statement and not content_terms(self.statement):
@@ -75,8 +76,13 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         return found + [fact for fact, origins in drawn if origins and origins <= old]
     if selection.source is not None:
         owners = scopes.writable(None) if scope == scopes.SHARED else [scope]  # Saved questions are never shared.
+        names = [selection.source] if isinstance(selection.source, str) else dict.fromkeys(selection.source)
         return [
-            part for one in owners if selection.has_only("source") for part in _documents(tx, one, selection.source)
+            part
+            for one in owners
+            if selection.has_only("source")
+            for name in names
+            for part in _documents(tx, one, name)
         ]
     if selection.statement is not None:
         return _facts_stating(tx, selection, selection.statement)
@@ -148,7 +154,7 @@ def _sessions_of(part: Part) -> list[str]:
 
 def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
     """The document of this name or, failing that, every file of the folder or subfolder of this name."""
-    names = [name]
+    names, quoting = [name], []
     if parts.find_source(tx, scope, "document", name) is None:
         folder = name.rstrip("/")
         roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
@@ -156,11 +162,12 @@ def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
         files.keep_out(tx, scope, f"{folder}/" if inside else name)
         files.drop_root(tx, scope, folder)
         names += inside
+        quoting = reach.quoting_vanished(tx, scope, name)
     else:
         files.keep_out(tx, scope, name)
     files.drop_files(tx, scope, names)
     sources = (parts.find_source(tx, scope, "document", each) for each in names)
-    return [part for source in sources if source for part in parts.of_source(tx, source)]
+    return [part for source in sources if source for part in parts.of_source(tx, source)] + quoting
 
 
 def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
@@ -182,7 +189,8 @@ def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Pa
 def _everything(tx: Transaction, scope: str) -> list[Part]:
     for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
         files.drop_root(tx, scope, name)
-    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
+    quoting = reach.quoting_vanished(tx, scope, None) if scopes.group_of(scope) else []
+    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)] + quoting
 
 
 def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:

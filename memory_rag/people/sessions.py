@@ -6,7 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from memory_rag.messages import Message, Summary, message_from_json, message_to_json, rests_on, unseen
+from memory_rag.errors import NotFoundError
+from memory_rag.messages import Message, Summary, is_quoted, message_from_json, message_to_json, rests_on, unseen
 from memory_rag.people import reach, recognition
 from memory_rag.people.statements import Scorer
 from memory_rag.store import scopes
@@ -16,9 +17,10 @@ from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
 from memory_rag.store.writer import Write, Writer
 from memory_rag.text.chunking import Passage
-from memory_rag.text.layout import Document
+from memory_rag.text.layout import MAX_TITLE_CHARS, Document, shortened
 
 _IN_COLUMNS = ("role", "name", "id", "turn", "metadata")
+_OPENING = 5  # Messages among which to look for the first question.
 
 
 class DurableTranscript:
@@ -157,6 +159,7 @@ class DurableTranscript:
     def _cuts(self, messages: Sequence[Message], recall: bool) -> dict[str | None, list[Passage]]:
         """The passages of each message that may be recalled. Tool traffic and system text never are."""
         spoken = (m for m in messages if recall and m.role in ("user", "assistant") and not m.tool_calls)
+        spoken = (m for m in spoken if not is_quoted(m.role, m.metadata))
         return {message.id: self._writer.cut(Document(message.text), time=message.time) for message in spoken}
 
     def _lookalikes(self, tx: Transaction, source: Source, messages: Sequence[Message]) -> list[Message]:
@@ -226,6 +229,22 @@ def find_message(store: Store, user: str | None, id: str) -> Message | None:
     return next(map(as_message, filter(parts.is_message, found)), None)
 
 
+def title_of(store: Store, user: str | None, session: str) -> str | None:
+    """The title that was given to a conversation, or else the start of its first question."""
+    with store.ledger.read() as tx:
+        if (source := parts.find_source(tx, scopes.personal(user), "message", session)) is None:
+            return None
+        opening = (part.text for part in parts.of_source(tx, source, limit=_OPENING) if part.role == "user")
+        return parts.title(tx, source) or shortened(next(opening, ""), MAX_TITLE_CHARS) or None
+
+
+def set_title(store: Store, user: str | None, session: str, title: str | None) -> None:
+    with store.ledger.write() as tx:
+        if (source := parts.find_source(tx, scopes.personal(user), "message", session)) is None:
+            raise NotFoundError(f"There is no session named {session!r}.")
+        parts.set_title(tx, source, title)
+
+
 def add_metadata(store: Store, user: str | None, id: str, metadata: dict[str, Any]) -> None:
     with store.ledger.write() as tx:
         for part in parts.with_uids(tx, scopes.personal(user), "message", [id]):
@@ -245,6 +264,7 @@ def as_part(source: Source, number: int, position: int, message: Message) -> Par
         text=message.text,
         time=message.time or datetime.now(UTC),
         metadata=message.metadata,
+        withheld=is_quoted(message.role, message.metadata),
         payload={key: value for key, value in message_to_json(message).items() if key not in stored},
     )
 

@@ -17,6 +17,7 @@ from memory_rag.errors import InputError, MemoryRagError
 from memory_rag.memory import Memory, backend_of
 from memory_rag.serve import (
     document_routes,
+    library_routes,
     load,
     mcp_route,
     metrics,
@@ -53,7 +54,16 @@ def create_app(memory: Memory, access: Access, answering: Answering) -> FastAPI:
     app.state.memory, app.state.answering, app.state.tokens = memory, answering, access.tokens
     app.state.metrics = metrics.Metrics(backend_of(memory), lanes)
     app.include_router(page.router)
-    for routes in (search_routes, document_routes, people_routes, session_routes, openai_routes, mcp_route, metrics):
+    for routes in (
+        search_routes,
+        document_routes,
+        library_routes,
+        people_routes,
+        session_routes,
+        openai_routes,
+        mcp_route,
+        metrics,
+    ):
         app.include_router(routes.router, dependencies=[Depends(check_query)])
     for kind in (MemoryRagError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, replies.handle)

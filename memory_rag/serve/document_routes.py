@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Form, Query, UploadFile
 
 from memory_rag.errors import InputError
 from memory_rag.ingest import documents
+from memory_rag.ingest.readers.formats import OCR_ADVICE, has_ocr
 from memory_rag.memory import backend_of
 from memory_rag.records import Forgotten
 from memory_rag.serve import shapes
@@ -55,7 +56,14 @@ def list_skipped(memory: Store, user: User, groups: Groups) -> shapes.SkippedFil
     """The files that were skipped, each with its `reason`, and those that were read in part, with none."""
     found = documents.not_read_whole(backend_of(memory).store, user, groups)
     listed = [
-        shapes.SkippedFile(source=one.name, owner=scope, reason=one.reason, detail=one.detail) for scope, one in found
+        shapes.SkippedFile(
+            source=one.name,
+            owner=scope,
+            reason=one.reason,
+            detail=one.detail,
+            ocr=has_ocr() and OCR_ADVICE in one.detail,
+        )
+        for scope, one in found
     ]
     return shapes.SkippedFiles(files=listed)
 
@@ -68,10 +76,13 @@ def upload_document(
     source: Annotated[str | None, Form(description="Its name, with the extension; by default the file's.")] = None,
     metadata: Annotated[str | None, Form(description="A JSON object.")] = None,
     time: Annotated[str | None, Form()] = None,
+    ocr: Annotated[bool, Form(description="Read scans and pictures, where the `ocr` extra is installed.")] = False,
 ) -> shapes.Uploaded:
     """Store a file, in place of any document of that name. With no user it is shared."""
     name, backend = source or file.filename or "", backend_of(memory)
-    partial = documents.upload(backend.writer, backend.reader, owner, file.file.read(), name, _parsed(metadata), time)
+    partial = documents.upload(
+        backend.writer, backend.reader, owner, file.file.read(), name, _parsed(metadata), time, ocr=ocr
+    )
     return shapes.Uploaded(source=name, partial=partial)
 
 

@@ -8,7 +8,7 @@ from starlette.responses import FileResponse
 
 _FOLDER = Path(__file__).parent.parent / "web"
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+_FILES = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*") if path.suffix in _TYPES}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -35,7 +35,7 @@ def reference() -> FileResponse:
     return file("reference.html")
 
 
-@router.get("/web/{name}", include_in_schema=False)
+@router.get("/web/{name:path}", include_in_schema=False)
 def file(name: str) -> FileResponse:
     if name not in _FILES:
         raise HTTPException(404, "The page has no such file.")

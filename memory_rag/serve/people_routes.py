@@ -1,6 +1,7 @@
 """Who is calling, users and groups, facts, exporting and forgetting; and the state of the server."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,15 +10,17 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse
 
 from memory_rag.errors import InputError
+from memory_rag.language.sentences import sentence_spans
+from memory_rag.language.words import content_terms
 from memory_rag.memory import backend_of
-from memory_rag.people import forgetting
+from memory_rag.people import facts, forgetting
 from memory_rag.people.selection import Selection
-from memory_rag.records import Context, Fact, Forgotten, Status
+from memory_rag.records import Citation, Context, Fact, Forgotten, Status
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Owner, Store, User, Who, only_admin
 from memory_rag.serve.tokens import ADMIN, Caller, remove_one
 
-_PREVIEWED, _PREVIEW_CHARS = 50, 300
+_PREVIEW_CHARS, _WHOLE_PROFILE = 300, 100_000
 
 router = APIRouter()
 
@@ -64,12 +67,28 @@ def profile(
     return memory.profile(user=user, groups=groups, max_tokens=max_tokens)
 
 
-@router.get("/facts", tags=["facts"])
+@router.get("/profile/lines", tags=["people"])
+def profile_lines(memory: Store, user: User, groups: Groups) -> shapes.ProfileLines:
+    """The whole profile: each fact, and each sentence as `statement` in POST /forget takes it."""
+    lines = [
+        replace(Citation.of(hit), quote=hit.text[start:end].strip())
+        for hit in memory.profile(user=user, groups=groups, max_tokens=_WHOLE_PROFILE).hits
+        for start, end in ([(0, len(hit.text))] if hit.kind == "fact" else sentence_spans(hit.text))
+    ]
+    return shapes.ProfileLines(
+        lines=[line for line in lines if content_terms(line.quote.replace(forgetting.REMOVED, ""))]
+    )
+
+
+@router.get("/facts", tags=["facts"], response_model_exclude_unset=True)
 def list_facts(
     memory: Store, owner: Owner, history: bool = False, as_of: str | None = None, topic: str | None = None
 ) -> shapes.Facts:
     """The facts that are current, or were at `as_of`. `history` adds past and future ones."""
-    return shapes.Facts(facts=memory.facts(**owner, history=history, as_of=as_of, topic=topic))
+    found = memory.facts(**owner, history=history, as_of=as_of, topic=topic)
+    if not history:
+        return shapes.Facts(facts=found)
+    return shapes.Facts(facts=found, histories=facts.histories(backend_of(memory).store, **owner))
 
 
 @router.post("/facts", tags=["facts"])
@@ -103,19 +122,54 @@ def export(memory: Store, owner: Owner) -> FileResponse:
 @router.post("/forget", tags=["forget"])
 def forget(body: shapes.ForgetRequest, memory: Store, owner: Owner, caller: Who) -> Forgotten:
     """Remove what matches every selector, and all that was derived from it."""
-    return memory.forget(**_selectors(body, owner, caller), compact=body.compact, dry_run=body.dry_run)
+    selectors = _selectors(body, owner, caller)
+    if body.seal is None or body.dry_run:
+        return memory.forget(**selectors, compact=body.compact, dry_run=body.dry_run)
+    forgotten = backend_of(memory).eraser.forget(Selection(**selectors), erase=body.compact is None, seal=body.seal)
+    if body.compact:
+        memory.compact()
+    return forgotten
 
 
 @router.post("/forget/preview", tags=["forget"])
-def preview(body: shapes.Selectors, memory: Store, owner: Owner, caller: Who) -> shapes.Preview:
-    """What would be forgotten: the counts, and the start of the first 50 things. It changes nothing."""
+def preview(
+    body: shapes.Selectors,
+    memory: Store,
+    owner: Owner,
+    caller: Who,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 50,
+) -> shapes.Preview:
+    """What would be forgotten: the counts, and the start of the first `limit` things. It changes nothing."""
     selection = Selection(**_selectors(body, owner, caller))
-    counts, doomed = forgetting.preview(backend_of(memory).writer, selection)
-    first = list({part.id: part for part in doomed}.values())[:_PREVIEWED]
-    things = [
-        shapes.Thing(kind=one.source.kind, source=one.source.name, text=one.text[:_PREVIEW_CHARS]) for one in first
+    counts, changes, edited = forgetting.preview(backend_of(memory).writer, selection)
+
+    def is_readable(scope: str) -> bool:
+        return caller == ADMIN or scope in (selection.scope, f"user:{caller.bound_to}")
+
+    first = [
+        shapes.Thing(kind=one.source.kind, source=one.source.name, text=one.text[:_PREVIEW_CHARS])
+        for one in changes.deleted
+        if is_readable(one.source.scope)
     ]
-    return shapes.Preview(counts=counts, first=things)
+    edits = [
+        shapes.Edit(kind=one.source.kind, source=one.source.name, **_around_change(one.text, after))
+        for one, after in edited
+        if is_readable(one.source.scope)
+    ]
+    return shapes.Preview(
+        counts=counts,
+        first=first[:limit],
+        edits=edits[:limit],
+        titles=changes.titles,
+        questions=changes.questions,
+        seal=changes.seal(),
+    )
+
+
+def _around_change(text: str, after: str) -> dict[str, str]:
+    first = next((at for at, (old, new) in enumerate(zip(text, after, strict=False)) if old != new), 0)
+    start = max(first - _PREVIEW_CHARS // 3, 0)
+    return {"text": text[start : start + _PREVIEW_CHARS], "after": after[start : start + _PREVIEW_CHARS]}
 
 
 @router.post("/prune", tags=["forget"])
@@ -125,7 +179,7 @@ def prune(body: shapes.PruneRequest, memory: Store, user: User) -> Forgotten:
 
 
 def _selectors(body: shapes.Selectors, owner: dict[str, Any], caller: Caller) -> dict[str, Any]:
-    selectors = body.model_dump(exclude={"everything", "dry_run", "compact"}, exclude_none=True)
+    selectors = body.model_dump(exclude={"everything", "dry_run", "compact", "seal"}, exclude_none=True)
     if body.everything == bool(selectors):
         raise InputError(
             'Give source, session, fact, message, containing or statement; or "everything": true for the whole user.'

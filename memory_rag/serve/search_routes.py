@@ -10,6 +10,7 @@ from memory_rag.retrieval import why as reasons
 from memory_rag.retrieval.query import Query as Search
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User, Whose
+from memory_rag.serve.folders import within
 
 router = APIRouter()
 
@@ -17,7 +18,8 @@ router = APIRouter()
 @router.post("/search", tags=["search"], response_model_exclude_unset=True)
 def search(body: shapes.SearchRequest, memory: Store, user: User, groups: Groups) -> shapes.Found:
     """The best passages. `degraded` says why, if the search had to do without vectors."""
-    options = body.model_dump(exclude={"query", "k", "signals"})
+    options = body.model_dump(exclude={"query", "k", "signals", "folder"})
+    options["where"] = within(body.folder, body.where)
     if not body.signals:
         hits = memory.search(body.query, k=body.k, user=user, groups=groups, **options)
         return shapes.Found(hits=hits, degraded=hits.degraded)
@@ -48,7 +50,9 @@ def context(body: shapes.ContextRequest, memory: Store, user: User, groups: Grou
 @router.post("/why", tags=["search"])
 def why(body: shapes.WhyRequest, memory: Store, user: User, groups: Groups, how: How) -> Explanation:
     """The stage that keeps what was expected from the hits or from the context."""
-    return memory.why(**dict(body), user=user, groups=groups, max_tokens=how.memory_tokens)
+    asked = body.model_dump(exclude={"folder"})
+    asked["where"] = within(body.folder, body.where)
+    return memory.why(**asked, user=user, groups=groups, max_tokens=how.memory_tokens)
 
 
 @router.post("/check", tags=["search"])

@@ -1,6 +1,6 @@
 """Sessions: chat whose history the server keeps, and transcripts."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -11,16 +11,18 @@ from memory_rag.agent.agent import Agent
 from memory_rag.agent.reply import Reply, answer_of
 from memory_rag.agent.streams import AsyncReplyStream
 from memory_rag.answer.recall import Retrieval
+from memory_rag.answer.review import doubts, reviewed
 from memory_rag.answer.turn import ASKED_IN, quoted_turn
 from memory_rag.chat.wire import readable
 from memory_rag.checks import checked_name
 from memory_rag.errors import InputError, NotFoundError
 from memory_rag.memory import backend_of
 from memory_rag.messages import Message
-from memory_rag.people.sessions import find_message
+from memory_rag.people.sessions import add_metadata, find_message, set_title, title_of
 from memory_rag.records import Answer
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Store, User
+from memory_rag.serve.folders import within
 from memory_rag.serve.replies import DOCUMENTED, EventStream, event, while_connected
 
 router = APIRouter(tags=["sessions"])
@@ -37,9 +39,11 @@ def read_transcript(
     session: str,
     memory: Store,
     user: User,
+    groups: Groups,
     cursor: Annotated[int | None, Query(ge=0, lt=2**53, description="The `next_cursor` of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     order: Literal["oldest", "newest"] = "oldest",
+    check: Annotated[bool, Query(description="Hold each citation against its source as it is today.")] = False,
 ) -> shapes.Transcript:
     """One page of the transcript, from its oldest message on or from its newest back."""
     chat = memory.conversation(session, user=user)
@@ -48,7 +52,19 @@ def read_transcript(
     else:
         found = chat.page(before=cursor, limit=limit + 1, newest=True)[::-1]
     next_cursor = found[limit - 1].position if len(found) > limit else None
-    return shapes.Transcript(messages=_shaped(found[:limit]), next_cursor=next_cursor)
+    store, messages = backend_of(memory).store, _shaped(found[:limit])
+    for message, shaped in zip(found, messages if check else [], strict=False):
+        checked = reviewed(store, message, user, groups)
+        shaped.citations, shaped.standings = [one for one, _ in checked], [standing for _, standing in checked]
+    return shapes.Transcript(messages=messages, next_cursor=next_cursor, title=title_of(store, user, session))
+
+
+@router.put("/sessions/{session:path}/title")
+def rename(session: str, body: shapes.NewTitle, memory: Store, user: User) -> shapes.Titled:
+    """Give a session a title. Its name stays."""
+    store, name = backend_of(memory).store, checked_name(session, "session")
+    set_title(store, user, name, None if body.title is None else checked_name(body.title, "title"))
+    return shapes.Titled(title=title_of(store, user, name))
 
 
 @router.post("/sessions/{session:path}/messages")
@@ -65,10 +81,13 @@ async def chat(
     """Answer a message from the newest history and the memory. A stream has `text` events, then `answer` or `error`."""
     if not body.message.strip():
         raise InputError("message must not be empty.")
-    options = Retrieval(profile_tokens=how.profile_tokens, sources=body.sources, where=body.where)
+    options = Retrieval(profile_tokens=how.profile_tokens, sources=body.sources, where=within(body.folder, body.where))
+    noted = {"folder": body.folder} if body.folder else {}
     if how.upstream is None:
         history = await run_in_threadpool(memory.conversation, session, user=user)
-        quoted = await run_in_threadpool(_quoting(memory, user, groups, how), history, body.message, options=options)
+        quoted = await run_in_threadpool(
+            _quoting(memory, user, groups, how), history, body.message, options=options, metadata=noted
+        )
         answer = shapes.ChatReply(**vars(quoted))
         return await EventStream.of(_at_once(answer)) if body.stream else answer
     budget = await how.upstream.budget()
@@ -83,16 +102,22 @@ async def chat(
         groups=groups,
         session=session,
     )
+
+    async def finish(reply: Reply) -> shapes.ChatReply:
+        if reply.message.id and (metadata := noted | doubts(reply, reply.message)):
+            await run_in_threadpool(add_metadata, backend_of(memory).store, user, reply.message.id, metadata)
+        return _answer(reply, body)
+
     if body.stream:
-        return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message), body)))
-    return _answer(await while_connected(request, agent.arun(body.message)), body)
+        return await while_connected(request, EventStream.of(_as_written(agent.astream(body.message), finish)))
+    return await finish(await while_connected(request, agent.arun(body.message)))
 
 
 @router.get("/sessions/{session:path}/quotations")
 def quotations(
     session: str, position: Annotated[int, Query(ge=1, lt=2**53)], memory: Store, user: User, groups: Groups, how: How
 ) -> shapes.ChatReply:
-    """Quotations are never stored. This finds today's for the question at a position of the transcript."""
+    """Today's quotations for the question at a position of the transcript. Nothing is stored."""
     chat = memory.conversation(session, user=user)
     asked = next((one for one in chat.page(after=position - 1, limit=1) if one.position == position), None)
     if asked is None:
@@ -124,11 +149,13 @@ async def _at_once(answer: shapes.ChatReply) -> AsyncGenerator[str, None]:
     yield event(answer, "answer")
 
 
-async def _as_written(stream: AsyncReplyStream, body: shapes.ChatRequest) -> AsyncGenerator[str, None]:
+async def _as_written(
+    stream: AsyncReplyStream, finish: Callable[[Reply], Awaitable[shapes.ChatReply]]
+) -> AsyncGenerator[str, None]:
     async with stream:
         async for text in stream:
             yield event({"text": text}, "text")
-    yield event(_answer(stream.reply, body), "answer")
+    yield event(await finish(stream.reply), "answer")
 
 
 def _shaped(messages: list[Message]) -> list[shapes.StoredMessage]:

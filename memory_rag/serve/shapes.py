@@ -12,6 +12,8 @@ from memory_rag.records import Answer, Citation, Fact, Forgotten, Hit, Kind, Mod
 
 Time = Annotated[str, Field(description="ISO 8601; UTC unless it has an offset.", examples=["2024-05-03T14:00"])]
 Scope = Annotated[str, Field(description="shared, local (no user's), user:NAME or group:NAME.")]
+Folder = Annotated[str | None, Field(description="Only the documents under this folder. It is no pattern.")]
+Standing = Literal["intact", "changed", "gone"]
 
 
 class Body(BaseModel):
@@ -57,6 +59,7 @@ class _Query(_Filtered):
 
 
 class _Top(_Query):
+    folder: Folder = None
     k: int = Field(5, ge=1, le=200)
 
 
@@ -98,7 +101,7 @@ class NewFact(FactVersion):
 
 
 class Selectors(Body):
-    source: str | None = None
+    source: str | Annotated[tuple[str, ...], Field(min_length=1, max_length=10_000)] | None = None
     session: str | None = None
     fact: str | None = None
     message: str | None = None
@@ -108,6 +111,7 @@ class Selectors(Body):
 
 
 class ForgetRequest(Selectors):
+    seal: str | None = Field(None, description="A preview's. If anything else would be forgotten now: 409.")
     dry_run: bool = Field(False, description="Give the counts, and change nothing.")
     compact: bool | None = Field(None, description="True compacts the whole store too. False puts the erasure off.")
 
@@ -132,6 +136,7 @@ class NewMessages(Body):
 
 class ChatRequest(_Narrowed):
     message: str = Field(max_length=1_000_000)
+    folder: Folder = None
     stream: bool = False
     show_request: bool = Field(False, description="Also give the messages that the model was sent.")
 
@@ -147,7 +152,7 @@ class Found(BaseModel):
 
 
 class Checked(BaseModel):
-    standing: Literal["intact", "changed", "gone"]
+    standing: Standing
     owner: Scope | None = None
     start: int = Field(default=0, description="Where `before` starts in the source.")
     before: str = ""
@@ -166,9 +171,17 @@ class Thing(BaseModel):
     text: str
 
 
+class Edit(Thing):
+    after: str = Field(description="The same as `text` if it only loses a citation, or is no longer shown to models.")
+
+
 class Preview(BaseModel):
     counts: Forgotten
-    first: list[Thing]
+    first: list[Thing] = Field(description="What would be deleted.")
+    edits: list[Edit] = Field(description="What would be edited. Another user's answers are only counted.")
+    titles: list[str] = Field(description="The names and titles of conversations that would lose words.")
+    questions: int = Field(description="How many saved questions would go.")
+    seal: str
 
 
 class Stored(BaseModel):
@@ -199,6 +212,7 @@ class SkippedFile(Stored):
     owner: Scope
     reason: SkipReason | None
     detail: str
+    ocr: bool = Field(description="OCR is installed, and may read what is missing.")
 
 
 class SkippedFiles(BaseModel):
@@ -207,6 +221,13 @@ class SkippedFiles(BaseModel):
 
 class Facts(BaseModel):
     facts: list[Fact]
+    histories: list[list[str]] = Field(
+        default=[], description="With `history`: the ids of each fact's versions, oldest first."
+    )
+
+
+class ProfileLines(BaseModel):
+    lines: list[Citation] = Field(description="Each line is a `quote`, and the rest says where it was said.")
 
 
 class Users(BaseModel):
@@ -235,13 +256,22 @@ class StoredMessage(BaseModel):
     citations: list[Citation]
     tool_calls: list[ToolCall]
     tool_call_id: str | None
+    standings: list[Standing] = Field([], description="With `check`: that of each citation today.")
 
 
 class Messages(BaseModel):
     messages: list[StoredMessage]
 
 
-class Transcript(Messages):
+class NewTitle(Body):
+    title: str | None = Field(description="Null goes back to the first question.")
+
+
+class Titled(BaseModel):
+    title: str | None = Field(description="The one that was given, or else the start of the first question.")
+
+
+class Transcript(Messages, Titled):
     next_cursor: int | None
 
 

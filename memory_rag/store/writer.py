@@ -9,7 +9,7 @@ from datetime import datetime
 from memory_rag.errors import EmbedderError, StoreError
 from memory_rag.models.embedder import WrongEmbedderError, wrong_size
 from memory_rag.store.embedding import Active, Embedding
-from memory_rag.store.ledger import derived, parts, passages, pieces, vectors
+from memory_rag.store.ledger import derived, originals, parts, passages, pieces, vectors
 from memory_rag.store.ledger.passages import Stored, embed_hash
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.locks import interruptible
@@ -87,6 +87,7 @@ class Write:
         if old:
             parts.update(self.tx, part)
             derived.follow_edit(self.tx, old, text)
+            originals.drop(self.tx, [number])
         else:
             parts.insert(self.tx, [part])
         held = pieces.of_parts(self.tx, [number]) if old else []

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
 
-from memory_rag.records import Citation, Hit, Location
+from memory_rag.records import Citation, Hit, Location, content_hash
 
 _LOOKS_LIKE_A_LABEL = re.compile(r"(?<![^\n\r\v\f\x85\u2028\u2029])([ \t]*)(\[\d+\])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,7 +19,8 @@ class Upcoming(Hit):
 
 
 def fact_hit(uid: str | None, source: str, text: str, time: datetime, group: str | None = None) -> Hit:
-    return Hit(text=text, source=source, location=Location(end=len(text), time=time), kind="fact", id=uid, group=group)
+    place = Location(end=len(text), time=time)
+    return Hit(text=text, source=source, location=place, kind="fact", id=uid, group=group, hash=content_hash(text))
 
 
 def label(hit: Hit | Citation) -> str:

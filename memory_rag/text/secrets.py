@@ -156,6 +156,11 @@ def masked(text: str) -> str:
     return _replaced(text, found, [MASK] * len(found))
 
 
+def tells_of_masks(omissions: str) -> bool:
+    """Whether `screened` has left its note among a document's omissions."""
+    return bool(re.search(r"password is masked|passwords are masked", omissions))
+
+
 def screened(document: Document) -> Document:
     """The document with its secrets masked, and a note of that. Lines, sections and tables keep their places."""
     text, layout = document.text, document.layout

@@ -82,6 +82,10 @@ export function download(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+export async function downloadOriginal(source, owner) {
+  download(await (await request("GET", `originals/${part(source)}`, { query: readerOf(owner) })).blob(), source.split("/").pop());
+}
+
 export async function downloadText(source, owner) {
   const name = source.split("/").pop();
   download(new Blob([(await get(`documents/${part(source)}`, readerOf(owner))).text]), /\.(txt|md|jsonl)$/.test(name) ? name : `${name}.txt`);

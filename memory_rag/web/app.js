@@ -5,7 +5,7 @@ import { ask } from "./ask.js";
 import { documents } from "./documents.js";
 import { people } from "./people.js";
 import { search } from "./search.js";
-import { address, button, empty, field, fill, form, go, h, options, problem, refresh } from "./ui.js";
+import { address, button, empty, field, fill, focusKeeper, form, go, h, options, problem, refresh } from "./ui.js";
 
 const VIEWS = new Map([["ask", ["Ask", ask]], ["documents", ["Documents", documents]], ["people", ["People", people]], ["search", ["Search", search]]]);
 const THEME = "memory-rag theme";
@@ -39,13 +39,15 @@ async function show() {
     content = error.status === 401 ? signIn() : [h("h1", title), problem(error, refresh), back];
   }
   if (signal.aborted) return;
+  const refocus = main.dataset.shown === location.hash && focusKeeper(main);
   for (const open of document.querySelectorAll("dialog")) open.close();
   document.title = `${title} · Memory`;
   fill(main, content).ariaBusy = null;
-  if (!isFirst) main.focus({ preventScroll: true });
+  if (!isFirst && !(refocus && refocus())) main.focus({ preventScroll: true });
   if (view === "ask" && names.length) scrollTo(0, document.body.scrollHeight);
   else if (main.dataset.shown !== location.hash) scrollTo(0, 0);
   main.dataset.shown = location.hash;
+  main.querySelector("mark")?.scrollIntoView({ block: "center" });
 }
 
 const brand = () => h("span.brand", h("img", { src: "web/icon.svg", alt: "" }), "Memory");
@@ -58,7 +60,8 @@ function header(current, users) {
   person.onchange = () => go(address([current], { user: person.value }));
   const signOut = () => {
     token.set(null);
-    go("#/");
+    history.replaceState(null, "", "#/");
+    location.reload(); // Drafts and uploads are kept in memory, and must not pass to the next person.
   };
   return [
     brand(),

@@ -1,79 +1,103 @@
 // The chat, with its earlier conversations.
 
+import { asAnswer, showAnswer } from "./answers.js";
 import { ApiError, events, get, part, reader, request, state } from "./api.js";
 import { forget } from "./forget.js";
 import { markdown } from "./markdown.js";
-import { nameOf, openSource, placeOf, sourceButton } from "./sources.js";
-import { address, button, dialog, empty, field, fill, go, h, options, paged, problem, refresh, say } from "./ui.js";
+import { freeName, rename, sessionList } from "./sessions.js";
+import { folderChoices } from "./sources.js";
+import { address, button, empty, field, fill, go, h, options, problem, readdress, say } from "./ui.js";
 
 const PAGE = 12;
-const ENDINGS = { length: "The answer was cut off at the model's limit.", interrupted: "The answer broke off." };
+const NEAR_END = 120; // Pixels. A reader who has scrolled further up than this is left there.
+const SETTLING_MS = 1500;
 
-export async function ask({ name, signal }) {
+/** By the conversation's address: the view in which an answer is being written, and what was typed but not sent. */
+const [writing, drafts] = [new Map(), new Map()];
+
+export async function ask({ name, query }) {
+  const { user } = state;
+  const key = () => JSON.stringify([user, name]);
+  if (writing.has(key())) return writing.get(key());
+  const reading = reader();
   const [{ sessions }, { folders }, { total }] = await Promise.all([
-    get("sessions", { user: state.user }),
-    get("folders", reader()),
-    get("documents", { ...reader(), limit: 1 }),
+    get("sessions", { user }),
+    get("folders", reading),
+    get("documents", { ...reading, limit: 1 }),
   ]);
-  const log = h("div.log");
+  const transcript = (more) => get(`sessions/${part(name)}/messages`, { ...reading, order: "newest", check: true, ...more });
+  const [log, title] = [h("div.log"), h("h1", "Ask")];
   const list = h("details.sessions", { open: matchMedia("(min-width: 50rem)").matches });
-  const title = h("h1", name ?? "Ask");
-  const removal = button("Forget conversation", () => forget("Forget this conversation", { user: state.user }, { session: name }, () => go(address(["ask"]))));
-  const listSessions = () => {
+  const own = [
+    button("Rename", () => rename(name, title.textContent), { kind: "link" }),
+    button("Forget conversation", () => forget("Forget this conversation", { user }, { session: name }, () => go(address(["ask"]))), { kind: "link" }),
+  ];
+  const retitle = (page) => {
+    fill(title, page?.title ?? (sessions.includes(name) ? name : "Ask"));
     fill(list, h("summary", "Conversations"), sessionList(sessions, name));
-    removal.hidden = !sessions.includes(name);
+    for (const one of own) one.hidden = !sessions.includes(name);
   };
-  listSessions();
-  if (name) await showEarlier(log, name);
+  const newest = name && (await showEarlier(log, transcript, name));
+  let seen = newest?.messages[0]?.position ?? 0;
+  retitle(newest);
   if (!log.children.length) log.append(welcome(total));
+  const locate = (folder) => view.isConnected && readdress(address(name ? ["ask", name] : ["ask"], { in: folder }));
 
-  async function send(question, folder, stopped) {
-    const session = (name ??= freeName(sessions));
-    log.querySelector(".empty")?.remove();
-    const answer = h("div.answer", { "aria-busy": "true" }, h("p.quiet", "Looking…"));
-    const asked = questionBox(question, folder);
-    log.append(asked, answer);
-    answer.scrollIntoView({ block: "center" });
-    history.replaceState(null, "", address(["ask", session]));
-    const [body, here, owner] = [{ message: question, stream: true, show_request: true, sources: folder ? [folder] : null }, location.hash, { user: state.user }];
-    const stored = await stream(answer, session, body, stopped);
-    if (signal.aborted) { // The view was left meanwhile.
-      if (location.hash === here) refresh();
-      say(stored ? "Your answer is ready, under Ask." : `No answer came to “${question.slice(0, 200)}”. Ask again.`, !stored);
-    } else if (stored) {
-      if (!sessions.includes(session)) sessions.unshift(session);
-      fill(title, session);
-      listSessions();
-      const offer = ({ messages }) => {
-        asked.append(...messages.filter((one) => one.content === question).slice(0, 1).map(forgetButton));
-        if (messages[0]?.role === "assistant") answer.lastChild.append(forgetButton(messages[0]));
-      };
-      get(`sessions/${part(session)}/messages`, { ...owner, order: "newest", limit: 2 }).then(offer, () => {});
-    }
-    return stored;
+  /** Shows the turn as it is stored, and gives whether it is. `live` has what only the stream tells. */
+  async function showStored(question, asked, answer, live) {
+    const page = await transcript({ limit: 2 });
+    const [reply, said] = page.messages;
+    if (!(reply?.position > seen && reply.role === "assistant" && said?.content === question)) return false;
+    seen = reply.position;
+    if (!sessions.includes(name)) sessions.unshift(name);
+    following(answer, () => {
+      if (state.user === user) retitle(page);
+      asked.append(forgetButton(said));
+      showAnswer(answer, { ...asAnswer(reply), question, sent: live?.sent, warnings: live?.warnings }, forgetButton(reply));
+    });
+    return true;
   }
 
-  const actions = [removal, button("New conversation", () => go(address(["ask"])))];
-  return h("div.chat", h("div.talk", h("div.row", title, h("div.actions", actions)), log, composer(folders, send)), list);
+  async function send(question, folder, stopped) {
+    name ??= freeName(sessions);
+    writing.set(key(), view);
+    log.querySelector(".empty")?.remove();
+    const [asked, answer] = [questionBox(question, folder), h("div.answer", { "aria-busy": "true", "aria-live": "polite" }, h("p.quiet", "Looking…"))];
+    log.append(asked, answer);
+    scrollTo(0, document.body.scrollHeight);
+    locate(folder);
+    const body = { message: question, stream: true, show_request: true, folder: folder || null };
+    // Quotations come at once, and are stored whether or not anyone waits for them.
+    const { live, failure, text } = await stream(answer, name, { query: reading, body, signal: state.me.model ? stopped : undefined });
+    const check = () => showStored(question, asked, answer, live).catch(() => false);
+    const isStored = await check();
+    if (live && !isStored) showAnswer(answer, { ...live, question, folder });
+    const isAnswered = isStored || Boolean(live);
+    if (!isAnswered) {
+      const again = "Your question is back in the box, to ask again.";
+      const note = stopped.aborted ? h("p.notice", `Stopped. ${again}`) : problem({ message: `${failure.message} ${again}` });
+      following(answer, () => fill(answer, markdown(text, () => null), note));
+      // The model may have finished just as it was stopped. Then the server is still storing its answer.
+      if (stopped.aborted) setTimeout(() => answer.isConnected && answer === log.lastChild && check(), SETTLING_MS);
+    }
+    answer.removeAttribute("aria-busy");
+    writing.delete(key());
+    if (!view.isConnected) say(isAnswered ? "Your answer is ready, under Ask." : `No answer came to “${question.slice(0, 200)}”. Ask again.`, !isAnswered);
+    return isAnswered;
+  }
+
+  const chosen = query.in ?? newest?.messages[0]?.metadata.folder ?? "";
+  const folder = h("select", { value: chosen, onchange: () => locate(folder.value) }, options(folderChoices(folders, chosen)));
+  const actions = h("div.actions", own, button("New conversation", () => go(address(["ask"]))));
+  const view = h("div.chat", h("div.talk", h("div.row", title, actions), log, composer(folder, send, key)), list);
+  return view;
 }
 
-/** A conversation is named by its time: a name made of its words would outlast forgetting them. */
-function freeName(sessions) {
-  const now = new Date().toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" }).replace(/\s/g, " ");
-  return sessions.includes(now) ? `${now} (${sessions.length})` : now;
-}
-
-function sessionList(sessions, current) {
-  if (!sessions.length) return h("p.quiet", "They will be kept here.");
-  return paged(sessions, (one) => h("li", sessionLink(one, one === current)), "ul.links");
-}
-
-/** The name may be only a time, so the first question is shown with it. */
-export function sessionLink(name, isCurrent) {
-  const opening = h("span.opening");
-  const show = ({ messages }) => fill(opening, messages.find((one) => one.role === "user")?.content?.slice(0, 200));
-  get(`sessions/${part(name)}/messages`, { user: state.user, limit: 2 }).then(show, () => opening.remove());
-  return h("a", { href: address(["ask", name]), "aria-current": isCurrent && "page" }, name, opening);
+/** Makes a change, and keeps the end of the conversation in sight if it was. */
+function following(element, change) {
+  const wasAtEnd = document.documentElement.scrollHeight - scrollY - innerHeight < NEAR_END;
+  change();
+  if (wasAtEnd && element.isConnected) scrollTo(0, document.body.scrollHeight);
 }
 
 const questionBox = (text, folder, action) => h("div.question", h("p", text), folder && h("p.quiet", `In ${folder}`), action);
@@ -84,18 +108,28 @@ const forgetButton = ({ id, content }) =>
 function welcome(documents) {
   const how = state.me.model ? `${state.me.model} writes the answers, and cites its sources.` : "No model is set up, so answers are quotations.";
   if (documents) return empty("What would you like to know?", `Ask about your documents, or about what was said before. ${how}`);
-  return empty("There is nothing to ask about yet", h("a", { href: address(["documents"]) }, "Add some documents"), ` first. ${how}`);
+  const steps = [
+    [h("a", { href: address(["documents"]) }, "Add some documents"), ": PDFs, Office files, mail or notes."],
+    "Ask a question here, in your own words.",
+    "Open a citation to see the source beside the answer.",
+  ];
+  return h("div.empty", h("p.lead", "There is nothing to ask about yet"), h("ol.steps", steps.map((step) => h("li", step))), h("p.quiet", how));
 }
 
-function composer(folders, send) {
-  const input = h("textarea", { rows: 2, required: true, placeholder: "Ask a question", "aria-label": "Your question" });
-  const folder = h("select", options([["", "Everything"], ...folders.map((one) => [one, one])]));
+function composer(folder, send, key) {
+  const input = h("textarea", { rows: 2, required: true, placeholder: "Ask a question", "aria-label": "Your question", value: drafts.get(key()) ?? "" });
   const submit = h("button.primary", "Ask");
   let running = null;
   const stop = button("Stop", () => running?.abort());
   const element = h("form.composer", input, h("div.row", field("Look in", folder), h("div.actions", stop, submit)));
-  const show = () => ([stop.hidden, submit.hidden] = [!running, Boolean(running)]);
+  const show = () => {
+    const hadFocus = element.contains(document.activeElement);
+    [stop.hidden, submit.hidden] = [!running, Boolean(running)];
+    drafts.set(key(), input.value);
+    if (hadFocus) input.focus({ preventScroll: true });
+  };
   show();
+  input.oninput = () => drafts.set(key(), input.value);
   input.onkeydown = (event) => {
     if (event.key === "Escape") running?.abort();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -108,92 +142,62 @@ function composer(folders, send) {
     if (running || !question) return;
     [running, input.value] = [new AbortController(), ""];
     show();
-    input.focus();
-    if (!(await send(question, folder.value, running.signal))) input.value ||= question;
+    if (!(await send(question, folder.value, running.signal))) input.value = [question, input.value].filter(Boolean).join("\n");
     running = null;
     show();
-    input.focus();
   };
   return element;
 }
 
-/** Writes the answer as it comes. Gives whether it came whole. */
-async function stream(element, session, body, signal) {
-  let text = "";
+/** Writes the answer as it comes. Gives it whole as `live`, or else the `failure` and the `text` so far. */
+async function stream(element, session, sent) {
+  let [text, frame] = ["", 0];
+  const draw = () => following(element, () => fill(element, markdown(text, () => null)));
   try {
-    const response = await request("POST", `sessions/${part(session)}/chat`, { query: reader(), body, signal });
-    for await (const [kind, data] of events(response)) {
+    for await (const [kind, data] of events(await request("POST", `sessions/${part(session)}/chat`, sent))) {
       if (kind === "error") throw new ApiError(502, data.error.message);
-      if (kind === "text") fill(element, markdown((text += data.text)));
-      if (kind !== "answer") continue;
-      showAnswer(element, data, !state.me.model);
-      element.setAttribute("role", "status");
-      element.scrollIntoView({ block: "nearest" });
-      return true;
+      if (kind === "answer") return { live: data };
+      text += data.text;
+      cancelAnimationFrame(frame);
+      frame = requestAnimationFrame(draw);
     }
     throw new ApiError(0, "The answer broke off.");
-  } catch (error) {
-    const again = "Nothing was saved. Your question is back in the box, to ask again.";
-    const note = signal.aborted ? h("p.notice", `Stopped. ${again}`) : problem({ message: `${error.message} ${again}` });
-    fill(element, markdown(text), note);
-    return false;
+  } catch (failure) {
+    return { failure, text };
   } finally {
-    element.removeAttribute("aria-busy");
+    cancelAnimationFrame(frame);
   }
 }
 
-function showAnswer(element, answer, isQuoted, ...actions) {
-  const mark = (number) => {
-    const cited = answer.citations.find((one) => one.number === number);
-    return cited && button(String(number), () => openSource(cited), { kind: "mark", about: `source, ${nameOf(cited)}` });
-  };
-  const quotation = (line) =>
-    line.startsWith('"')
-      ? h("blockquote", line.replace(/^"|" \[\d+\]$/g, ""), " ", mark(Number(line.match(/(\d+)\]$/)?.[1])))
-      : h("p.notice", line);
-  const text = !isQuoted ? markdown(answer.text, mark) : answer.text.split("\n").map(quotation);
-  const unsupported = (answer.unsupported ?? []).map((one) => `Check this. Its source lacks a number, date or name in it: ${one}`);
-  const notes = [ENDINGS[answer.stop_reason], ...unsupported, ...(answer.warnings ?? [])].filter(Boolean);
-  const isEmpty = isQuoted && !answer.citations.length;
-  fill(
-    element,
-    isEmpty ? h("p", "Nothing relevant was found. Try other words, or ", h("a", { href: address(["search"]) }, "find out why"), ".") : text,
-    notes.map((note) => h("p.notice", note)),
-    answer.citations.length > 0 &&
-      h("ol.cited", answer.citations.map((one) => h("li", { value: one.number }, sourceButton(one), " ", h("span.quiet", placeOf(one))))),
-    h("div.actions", isQuoted && !isEmpty && h("span.quiet", "Quoted word for word: no model wrote this."), answer.sent && sentButton(answer.sent), actions),
-  );
-}
-
-function sentButton(sent) {
-  const roles = { system: "Instructions and passages", user: "You", assistant: "The model", tool: "A tool" };
-  const show = () => dialog("What the model was sent", sent.map((one) => [h("h3", roles[one.role]), h("div.text", one.content)]));
-  return button("What the model was sent", show, { kind: "link" });
-}
-
-/** Puts the page of messages before `cursor` at the top of the log. */
-async function showEarlier(log, session, cursor) {
-  const path = `sessions/${part(session)}`;
-  const page = await get(`${path}/messages`, { user: state.user, order: "newest", limit: PAGE, cursor });
-  const said = page.messages.reverse().filter((one) => ["user", "assistant"].includes(one.role) && one.content);
+/** Puts the page of messages before `cursor` at the top of the log, and gives it. */
+async function showEarlier(log, transcript, session, cursor) {
+  const page = await transcript({ limit: PAGE, cursor });
+  const said = page.messages.filter((one) => (one.role === "user" ? one.content : one.role === "assistant" && !one.tool_calls.length)).reverse();
   const shown = said.map((message, at) => {
-    const action = forgetButton(message);
-    const answer = h("div.answer");
-    if (message.role === "assistant") {
-      showAnswer(answer, { text: message.content, citations: message.citations }, false, action);
-      return answer;
-    }
-    const question = questionBox(message.content, message.metadata.asked_in?.[0], action);
-    if (state.me.model || said[at + 1]?.role === "assistant" || (cursor && !said[at + 1] && log.firstChild?.matches(".answer"))) return question;
-    get(`${path}/quotations`, { ...reader(), position: message.position }).then(
-      (found) => showAnswer(answer, found, true),
-      (error) => fill(answer, problem(error)),
-    );
-    return [question, fill(answer, h("p.quiet", "Looking…"))];
+    const [before, next] = [said[at - 1], said[at + 1]];
+    if (message.role === "assistant") return showAnswer(h("div.answer"), { ...asAnswer(message), question: before?.content }, forgetButton(message));
+    const question = questionBox(message.content, next?.metadata.folder ?? message.metadata.asked_in?.[0], forgetButton(message));
+    const isAnswered = next ? next.role === "assistant" : cursor && log.firstChild?.matches(".answer");
+    return [question, !isAnswered && !state.me.model && unanswered(session, message)];
   });
-  const more = button("Show earlier messages", () => {
+  const more = button("Show earlier messages", async () => {
     more.remove();
-    return showEarlier(log, session, page.next_cursor);
+    await showEarlier(log, transcript, session, page.next_cursor);
+    log.querySelector("button")?.focus({ preventScroll: true });
   });
-  log.prepend(...[page.next_cursor ? more : [], shown].flat(2));
+  log.prepend(...[page.next_cursor && more, shown].flat(2).filter(Boolean));
+  return page;
+}
+
+/** For a message that has no stored answer. Today's is found only on request, and says that it is today's. */
+function unanswered(session, { position, content }) {
+  const find = async () => {
+    const found = await get(`sessions/${part(session)}/quotations`, { ...reader(), position });
+    const answer = showAnswer(h("div.answer", { tabindex: -1 }), { ...found, question: content });
+    answer.prepend(h("p.notice", "These are today's quotations. What was answered then was not kept."));
+    offer.replaceWith(answer);
+    answer.focus();
+  };
+  const offer = h("p.quiet", "No answer is stored. ", button("Find today's", find, { kind: "link", about: content }));
+  return offer;
 }

@@ -2,22 +2,20 @@
 
 import { call, get, part, post } from "./api.js";
 import { forget } from "./forget.js";
-import { address, button, day, dialog, empty, field, form, h, paged, refresh, say, section, tag } from "./ui.js";
+import { address, button, day, dialog, edit, empty, field, form, h, paged, refresh, say, section, tag } from "./ui.js";
 
 export async function factsSection(owner) {
-  const { facts } = await get("facts", { ...owner, history: true });
-  // A version ends at the time at which the next one starts.
-  const link = (fact, time) => `${fact.key} ${Date.parse(time)}`;
-  const ended = new Map(facts.filter((one) => one.superseded_at).map((one) => [link(one, one.superseded_at), one]));
-  const shown = new Set();
-  function versionsBefore(fact) {
-    shown.add(fact);
-    const before = ended.get(link(fact, fact.time)) ?? facts.find((one) => one.superseded_at && one.text === fact.text && !shown.has(one));
-    return before && !shown.has(before) ? [before, ...versionsBefore(before)] : [];
-  }
+  const { facts, histories } = await get("facts", { ...owner, history: true });
+  const byId = new Map(facts.map((one) => [one.id, one]));
+  // A version that holds, or will, has a row of its own. Those that have ended go under the first of these.
+  const chainsOf = (ids) => {
+    const versions = ids.map((id) => byId.get(id)).filter(Boolean).reverse();
+    const live = versions.filter((one) => !one.superseded_at);
+    const heads = live.length ? live : versions.slice(0, 1);
+    return heads.map((fact) => [fact, fact === heads.at(-1) ? versions.filter((one) => !heads.includes(one)) : []]);
+  };
   const rank = (fact) => (fact.superseded_at ? 2 : fact.pinned ? 0 : 1);
-  const ordered = facts.reverse().sort((one, other) => rank(one) - rank(other));
-  const chains = ordered.flatMap((fact) => (shown.has(fact) ? [] : [[fact, versionsBefore(fact)]]));
+  const chains = histories.flatMap(chainsOf).sort(([one], [other]) => rank(one) - rank(other) || Date.parse(other.time) - Date.parse(one.time));
   const add = async ({ text }) => {
     await post("facts", owner, { text });
     say("Added.");
@@ -78,10 +76,6 @@ function origin(owner, fact) {
     dialog("Where this came from", h("p.quiet", `Said on ${day(said.time)}. `, whole), h("blockquote", said.content));
   };
   return button("Where it came from", show, { kind: "link", about: fact.text });
-}
-
-function edit(title, control, save, ...more) {
-  dialog(title, form("form.stacked", save, control, h("div.actions", h("button.primary", "Save"), more))).querySelector("input, textarea").focus();
 }
 
 function expire(fact, change) {

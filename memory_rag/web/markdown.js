@@ -1,56 +1,68 @@
-// The Markdown that models write, as elements. Markup stays text, and a picture is only named.
+// Markdown as elements. markdown-it only parses: no HTML is ever made. Markup stays text, and a picture is only named.
 
-import { h } from "./ui.js";
+import { h, wide } from "./ui.js";
+import MarkdownIt from "./vendor/markdown-it.js";
 
-const INLINE =
-  /`([^`\n]+)`|\*\*([^\n]+?)\*\*|(?<![\w*])\*(\S[^*\n]*)\*(?!\w)|(!?)\[([^\][\n]*)\]\(([^()\s]*)\)|\[(\d+(?:, ?\d+)*)\]/g;
-const ITEM = /^\s*(?:[-*+]|(\d+)[.)]) +/;
-const RULE = /^\s*\|?[ :|-]*-[ :|-]*$/;
+const forDocuments = new MarkdownIt();
+const forAnswers = new MarkdownIt().disable("reference"); // "[1]: returns.md" is no link's definition there.
+const MARK = /\[\^?(\d+(?: ?[,;–-] ?\d+)*)\]|【(\d+(?: ?[,;–-] ?\d+)*)】/g;
+const LONGEST_RANGE = 20;
 
-/** `cite(number)` gives the element for a mark such as [2], or nothing if it cites nothing. */
-export function markdown(text, cite = () => null) {
-  return text.split(/^```.*$\n?/m).flatMap((piece, at) => {
-    if (at % 2) return [h("pre", h("code", piece.trimEnd()))];
-    return piece.split(/\n\s*\n/).flatMap((block) => blocks(block.split("\n").filter((line) => line.trim()), cite));
-  });
+/** With `cite(number)`, the text is an answer, and that gives the element for a mark such as [2], or nothing. */
+export function markdown(text, cite) {
+  const root = h("div.prose");
+  build(root, (cite ? forAnswers : forDocuments).parse(text, {}), cite);
+  return root;
 }
 
-function blocks(lines, cite) {
-  if (!lines.length) return [];
-  if (/^#{1,6} /.test(lines[0])) {
-    return [h("p.lead", inline(lines[0].replace(/^#+ /, ""), cite)), ...blocks(lines.slice(1), cite)];
+function build(root, tokens, cite) {
+  const open = [root];
+  for (const token of tokens) {
+    if (token.hidden) continue;
+    if (token.nesting < 0) open.pop();
+    else if (token.type === "inline") build(open.at(-1), token.children, cite);
+    else if (token.nesting === 0) open.at(-1).append(...[leaf(token, open.some((one) => one.matches("a")), cite)].flat(2));
+    else {
+      const element = opened(token);
+      open.at(-1).append(token.tag === "table" ? wide(element) : element);
+      open.push(element);
+    }
   }
-  if (lines.length > 1 && lines[0].includes("|") && RULE.test(lines[1])) {
-    const cells = (line) => line.trim().replace(/^\||\|$/g, "").split("|");
-    const row = (tag) => (line) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim(), cite))));
-    return [h("table", row("th")(lines[0]), lines.slice(2).map(row("td")))];
-  }
-  const first = lines.findIndex((line) => ITEM.test(line));
-  if (first < 0) return [h("p", inline(lines.join("\n"), cite))];
-  const [items, depth] = [[], lines[first].search(/\S/)];
-  for (const line of lines.slice(first)) {
-    if (ITEM.test(line) && line.search(/\S/) < depth + 2) items.push([line]);
-    else items.at(-1).push(line);
-  }
-  const number = (line) => line.match(ITEM)[1];
-  const item = ([line, ...rest]) => h("li", number(line) ? { value: number(line) } : {}, inline(line.replace(ITEM, ""), cite), blocks(rest, cite));
-  const list = h(number(lines[first]) ? "ol" : "ul", items.map(item));
-  return [...blocks(lines.slice(0, first), cite), list];
 }
 
-function inline(text, cite) {
+function opened(token) {
+  if (token.type === "heading_open") return h(token.tag < "h3" ? "h3" : "h4", { "aria-level": 2 });
+  if (token.type === "ordered_list_open") return h("ol", { start: token.attrGet("start") });
+  if (token.type !== "link_open") return h(token.tag);
+  const href = token.attrGet("href");
+  return /^(https?:\/\/|mailto:)/i.test(href) ? h("a", { href, title: href, target: "_blank", rel: "noreferrer" }) : h("span");
+}
+
+function leaf({ type, content }, isInLink, cite) {
+  if (type === "fence" || type === "code_block") return h("pre", h("code", content.trimEnd()));
+  if (type === "code_inline") return h("code", content);
+  if (type === "image") return `[picture: ${content}]`;
+  if (type === "hr" || type === "hardbreak") return h(type === "hr" ? "hr" : "br");
+  if (type === "softbreak") return cite ? "\n" : " ";
+  return cite && !isInLink ? withMarks(content, cite) : content;
+}
+
+function withMarks(text, cite) {
   const found = [];
   let done = 0;
-  for (const match of text.matchAll(INLINE)) {
-    const [whole, code, bold, slanted, picture, label, target, numbers] = match;
-    found.push(text.slice(done, match.index));
-    done = match.index + whole.length;
-    if (code) found.push(h("code", code));
-    else if (bold || slanted) found.push(h(bold ? "strong" : "em", inline(bold ?? slanted, cite)));
-    else if (numbers) found.push(numbers.split(",").map((number) => cite(Number(number)) ?? `[${number.trim()}]`));
-    else if (picture) found.push(`[picture: ${label}]`);
-    else if (/^https?:\/\//i.test(target)) found.push(h("a", { href: target, title: target, target: "_blank", rel: "noreferrer" }, label || target));
-    else found.push(whole);
+  for (const { 0: whole, 1: square, 2: lenticular, index } of text.matchAll(MARK)) {
+    // As on the server, a[1] is an index, and days[1]. a citation.
+    const word = text.slice(0, index).match(/[a-z_]\w*$/i)?.[0];
+    if (word && !(/^[a-z]{3,}$/i.test(word) && /^(?:\[\d+\])*(?:[.,;:!?](?:\s|$)|$)/.test(text.slice(index + whole.length)))) continue;
+    found.push(text.slice(done, index), numbers(square ?? lenticular).map((number) => cite(number) ?? `[${number}]`));
+    done = index + whole.length;
+    if (found.at(-1).every((one) => typeof one === "string")) found[found.length - 1] = whole;
   }
   return [...found, text.slice(done)];
 }
+
+const numbers = (listed) =>
+  listed.split(/[,;]/).flatMap((range) => {
+    const [first, last = first] = range.split(/[–-]/).map(Number);
+    return last >= first && last - first <= LONGEST_RANGE ? Array.from({ length: last - first + 1 }, (_, at) => first + at) : [first, last];
+  });

@@ -1,11 +1,11 @@
 // What is remembered of a person or a group, and the ways to take it away or have it forgotten.
 
-import { download, get, reader, request, state } from "./api.js";
-import { sessionLink } from "./ask.js";
+import { download, get, request, state } from "./api.js";
+import { sessionLink } from "./sessions.js";
 import { factsSection } from "./facts.js";
 import { forget } from "./forget.js";
-import { sourceButton } from "./sources.js";
-import { address, button, day, empty, field, form, go, h, paged, section } from "./ui.js";
+import { profileSection } from "./profile.js";
+import { address, button, empty, field, form, go, h, paged, section } from "./ui.js";
 
 export async function people({ query: { group }, users }) {
   const owner = group ? { group } : { user: state.user };
@@ -35,14 +35,10 @@ function directory(users, group) {
 }
 
 async function personalSections() {
-  const [{ hits }, { sessions }] = await Promise.all([get("profile", reader()), get("sessions", { user: state.user })]);
-  const entry = (hit) => h("li", h("p", hit.text), sourceButton(hit, hit.kind === "fact" ? "A fact" : `Said ${day(hit.location.time)}`));
+  const [profile, { sessions }] = await Promise.all([profileSection(), get("sessions", { user: state.user })]);
   const session = (name) => h("li", sessionLink(name));
   return [
-    section(
-      "Profile",
-      hits.length ? [h("p.quiet", "What a model is told, whatever the question."), paged(hits, entry)] : empty("Nothing here yet", "It grows from facts, and from what this person says of themself."),
-    ),
+    profile,
     section(
       "Conversations",
       sessions.length ? paged(sessions, session) : empty("No conversations yet", h("a", { href: address(["ask"]) }, "Ask a question"), " to start one."),

@@ -1,8 +1,8 @@
 // Search, with what ranked each hit, and why something else was not found.
 
 import { downloadText, get, post, reader } from "./api.js";
-import { placeOf, sourceButton } from "./sources.js";
-import { address, button, count, empty, field, fill, form, go, h, options, plainly, section } from "./ui.js";
+import { folderChoices, placeOf, sourceButton } from "./sources.js";
+import { address, button, count, empty, field, fill, form, go, h, options, plainly, problem, readdress, section } from "./ui.js";
 
 const SIGNALS = {
   keyword: "Same words",
@@ -34,6 +34,7 @@ const STAGES = {
 };
 const KINDS = [["", "Everything"], ["document", "Documents"], ["message", "Conversations"], ["fact", "Facts"]];
 const MODES = [["", "Both"], ["keyword", "Words only"], ["vector", "Meaning only"]];
+const FILTERS = { "where source\0": "Look in", kinds: "Kind", since: "From", until: "Before" };
 const SHOWN = 10;
 
 export async function search({ query }) {
@@ -46,26 +47,41 @@ export async function search({ query }) {
     h("div.inline", field("Search for", h("input", { type: "search", name: "q", required: true, value: query.q ?? "" })), h("button.primary", "Search")),
     h(
       "div.filters",
-      field("Look in", select("in", [["", "Everything"], ...folders.map((one) => [one, one])])),
+      field("Look in", select("in", folderChoices(folders, query.in))),
       field("Kind", select("kind", KINDS)),
       field("Words or meaning", select("mode", MODES)),
       field("From", date("since")),
       field("Before", date("until")),
     ),
   );
-  box.onchange = ({ target }) => target.matches("select") && query.q && box.requestSubmit();
-  const results = query.q ? await found(query) : empty("See what the memory finds", "Each hit shows what ranked it. If something is missing, you can ask why.");
-  return [h("h1", "Search and why"), box, results];
+  if (!query.q) return [h("h1", "Search and why"), box, empty("See what the memory finds", "Each hit shows what ranked it. If something is missing, you can ask why.")];
+  const current = () => ({ ...Object.fromEntries([...new FormData(box)].filter(([, value]) => value)), k: query.k });
+  const [results, why] = [h("div", await found(query)), expecting(() => request(current()))];
+  let latest;
+  // Only the hits are drawn again, since a date changes with each digit that is typed.
+  box.onchange = async ({ target }) => {
+    if (target.name === "q" || !box.checkValidity()) return;
+    const mine = (latest = current());
+    fill(why.lastChild);
+    readdress(address(["search"], mine));
+    const content = await found(mine).catch(problem);
+    if (latest === mine) fill(results, content);
+  };
+  return [h("h1", "Search and why"), box, why, results];
+}
+
+function request(query) {
+  const midnight = (date) => date && new Date(`${date}T00:00`).toISOString();
+  const k = Math.min(Number(query.k ?? SHOWN), 200);
+  return { query: query.q, k, folder: query.in, kinds: query.kind && [query.kind], mode: query.mode, since: midnight(query.since), until: midnight(query.until) };
 }
 
 async function found(query) {
-  const midnight = (date) => date && new Date(`${date}T00:00`).toISOString();
-  const k = Math.min(Number(query.k ?? SHOWN), 200);
-  const asked = { query: query.q, k, sources: query.in && [query.in], kinds: query.kind && [query.kind], mode: query.mode, since: midnight(query.since), until: midnight(query.until) };
+  const asked = request(query);
+  const { k } = asked;
   const { hits, signals, degraded } = await post("search", reader(), { ...asked, signals: true });
   const more = hits.length === k && k < 200 && h("a.plain", { href: address(["search"], { ...query, k: k + SHOWN }) }, "Show more");
   return [
-    expecting(asked),
     section(
       count(hits.length, "hit"),
       degraded && h("p.notice", degraded),
@@ -84,9 +100,19 @@ function bars(signals) {
   return h("ul.signals", { "aria-label": "What ranked it" }, counted.map(bar));
 }
 
-function expecting(asked) {
+/** A cause, with the names that the filters have on the screen. */
+const inScreenWords = (detail) =>
+  plainly(detail)
+    .replace(/(?<=does not pass the filter: ).*(?=\.$)/s, (names) => names.split(", ").map((name) => `“${FILTERS[name] ?? name}”`).join(", "))
+    .replace(" facts(history=True) still lists it.", "")
+    .replace("Name this one in `sources`.", "")
+    .replace("by remember_exchange=False", "by the program that stored it")
+    .replace(/ \((?:file_)?(?:partial|no_text|too_large): /g, " (");
+
+function expecting(current) {
   const verdict = h("div", { "aria-live": "polite" });
-  const explain = async ({ expected }) => {
+  const explain = async (values) => {
+    const [asked, expected] = [current(), values.expected.trim().replace(/^["'“”„«»‘’「]\s*(.+?)\s*["'“”«»‘’」]$/s, "$1")];
     const why = await post("why", reader(), { ...asked, expected });
     const [title, advice] = STAGES[why.stage];
     const save = async () => {
@@ -94,7 +120,7 @@ function expecting(asked) {
       fill(saving, h("span.quiet", `Saved in ${source}, for memory-rag eval.`), button("Download the saved cases", () => downloadText(source))).lastChild.focus();
     };
     const saving = h("div.actions", button("Save as a test case", save));
-    fill(verdict, h("p.lead", title), h("p", plainly(why.detail), " ", advice), why.hit && h("div.hit", passage(why.hit), bars(why.signals)), saving);
+    fill(verdict, h("p.lead", title), h("p", inScreenWords(why.detail), " ", advice), why.hit && h("div.hit", passage(why.hit), bars(why.signals)), saving);
   };
   const input = h("input", { name: "expected", required: true, placeholder: "Words from the passage, or a file's name" });
   return h("div.card", form("form.inline", explain, field("I expected this", input), h("button.plain", "Why not?")), verdict);

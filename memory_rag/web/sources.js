@@ -1,7 +1,9 @@
-// What a citation or a hit points to, opened with the passage highlighted.
+// What a citation or a hit points to, opened beside the view with the quotation marked.
 
 import { post, reader } from "./api.js";
-import { address, button, day, dialog, h } from "./ui.js";
+import { locate, marked, toCharacters } from "./marking.js";
+import { address, button, day, h, panel } from "./ui.js";
+import { viewer } from "./viewer.js";
 
 const NOTES = {
   changed: "This has changed since it was cited, and no longer says the same. Here is what it says now.",
@@ -18,20 +20,29 @@ export function placeOf({ location: { heading, sheet, page, slide, lines, time }
 
 export const sourceButton = (cited, text = nameOf(cited)) => button(text, () => openSource(cited), { kind: "link" });
 
+/** What "Look in" offers. A chosen folder stays among them even if it has gone, or the search would widen unseen. */
+export const folderChoices = (folders, chosen) => [["", "Everything"], ...[...new Set([...folders, chosen || []].flat())].map((one) => [one, one])];
+
+let latest;
+
 export async function openSource(cited) {
-  const { source, location, hash, kind, id, group, shared } = cited;
+  const { source, location, hash, kind, id, group, shared, quote } = (latest = cited);
   const found = await post("check", { ...reader(), owner: shared ? "shared" : null }, { number: 1, source, location, hash, kind, id, group });
-  const mark = found.text && h("mark", found.text);
-  const whole = {
-    document: ["Read the whole document", address(["documents", source], { owner: found.owner })],
+  const span = locate(found.text, quote ?? "") ?? [0, found.text.length];
+  const [start, end] = span.map((at) => found.start + [...found.before].length + toCharacters(found.text, at));
+  const isThere = found.standing !== "gone";
+  const shown = isThere && kind === "document" && (await viewer(source, found.owner, start, end));
+  const [title, href] = {
+    document: ["Read the whole document", address(["documents", source], { owner: found.owner, start, end })],
     message: ["Open the conversation", address(["ask", source])],
     fact: ["See all facts", address(["people"], { group })],
   }[kind];
-  dialog(
+  if (latest !== cited) return;
+  const opened = panel(
     nameOf(cited),
-    h("p.quiet", placeOf(cited), " ", found.standing !== "gone" && h("a", { href: whole[1] }, whole[0])),
+    h("div.actions", h("span.quiet", placeOf(cited)), isThere && h("a.small", { href }, title), shown?.downloads),
     NOTES[found.standing] && h("p.notice", NOTES[found.standing]),
-    found.standing !== "gone" && h("div.text", found.start > 0 && "…", found.before, mark, found.after),
+    shown ? shown.element : isThere && h("div.text", found.start > 0 && "…", found.before, marked(found.text, 0, span), found.after),
   );
-  if (mark) mark.scrollIntoView({ block: "center" });
+  opened.querySelector("mark")?.scrollIntoView({ block: "center" });
 }

@@ -29,6 +29,12 @@ export const address = (path, query = {}) =>
 
 export const refresh = () => dispatchEvent(new Event("hashchange"));
 
+/** Changes the address of the view that is shown, without drawing it again. */
+export function readdress(target) {
+  history.replaceState(null, "", target);
+  document.getElementById("view").dataset.shown = location.hash;
+}
+
 export function go(target) {
   if (location.hash === target) refresh();
   else location.hash = target;
@@ -45,9 +51,12 @@ export function say(text, isError = false) {
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
 /** A cause without the codes and the Python that the library's messages have. */
 export const plainly = (cause) =>
-  cause.replace(/ \([a-z_]+\)(?=:)|(?<=\()[a-z_]+: /g, "").replace(/ingest with ocr=True .*?`\./g, "use memory-rag ingest --ocr.");
+  cause
+    .replace(/ \([a-z_]+\)(?=:)|(?<=\()[a-z_]+: /g, "")
+    .replace(/The file cannot be parsed \(.*?\)\. (?=Save)/gs, "The file is damaged, or is not what its name says. ")
+    .replace(/(?:For OCR|To read its text), ingest with ocr=True .*?`\./g, "Its text can only be read with OCR.");
 export const day = (time, timeZone) => new Date(time).toLocaleDateString(undefined, { dateStyle: "medium", timeZone });
-export const tag = (text) => text && h("span.tag", text);
+export const tag = (text, kind = "") => text && h(`span.tag${kind && `.${kind}`}`, text);
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const options = (pairs) => pairs.map(([value, text]) => h("option", { value }, text));
 export const empty = (title, ...advice) => h("div.empty", h("p.lead", title), h("p", ...advice));
@@ -92,17 +101,65 @@ export function form(spec, submit, ...children) {
 }
 
 export function dialog(title, ...children) {
-  const close = button("Close", () => element.close());
-  const body = h("div.body", { tabindex: 0, role: "group", "aria-label": "Details" }, ...children);
-  const element = h("dialog", { "aria-label": title }, h("div.row", h("h2", title), close), body);
-  element.onclose = () => element.remove();
-  document.body.append(element);
+  const element = framed(title, children);
   element.showModal();
   return element;
 }
 
+/** Beside the view where there is room, and over it where there is none. A new one takes the place of the last. */
+export function panel(title, ...children) {
+  const opener = document.activeElement;
+  document.querySelector("dialog.panel")?.remove();
+  const element = framed(title, children);
+  element.className = "panel";
+  element.onkeydown = ({ key }) => key === "Escape" && element.close();
+  if (matchMedia("(min-width: 64rem)").matches) element.show();
+  else element.showModal();
+  opener.scrollIntoView({ block: "nearest" });
+  return element;
+}
+
+/** A dialog with one control, whose form hands its values to `save`. */
+export function edit(title, control, save, ...more) {
+  const shown = dialog(title, form("form.stacked", save, control, h("div.actions", h("button.primary", "Save"), more)));
+  shown.querySelector("input, textarea").focus();
+  return shown;
+}
+
+/** Gives the button that was pressed among `choices`, each [text, value, kind], or "" if the dialog is closed. */
+export function choose(title, content, choices) {
+  const shown = dialog(title, content, h("div.actions.last", choices.map(([text, value, kind]) => button(text, () => shown.close(value), { kind }))));
+  return new Promise((resolve) => shown.addEventListener("close", () => resolve(shown.returnValue)));
+}
+
+/** Notes which control of `root` has the focus. The function that it gives finds that control again after a redraw. */
+export function focusKeeper(root) {
+  const controls = () => [...root.querySelectorAll("a, button, input, select, textarea, summary")].filter((one) => one.checkVisibility());
+  const name = (one) => `${one.tagName} ${one.ariaLabel ?? (one.name || one.textContent)}`;
+  const [before, held] = [controls(), document.querySelector("dialog[open]")?.opener ?? document.activeElement];
+  const at = before.indexOf(held);
+  return () => {
+    if (at < 0) return false;
+    const after = controls();
+    const same = [after[at], ...after].find((one) => one && name(one) === name(held));
+    const next = same ?? after[Math.min(at, after.length - 1)];
+    next?.focus({ preventScroll: true });
+    return Boolean(next);
+  };
+}
+
+function framed(title, children) {
+  const close = button("Close", () => element.close());
+  const body = h("div.body", { tabindex: 0, role: "group", "aria-label": "Details" }, ...children);
+  const element = h("dialog", { "aria-label": title }, h("div.row", h("h2", title), close), body);
+  element.onclose = () => element.remove();
+  element.opener = document.activeElement;
+  document.body.append(element);
+  return element;
+}
+
 /** A long list, a page at a time. */
-export function paged(items, render, spec = "ul.rows") {
+export function paged(items, render, spec = "ul.rows", size = PAGE) {
   const list = h(spec);
   const more = button("Show more", () => {
     const first = list.children.length;
@@ -110,9 +167,12 @@ export function paged(items, render, spec = "ul.rows") {
     list.children[first].querySelector("a, button")?.focus();
   });
   function show() {
-    list.append(...items.slice(list.children.length, list.children.length + PAGE).map(render));
+    list.append(...items.slice(list.children.length, list.children.length + size).map(render));
     more.hidden = list.children.length === items.length;
   }
   show();
   return h("div.paged", list, more);
 }
+
+/** A table scrolls within its own box, which the keyboard must be able to reach. */
+export const wide = (table) => h("div.wide", { tabindex: 0, role: "group", "aria-label": "Table" }, table);

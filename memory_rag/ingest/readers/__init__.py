@@ -1,6 +1,7 @@
 """Files to text, with the headings, pages, slides and sheets that citations need."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 from memory_rag.checks import MAX_FILE_BYTES
 from memory_rag.ingest.readers.convert import IN_PROCESS, convert
@@ -21,6 +22,7 @@ class Reader(AbstractContextManager["Reader"]):
 
     def __init__(self) -> None:
         self._process = ParserProcess()
+        self._previews = ParserProcess()  # So that a page does not wait for a long upload.
 
     def read(
         self, data: bytes, name: str, *, encoding: str | None = None, ocr: bool = False, progress: bool = False
@@ -41,9 +43,14 @@ class Reader(AbstractContextManager["Reader"]):
 
             return screened(self._process.convert(data, name, Reading(encoding, ocr, on_scan)))
 
+    def preview(self, data: bytes, name: str, number: int, quote: str, before: str) -> dict[str, Any]:
+        """A page's `picture`, `marks` and the `count` of pages, or a slide's `notes`. Raises only UnreadableError."""
+        return self._previews.preview(data, name, number, quote, before)
+
     def close(self) -> None:
         """Stop the child process, once any file that it is reading is done."""
         self._process.close()
+        self._previews.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()

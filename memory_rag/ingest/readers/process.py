@@ -19,6 +19,7 @@ from typing import IO, Any
 
 from memory_rag.ingest.readers.convert import convert
 from memory_rag.ingest.readers.limits import MAX_PARSER_BYTES, SCAN_SECONDS, parse_seconds
+from memory_rag.ingest.readers.preview import preview
 from memory_rag.ingest.readers.reading import Reading
 from memory_rag.text.layout import Document, Layout, Section, Table, UnreadableError
 
@@ -50,20 +51,33 @@ class ParserProcess:
         self._owner = os.getpid()
 
     def convert(self, data: bytes, name: str, reading: Reading) -> Document:
+        seconds = parse_seconds(len(data))
+        return document(self._exchange(request(name, reading, seconds), data, seconds, reading))
+
+    def preview(self, data: bytes, *arguments: object) -> dict[str, Any]:
+        """What `preview.preview` gives."""
+        seconds = parse_seconds(len(data)) + SCAN_SECONDS
+        fields = self._exchange(
+            json.dumps({"preview": arguments, "seconds": seconds}).encode(), data, seconds, Reading()
+        )
+        if "reason" in fields:
+            raise UnreadableError(fields["reason"], fields["detail"])
+        return fields
+
+    def _exchange(self, asked: bytes, data: bytes, seconds: float, reading: Reading) -> dict[str, Any]:
         with self._own_lock():
             if self._child is None or not self._child.alive():
                 self._stop()
                 self._child = _Child()
-            seconds = parse_seconds(len(data))
             try:
-                fields = json.loads(self._child.exchange([request(name, reading, seconds), data], seconds))
+                fields: dict[str, Any] = json.loads(self._child.exchange([asked, data], seconds))
                 while "scan" in fields:  # The clock starts anew with each scanned page.
                     reading.on_scan(*fields["scan"])
                     fields = json.loads(self._child.exchange([], seconds + SCAN_SECONDS))
             except BaseException:  # After Ctrl-C too: the late reply must not pass for the next file's.
                 self._stop()
                 raise
-        return document(fields)
+        return fields
 
     def close(self) -> None:
         with self._own_lock():
@@ -203,7 +217,9 @@ def serve(memory_bytes: int) -> None:
 
 
 def _answer(request: bytes, data: bytes, replies: IO[bytes]) -> bytes:
-    name, encoding, ocr, seconds = json.loads(request)
+    if isinstance(asked := json.loads(request), dict):
+        return _preview(data, asked["preview"], asked["seconds"])
+    name, encoding, ocr, seconds = asked
 
     def on_scan(done: int, total: int) -> None:
         _end_in(int(seconds + SCAN_SECONDS) + _GRACE_SECONDS)
@@ -214,6 +230,16 @@ def _answer(request: bytes, data: bytes, replies: IO[bytes]) -> bytes:
         return reply(convert(data, name, Reading(encoding, ocr, on_scan)))
     except UnreadableError as error:
         return reply(error)
+    finally:
+        _end_in(0)
+
+
+def _preview(data: bytes, arguments: list[Any], seconds: float) -> bytes:
+    _end_in(int(seconds) + _GRACE_SECONDS)
+    try:
+        return json.dumps(preview(data, *arguments)).encode()
+    except Exception as error:  # noqa: BLE001  (parsers raise all kinds on bad input)
+        return reply(UnreadableError("damaged", f"It cannot be drawn ({type(error).__name__})."))
     finally:
         _end_in(0)
 

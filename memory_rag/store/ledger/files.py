@@ -93,6 +93,10 @@ def of_root(tx: Transaction, scope: str, root: str) -> dict[str, FileState]:
     return {file.name: file for file in _files(tx, "scope = ? AND root = ?", scope, root)}
 
 
+def named(tx: Transaction, scope: str, name: str) -> FileState | None:
+    return next(iter(_files(tx, "scope = ? AND name = ?", scope, name)), None)
+
+
 def not_read_whole(tx: Transaction, scope: str) -> list[FileState]:
     """The files that were skipped, or read in part."""
     return _files(tx, """scope = ? AND replace(state, '"detail": ""', '') = state""", scope)

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from memory_rag.records import Counts, Kind
-from memory_rag.store.ledger import passages, pieces
+from memory_rag.store.ledger import originals, passages, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
 
 CITING = frozenset({"citations", "draws_on"})
@@ -60,7 +60,7 @@ class Part:
     payload: dict[str, Any] = field(default_factory=dict)
     """The fields that are specific to this kind of part."""
     withheld: bool = False
-    """A message that holds something forgotten. It stays in its transcript, and no model is shown it."""
+    """A message that holds something forgotten, or quotations. It stays in its transcript, and no model is shown it."""
     learned: bool = False
     """A message that a model has read for facts."""
     expires: datetime | None = None
@@ -188,6 +188,16 @@ def set_recalled(tx: Transaction, source: Source, recalled: bool) -> None:
     tx.run("UPDATE sources SET recalled = ? WHERE id = ? AND recalled <> ?", int(recalled), source.id, int(recalled))
 
 
+def title(tx: Transaction, source: Source) -> str | None:
+    """What a person has called a conversation. Its name stays, since programs know it by that."""
+    found: str | None = tx.value("SELECT title FROM sources WHERE id = ?", source.id)
+    return found
+
+
+def set_title(tx: Transaction, source: Source, title: str | None) -> None:
+    tx.run("UPDATE sources SET title = ? WHERE id = ?", title, source.id)
+
+
 def skip_to(tx: Transaction, source: Source, position: int) -> None:
     tx.run("UPDATE sources SET last_position = ? WHERE id = ? AND last_position < ?", position, source.id, position)
 
@@ -212,7 +222,9 @@ def delete(tx: Transaction, parts: Sequence[Part]) -> None:
     """Remove parts with their passages and links."""
     ids = [(part.id,) for part in parts]
     passages.remove(tx, passages.of_parts(tx, [part.id for part in parts]))
-    pieces.delete(tx, pieces.of_parts(tx, [part.id for part in parts if part.source.kind == "document"]))
+    documents = [part.id for part in parts if part.source.kind == "document"]
+    pieces.delete(tx, pieces.of_parts(tx, documents))
+    originals.drop(tx, documents)
     tx.many("DELETE FROM derived WHERE part_id = ?", ids)
     tx.many("DELETE FROM derived WHERE from_part_id = ?", ids)
     tx.many("DELETE FROM parts WHERE id = ?", ids)
@@ -270,6 +282,11 @@ def document_id(tx: Transaction, scope: str, name: str) -> int | None:
     return source and tx.value("SELECT id FROM parts WHERE source_id = ?", source.id)
 
 
+def time_and_length(tx: Transaction, part_id: int) -> tuple[datetime, int]:
+    ((time, length),) = tx.rows("SELECT time, length(text) FROM parts WHERE id = ?", part_id)
+    return moment(time), length or pieces.length(tx, part_id)
+
+
 def names(tx: Transaction, source_ids: Sequence[int]) -> dict[int, str]:
     return dict(tx.among("SELECT id, name FROM sources WHERE id IN ({})", source_ids))
 
@@ -320,6 +337,11 @@ def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
         return found
     query = "SELECT substr(text, CAST(? AS INTEGER), CAST(? AS INTEGER)) FROM parts WHERE id = ?"
     return str(tx.value(query, start + 1, end - start, part_id))
+
+
+def withheld_answers(tx: Transaction) -> list[Part]:
+    """Those that cite something, in every scope. It reads the whole table."""
+    return _select(tx, "p.withheld = 1 AND p.role = 'assistant' AND p.payload LIKE ?", '%"citations"%')
 
 
 def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:

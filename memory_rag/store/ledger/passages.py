@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
-from memory_rag.records import Hit, content_hash, location_from_json, location_to_json
+from memory_rag.records import Hit, Location, content_hash, location_from_json, location_to_json
 from memory_rag.store.ledger import epochs, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import SHARED, group_of
@@ -84,6 +84,13 @@ def starts(tx: Transaction, part_id: int) -> dict[int, int]:
     """Where each passage of a part starts, with its id."""
     query = f"SELECT g.start + coalesce(c.start, 0), g.id FROM passages g {_PIECE} WHERE g.part_id = ?"
     return dict(tx.rows(query, part_id))
+
+
+def places(tx: Transaction, part_id: int) -> list[tuple[Location, str | None]]:
+    """Where each passage of a part starts, in order, with the header of the table that it starts in."""
+    query = f"SELECT g.start + coalesce(c.start, 0), g.place FROM passages g {_PIECE} WHERE g.part_id = ?"
+    found = ((start, json.loads(place)) for start, place in sorted(tx.rows(query, part_id)))
+    return [(location_from_json(place | {"start": start}), place.get("table_header")) for start, place in found]
 
 
 def opened_by(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:

@@ -86,6 +86,14 @@ def delete(tx: Transaction, placed: Sequence[Placed]) -> None:
     tx.many("DELETE FROM pieces WHERE id = ?", ((one.id,) for one in placed))
 
 
+def length(tx: Transaction, part_id: int) -> int:
+    query = (
+        "SELECT c.start + length(t.text) FROM pieces c JOIN piece_texts t ON t.piece_id = c.id "
+        "WHERE c.part_id = ? ORDER BY c.start DESC LIMIT 1"
+    )
+    return int(tx.value(query, part_id) or 0)
+
+
 def excerpt(tx: Transaction, part_id: int, start: int = 0, end: int = 2**62) -> str | None:
     """A span of a document that is stored in pieces, or None for a part that is stored whole."""
     query = "SELECT start FROM pieces WHERE part_id = ? AND start <= ? ORDER BY start DESC LIMIT 1"

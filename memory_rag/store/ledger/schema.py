@@ -110,6 +110,10 @@ MIGRATIONS: list[str] = [
         salt TEXT NOT NULL, owner TEXT NOT NULL, digest TEXT NOT NULL,
         PRIMARY KEY (salt, owner, digest)
     );
+    CREATE TABLE originals (
+        part_id {integer} PRIMARY KEY REFERENCES parts, size {integer} NOT NULL, hash TEXT NOT NULL, data {bytes}
+    );
+    ALTER TABLE sources ADD COLUMN title TEXT;
     DROP INDEX passages_by_shelf;
     ALTER TABLE passages DROP COLUMN shelf;
     DELETE FROM meta WHERE key IN ('epoch:shared', 'epoch:private');

@@ -40,6 +40,18 @@ def rewrite(parts: Parts) -> None:
                     parts.pop(name.replace("slides/", "slides/_rels/") + ".rels", None)  # With its notes.
 
 
+def notes_of(parts: Parts, number: int) -> str:
+    """The speaker's notes of the slide with this number."""
+    names = related(parts, _DECK, "slide")
+    listed = list(parsed(parts, _DECK).iterfind("{*}sldIdLst/{*}sldId"))[number - 1 : number]
+    slides = [names[str(value)] for one in listed for value in one.values() if value in names]
+    pages = (parsed(parts, name) for slide in slides for name in related(parts, slide, "notesSlide").values())
+    shapes = (one for page in pages for one in page.iter("{*}sp") if attribute(_placeholder(one), "type") == "body")
+    return "\n".join(
+        "".join(run.text or "" for run in line.iter("{*}t")) for one in shapes for line in one.iter("{*}p")
+    )
+
+
 def in_reading_order(shapes: list[tuple[Position, Element]], same_height: float) -> list[Element]:
     """Shapes, each with its top and left edge, from top to bottom; those at one height from left to right."""
     keyed, row_top = [], float("-inf")

@@ -77,6 +77,11 @@ def scanned_page(image: Image.Image, number: int) -> Page:
     return Page(number, Box(0, 0, image.width * scale, image.height * scale), rows, is_scan=True)
 
 
+def lines_of(image: Image.Image) -> list[Line]:
+    """The lines as they lie on a picture of at most `LONGEST_SIDE`."""
+    return _lines(_on_white(image))
+
+
 def _dollar_apart(span: Span) -> list[Span]:
     """In accounts a dollar sign stands far from its amount, and is often read as an S, or with the amount before."""
     if not (found := _STRAY_DOLLAR.fullmatch(span.text)):
