@@ -169,7 +169,7 @@ def section(
             shown = reader.preview(file.data, name, page or slide or 1, quote, before)
         except UnreadableError as error:
             log.warning("A page is shown as text: %s", error)
-    if number > (count := max(numbers[-1], shown.pop("count", 0))):
+    if number > (count := max(numbers[-1], shown.get("count", 0))):
         raise NotFoundError(f"{name} ends at {count:,}.")
     titles = (title for one, _ in runs[at or 0] for title in (one.heading or "").split(" > ") if title)
     return Section(
@@ -184,7 +184,9 @@ def section(
         headings=list(dict.fromkeys(titles)),
         table_header=header,
         has_original=file is not None,
-        **shown,
+        notes=shown.get("notes", ""),
+        picture=shown.get("picture"),
+        marks=[tuple(box) for box in shown.get("marks", ())],
     )
 
 

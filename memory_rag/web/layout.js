@@ -8,6 +8,7 @@ const MARKDOWN = /\.(md|markdown|mdown|mkd|mdx|qmd|rmd)$/i;
 const MAIL = /\.(eml|msg|mbox|mbx)$/i;
 const CONVERTED = /\.(csv|tsv|tab|psv|x?html?|mht(ml)?|pdf|rtf|epub|(doc|dot|xl|pp|pot)\w{0,2}|f?od[tsp])$/i;
 const FIELD = /^(Subject|From|To|Cc|Bcc|Date|Attachments?): /;
+const WRAPPED = 60; // A line of mail that is longer than this was broken by its program, and not by its writer.
 const FRONT_MATTER = /^---\n.*?\n---\n/s;
 
 /** `span` is the quotation's place in `section.text`. */
@@ -51,7 +52,8 @@ function blocks(lines, look) {
 
 const from = ({ text, start }, skip, span) => marked(text.slice(skip), start + skip, span);
 const heading = (lines, { span }) => lines.map((line) => h("h3", { "aria-level": 2 }, from(line, 0, span)));
-const paragraph = (lines, { span }) => h("p", lines.map((line, at) => [at > 0 && "\n", from(line, 0, span)]));
+const paragraph = (lines, { span, isMail }) =>
+  h("p", lines.map((line, at) => [at > 0 && (isMail && lines[at - 1].text.length > WRAPPED ? " " : "\n"), from(line, 0, span)]));
 const list = (lines, { span }) => h("ul", lines.map((line) => h("li", from(line, line.text.indexOf("- ") + 2, span))));
 const fields = (lines, { span }) =>
   h("dl", lines.map((line) => [h("dt", line.text.match(FIELD)[1]), h("dd", from(line, line.text.indexOf(": ") + 2, span))]));

@@ -9,6 +9,10 @@ import tempfile
 from pathlib import Path
 
 from memory_rag import Agent, Media, Memory, Origin, ToolCall
+from memory_rag.answer.turn import quoted_turn
+from memory_rag.ingest import documents
+from memory_rag.memory import backend_of
+from memory_rag.people import sessions
 from memory_rag.testing import ScriptedModel
 
 FILES = {
@@ -18,6 +22,7 @@ FILES = {
 }
 LONG = "".join(f"Parcel p{number}x has left.{' ' * 2_000}\n" for number in range(60))
 """It is stored in pieces."""
+UPLOAD = b"Eli waters the ferns.\r\n"
 FORGOTTEN = {"role": "user", "content": "I owe Omar money.", "time": "2024-02-03T10:00:00+00:00", "id": "m-gone"}
 
 
@@ -47,6 +52,14 @@ def fill(memory, folder):
     memory.remember("Dana lives in Porto.", user="dana", key="home", time="2024-01-01")
 
 
+def keep_for_the_page(memory):
+    """An upload's original, a quoted answer and a title."""
+    backend, chat = backend_of(memory), memory.conversation("rota", user="eli")
+    documents.upload(backend.writer, backend.reader, {"user": "eli"}, UPLOAD, "rota.txt", None, None)
+    quoted_turn(backend, chat, "Who waters the ferns?", user="eli", groups=[], max_tokens=500)
+    sessions.set_title(backend.store, "eli", "rota", "Plants")
+
+
 def main(target, notes):
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as store:
@@ -54,6 +67,7 @@ def main(target, notes):
             fill(memory, notes)
             memory.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
             memory.add(LONG, source="log", group="ops")
+            keep_for_the_page(memory)
             memory.conversation("gone", user="dana").extend([FORGOTTEN])
             memory.forget(user="dana", session="gone")
             memory.profile(user="dana")  # So that her sentences are scored.

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from memory_rag import Conversation, Memory
-from tests.compatibility.sample import FILES, FORGOTTEN, LONG, write_files
+from memory_rag.ingest import library
+from memory_rag.memory import backend_of
+from memory_rag.people import sessions
+from tests.compatibility.sample import FILES, FORGOTTEN, LONG, UPLOAD, write_files
 
 FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -33,6 +36,10 @@ def check_store(memory, tmp_path, released):
     if int(released.name) >= 4:
         memory.conversation("gone", user="dana").extend([FORGOTTEN])
         assert "gone" not in memory.conversations(user="dana")
+        store = backend_of(memory).store
+        assert library.original(store, "user:eli", "rota.txt").data == UPLOAD
+        assert sessions.title_of(store, "eli", "rota") == "Plants"
+        assert "Eli waters" in memory.conversation("rota", user="eli").last.text
     assert (memory.status().waiting, memory.doctor().problems) == (0, [])
     assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
     assert memory.read("notes/hours.md") == FILES["hours.md"]

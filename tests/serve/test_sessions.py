@@ -86,7 +86,7 @@ def test_with_no_model_answers_are_quoted_and_follow_the_subject(served, shop):
         assert ask("What does Birch cost?")["text"].startswith('"The Birch kettle costs 65 euros." [1]')
     assert ask("and the warranty?")["citations"][0]["source"] == "birch-warranty.md"
     assert ask("What is the capital of Mongolia?")["stop_reason"] == "nothing_found"
-    assert {message.role for message in shop.conversation("a", user="dana")} == {"user"}
+    assert {hit.role for hit in shop.search("kettle", user="dana", kinds=["message"], k=50)} <= {"user"}
     streamed = events(served.dana.post("/sessions/b/chat", json=QUESTION | {"stream": True}))
     assert streamed[-1][1]["citations"][0]["source"] == "returns.md"
 

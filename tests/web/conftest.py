@@ -49,6 +49,11 @@ def visit(browser, notes, serve):  # noqa: F811  (with these, the pages close be
 
 
 @pytest.fixture
+def server(serve, notes):  # noqa: F811
+    return serve(store=notes)
+
+
+@pytest.fixture
 def accessible():
     def check(page):
         assert [(one["id"], one["nodes"][0]["html"]) for one in Axe().run(page).response["violations"]] == []

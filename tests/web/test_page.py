@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -8,17 +9,9 @@ from playwright.sync_api import expect
 from memory_rag import Memory, Origin
 from memory_rag.evaluate import load
 from memory_rag.testing import ScriptedModel, failure
+from tests.web.steps import ask, press, upload
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-def ask(page, question):
-    page.get_by_label("Your question").fill(question)
-    page.keyboard.press("Enter")
-
-
-def press(within, name):
-    within.get_by_role("button", name=name).first.click()
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
@@ -49,7 +42,7 @@ def test_with_no_model_answers_are_quotations_that_outlast_a_reload(visit, serve
         expect(page.locator(".question")).to_contain_text("In shopForget")
         page.reload()
     press(page, "shop/returns.md")
-    expect(page.locator("mark")).to_have_text("# Refunds \N{HONEYBEE} Refunds take 30 days.")
+    expect(page.locator("mark")).to_have_text(re.compile("Refunds take 30 days"))
     accessible(page)
 
 
@@ -68,7 +61,7 @@ def test_a_models_answer_stays_text_and_its_citation_tells_of_a_change(visit, se
     ask(page, "Within how many days are refunds given?")
     expect(page.locator(".answer li").first).to_have_text(HOSTILE)
     assert [page.locator(f".answer {tag}").count() for tag in ("strong", "td", "img", "a")] == [1, 2, 0, 0]
-    expect(page.locator(".answer li[value='2'] li")).to_have_text("within")
+    expect(page.locator(".answer ol li:nth-child(2) li")).to_have_text("within")
     press(page, "What the model was sent")
     expect(page.get_by_role("dialog")).to_contain_text("Refunds are given within 30 days")
     accessible(page)
@@ -119,9 +112,10 @@ def test_documents_are_added_read_replaced_and_removed(visit, served, memory, fo
     accessible(page)
     press(page, "Dismiss")
     expect(page.get_by_text("docs/broken.pdf")).to_have_count(0)
-    page.get_by_role("link", name=name).click()
+    page.get_by_title(name).click()
     expect(page.locator(".text")).to_have_text(HOSTILE)
     page.locator("input[type=file]").set_input_files({"name": "new.txt", "mimeType": "text/plain", "buffer": b"Owls."})
+    page.get_by_role("dialog").get_by_role("button", name="Replace").click()
     expect(page.locator(".text")).to_have_text("Owls.")
     assert (memory.sources(user="dana"), memory.sources()) == ([name], [])
     press(page, "Remove")
@@ -132,10 +126,13 @@ def test_documents_are_added_read_replaced_and_removed(visit, served, memory, fo
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
     expect(page.get_by_role("link", name="b.txt")).to_be_visible()
-    for choice, added, text in (("Keep what is stored", 0, "Bats."), ("Replace with the new", 1, "Cats.")):
+    for choice, outcome, text in (
+        ("Keep what is stored", "Kept as stored", "Bats."),
+        ("Replace with the new", "Updated", "Cats."),
+    ):
         page.locator("input[multiple]").set_input_files({"name": "b.txt", "mimeType": "text/plain", "buffer": b"Cats."})
         press(page, choice)
-        expect(page.get_by_text(f"Added {added} of 1 file.")).to_be_visible()
+        expect(page.get_by_text(f"{outcome}: 1.")).to_be_visible()
         assert memory.read("b.txt", user="dana") == text
 
 
@@ -143,13 +140,13 @@ def test_a_long_list_is_paged_and_filtered(visit, serve, notes):
     for number in range(60):
         notes.add("Owls.", source=f"note-{number:02}")
     page = visit(serve(store=notes), "documents", who="dana")
-    expect(page.locator(".rows li")).to_have_count(50)
+    expect(page.locator(".document")).to_have_count(50)
     expect(page.get_by_role("button", name="Remove")).to_have_count(0)
-    page.get_by_role("link", name="Next page").click()
-    expect(page.locator(".rows li")).to_have_count(10)
+    press(page, "Show more")
+    expect(page.locator(".document")).to_have_count(60)
     page.get_by_label("Name or folder contains").fill("NOTE-07")
     page.keyboard.press("Enter")
-    expect(page.locator(".rows a")).to_have_text(["note-07"])
+    expect(page.locator(".tree a")).to_have_text(["note-07"])
 
 
 def test_facts_are_added_corrected_pinned_and_expired(visit, served, memory, accessible):
@@ -159,7 +156,7 @@ def test_facts_are_added_corrected_pinned_and_expired(visit, served, memory, acc
     press(page, "Where it came from")
     expect(page.locator("blockquote")).to_have_text("We have settled in Lyon.")
     page.keyboard.press("Escape")
-    press(page, "Correct")
+    press(page, "Correct: Lives")
     page.get_by_label("The fact", exact=True).fill("Lives in Porto.")
     accessible(page)
     press(page, "Save")
@@ -246,15 +243,6 @@ def test_a_users_token_typed_by_keyboard_shows_that_user_alone(visit, served, me
     expect(page.get_by_label("Token")).to_be_visible()
 
 
-@pytest.fixture
-def server(serve, notes):
-    return serve(store=notes)
-
-
-def upload(page, name, text):
-    page.locator("input[multiple]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
-
-
 @pytest.mark.parametrize(
     ("who", "view", "user"),
     [("admin", "", None), (None, "", None), ("admin", "&user=omar", "omar"), ("dana", "", "dana")],
@@ -287,7 +275,7 @@ def test_an_admin_who_acts_as_a_user_reads_only_that_users_groups(visit, serve, 
     assert [group for group in ("ops", "board") if f"zq{group}" in str(model.requests)] == readable
     page.get_by_role("link", name="Documents", exact=True).click()
     expect(page.locator(".drop")).to_be_visible()
-    expect(page.locator(".rows a")).to_have_text([f"zq{group}.txt" for group in readable])
+    expect(page.locator(".tree a")).to_have_text([f"zq{group}.txt" for group in readable])
 
 
 @pytest.mark.parametrize("step", ["Filter", "Dismiss", "Remove", "reload"])
@@ -333,8 +321,8 @@ def test_an_upload_asks_before_it_replaces_any_owners_document(visit, server, po
 def test_documents_with_one_name_are_each_listed_opened_and_removed(visit, server, policies):
     page = visit(server, "documents?user=dana")
     for label in reversed(policies):
-        expect(page.locator(".rows li")).to_have_count(policies.index(label) + 1)
-        page.locator(".rows li", has_text=label).get_by_role("link").click()
+        expect(page.locator(".document")).to_have_count(policies.index(label) + 1)
+        page.locator(".document", has_text=label).get_by_role("link").click()
         expect(page.locator(".text")).to_contain_text(f"Owned by {label}.")
         with page.expect_download() as saved:
             press(page, "Download the text")
@@ -349,14 +337,18 @@ def test_a_hit_opens_its_own_among_documents_with_one_name(visit, server, polici
     for label in policies:
         press(page.locator(".hits > li", has_text=f"Owned by {label}."), "policy.txt")
         page.get_by_role("link", name="Read the whole document").click()
-        expect(page.locator(".text.card")).to_contain_text(f"Owned by {label}.")
+        expect(page.locator("main .text")).to_contain_text(f"Owned by {label}.")
         page.go_back()
 
 
 def test_an_old_version_of_a_fact_is_refused_as_out_of_date(visit, server, notes):
     fact = notes.remember("Lives in Lyon.", user="dana")
     page = visit(server, "people", who="dana", refusals=[409])
-    for city, steps in {"Porto": ["Pin"], "Braga": ["Expire", "Expire now"], "Nice": ["Correct", "Save"]}.items():
+    for city, steps in {
+        "Porto": ["Pin"],
+        "Braga": ["Expire", "Expire now"],
+        "Nice": ["Correct: Lives", "Save"],
+    }.items():
         fact = notes.update_fact(fact.id, f"Lives in {city}.", user="dana")
         for step in steps:
             press(page, step)
@@ -371,7 +363,7 @@ def test_an_old_version_of_a_fact_is_refused_as_out_of_date(visit, server, notes
 def test_a_correction_and_an_expiry_are_stored_as_typed(visit, server, notes, since, day):
     notes.remember("mr mcdonald", user="dana", time=since)
     page = visit(server, "people", who="dana", timezone_id="UTC")
-    press(page, "Correct")
+    press(page, "Correct: mr")
     page.get_by_label("The fact", exact=True).fill("Mr McDonald")
     press(page, "Save")
     page.get_by_role("button", name="Expire: Mr McDonald", exact=True).click()

@@ -10,33 +10,33 @@ messages:
   time: '2023-05-08T10:00:00+02:00'
   metadata:
     channel: web
-  id: 4310ff661a034479ae558b5dc19617f1
-  turn: 6cf885e186bb4b758d87db708417725a
+  id: 3632d2e3e10647f1a15258fdc871020b
+  turn: 3decd4555792488a82f9cf4b86e9974e
 - role: assistant
   content: ''
-  time: '2026-12-30T01:07:41.866576+00:00'
-  id: 8a8007bd733342dea5e4df643c454fd4
-  turn: 6cf885e186bb4b758d87db708417725a
+  time: '2026-12-30T03:59:22.938379+00:00'
+  id: c22637f96898470f81b88b6b0e47febf
+  turn: 3decd4555792488a82f9cf4b86e9974e
   tool_calls:
   - id: c1
     name: hives
     arguments: '{}'
 - role: tool
   content: '3'
-  time: '2026-12-30T01:07:41.868359+00:00'
-  id: 1230d60eac46494ca5df27dd1e3805cc
-  turn: 6cf885e186bb4b758d87db708417725a
+  time: '2026-12-30T03:59:22.948877+00:00'
+  id: 68bd86f4a6434ab9bab59fbf2f4108ce
+  turn: 3decd4555792488a82f9cf4b86e9974e
   tool_call_id: c1
 - role: user
   content: When does the shop close?
-  time: '2026-12-30T01:07:42.586206+00:00'
-  id: d650b90e7f2145599c2cc1f0753a7dae
-  turn: 3727e26e6f404ef893c7ee63f89fa7c8
+  time: '2026-12-30T03:59:23.452829+00:00'
+  id: a8474d42ce58480798ba7a472ec1a36b
+  turn: b983dd5ddba649d186cf18431323061b
 - role: assistant
   content: At 17 [1].
-  time: '2026-12-30T01:07:44.581684+00:00'
-  id: fb80d6eb09f04f0596edc9af92539e96
-  turn: 3727e26e6f404ef893c7ee63f89fa7c8
+  time: '2026-12-30T03:59:28.613433+00:00'
+  id: 0db043c44d0a48db9e302f22f3a8c9c4
+  turn: b983dd5ddba649d186cf18431323061b
   citations:
   - number: 1
     source: notes/hours.md
