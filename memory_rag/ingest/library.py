@@ -139,10 +139,12 @@ def original(store: Store, scope: str, name: str, *, unread: bool = False) -> Fi
         return None
     path = root.path + name.removeprefix(root.name)
     try:
-        data = load(path).data
+        loaded = load(path)
     except (UnreadableError, ValueError):
         return None
-    return File(data, path) if roots.file_hash(data) == state.hash else None
+    if unread and not state.hash:  # A picture is skipped by its name, and so has no hash.
+        return File(loaded.data, path) if state.signature and loaded.signature == state.signature else None
+    return File(loaded.data, path) if roots.file_hash(loaded.data) == state.hash else None
 
 
 def section(

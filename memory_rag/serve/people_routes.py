@@ -10,12 +10,13 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse
 
 from memory_rag.errors import InputError
-from memory_rag.language.sentences import sentence_spans
+from memory_rag.language.sentences import sentences
 from memory_rag.language.words import content_terms
 from memory_rag.memory import backend_of
 from memory_rag.people import facts, forgetting
 from memory_rag.people.selection import Selection
-from memory_rag.records import Citation, Context, Fact, Forgotten, Status
+from memory_rag.records import Citation, Context, Fact, Forgotten, Hit, Status
+from memory_rag.retrieval.dialogue import CUT
 from memory_rag.serve import shapes
 from memory_rag.serve.dependencies import Groups, How, Owner, Store, User, Who, only_admin
 from memory_rag.serve.tokens import ADMIN, Caller, remove_one
@@ -70,14 +71,15 @@ def profile(
 @router.get("/profile/lines", tags=["people"])
 def profile_lines(memory: Store, user: User, groups: Groups) -> shapes.ProfileLines:
     """The whole profile: each fact, and each sentence as `statement` in POST /forget takes it."""
-    lines = [
-        replace(Citation.of(hit), quote=hit.text[start:end].strip())
-        for hit in memory.profile(user=user, groups=groups, max_tokens=_WHOLE_PROFILE).hits
-        for start, end in ([(0, len(hit.text))] if hit.kind == "fact" else sentence_spans(hit.text))
-    ]
-    return shapes.ProfileLines(
-        lines=[line for line in lines if content_terms(line.quote.replace(forgetting.REMOVED, ""))]
-    )
+    hits = memory.profile(user=user, groups=groups, max_tokens=_WHOLE_PROFILE).hits
+    return shapes.ProfileLines(lines=[replace(Citation.of(hit), quote=line) for hit in hits for line in _lines(hit)])
+
+
+def _lines(hit: Hit) -> list[str]:
+    if hit.kind == "fact":
+        return [hit.text]
+    said = hit.text.replace(CUT, forgetting.REMOVED).split(forgetting.REMOVED)
+    return [line.strip() for text in said for line in sentences(text) if content_terms(line)]
 
 
 @router.get("/facts", tags=["facts"], response_model_exclude_unset=True)

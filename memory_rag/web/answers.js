@@ -31,15 +31,15 @@ export function showAnswer(element, answer, ...actions) {
   if (text === REDACTED) {
     return fill(element, h("p.notice", tag("Gone"), " What this answer drew on has been forgotten, and the answer with it."), h("div.actions", actions));
   }
-  const mark = (number, quote) => {
+  const mark = (number, words) => {
     const cited = citations.find((one) => one.number === number);
-    return cited && button(String(number), () => openSource({ ...cited, quote: quote ?? cited.quote }), { kind: "mark", about: `source, ${nameOf(cited)}` });
+    return cited && button(String(number), () => openSource({ ...cited, words }), { kind: "mark", about: `source, ${nameOf(cited)}` });
   };
   const lines = quoted ? text.split("\n").map((line) => [line, ...(line.match(QUOTATION)?.slice(1) ?? [])]) : [];
   const quotation = ([line, words, number]) => (words ? h("blockquote", words, " ", mark(Number(number), words)) : h("p.notice", line));
   const entry = (cited, at) => {
-    const quote = lines.find(([, , number]) => Number(number) === cited.number)?.[1] ?? cited.quote;
-    return h("li", { value: cited.number }, sourceButton({ ...cited, quote }), " ", h("span.quiet", placeOf(cited)), " ", tag(STANDINGS[standings[at]]?.[0], "warm"));
+    const words = lines.find(([, , number]) => Number(number) === cited.number)?.[1];
+    return h("li", { value: cited.number }, sourceButton({ ...cited, words }), " ", h("span.quiet", placeOf(cited)), " ", tag(STANDINGS[standings[at]]?.[0], "warm"));
   };
   const isNothing = quoted && answer.stop_reason === "nothing_found";
   const where = answer.folder ? ` in ${answer.folder}` : "";

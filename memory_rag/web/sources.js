@@ -25,10 +25,11 @@ export const folderChoices = (folders, chosen) => [["", "Everything"], ...[...ne
 
 let latest;
 
+/** `cited.words` are those of one quotation, since an answer may quote a passage twice. */
 export async function openSource(cited) {
-  const { source, location, hash, kind, id, group, shared, quote } = (latest = cited);
+  const { source, location, hash, kind, id, group, shared, quote, words } = (latest = cited);
   const found = await post("check", { ...reader(), owner: shared ? "shared" : null }, { number: 1, source, location, hash, kind, id, group });
-  const span = locate(found.text, quote ?? "") ?? [0, found.text.length];
+  const span = locate(found.text, words ?? "") ?? locate(found.text, quote ?? "") ?? [0, found.text.length];
   const [start, end] = span.map((at) => found.start + [...found.before].length + toCharacters(found.text, at));
   const isThere = found.standing !== "gone";
   const shown = isThere && kind === "document" && (await viewer(source, found.owner, start, end));

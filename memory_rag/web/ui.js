@@ -3,6 +3,7 @@
 import { part, queryString, state } from "./api.js";
 
 const PAGE = 25;
+const ROW = 5; // About as many controls as a row of a list has.
 
 /** h("p.note", {title: "x", onclick: f}, "text", child). Children that are null or false are left out. */
 export function h(spec, ...rest) {
@@ -112,7 +113,7 @@ export function panel(title, ...children) {
   document.querySelector("dialog.panel")?.remove();
   const element = framed(title, children);
   element.className = "panel";
-  element.onkeydown = ({ key }) => key === "Escape" && element.close();
+  element.addEventListener("keydown", ({ key }) => key === "Escape" && element.close());
   if (matchMedia("(min-width: 64rem)").matches) element.show();
   else element.showModal();
   opener.scrollIntoView({ block: "nearest" });
@@ -141,8 +142,8 @@ export function focusKeeper(root) {
   return () => {
     if (at < 0) return false;
     const after = controls();
-    const same = [after[at], ...after].find((one) => one && name(one) === name(held));
-    const next = same ?? after[Math.min(at, after.length - 1)];
+    const nearest = [...after.keys()].sort((one, other) => Math.abs(one - at) - Math.abs(other - at)).map((index) => after[index]);
+    const next = nearest.find((one) => name(one) === name(held)) ?? nearest.slice(0, ROW).find((one) => one.textContent === held.textContent) ?? nearest[0];
     next?.focus({ preventScroll: true });
     return Boolean(next);
   };

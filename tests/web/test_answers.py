@@ -131,7 +131,8 @@ def test_an_answer_that_was_stored_as_it_was_stopped_is_shown(visit, serve, note
 
 def test_markdown_is_whole_and_code_cites_nothing(visit, serve, notes, accessible):
     notes.add("Refunds take 30 days.", source="returns.md")
-    text = "## Refunds\n\n> They take 30 days [1].\n\n---\n\n_Soon_, ~~never~~, b[1] too\n\n1. Run:\n   ```\n   a[1] + f( [1] )\n   ```"
+    text = "## Refunds\n\n> They take 30 days [1].\n\n---\n\n_Soon_, ~~never~~, b[1] too"
+    text += "\n\n1. Run:\n   ```\n   a[1] + f( [1] )\n   ```"
     page = visit(serve(ScriptedModel(text), store=notes), who="dana")
     answer = answered(page, REFUNDS)
     assert [answer.locator(tag).count() for tag in ("h3", "blockquote", "hr", "em", "s", "button.mark")] == [1] * 6
