@@ -41,7 +41,8 @@ export async function ask({ name, query }) {
   let seen = newest?.messages[0]?.position ?? 0;
   retitle(newest);
   if (!log.children.length) log.append(welcome(total));
-  const locate = (folder) => view.isConnected && readdress(address(name ? ["ask", name] : ["ask"], { in: folder }));
+  const isShown = () => view.closest("main:not([aria-busy])");
+  const locate = (folder) => isShown() && readdress(address(name ? ["ask", name] : ["ask"], { in: folder }));
 
   /** Shows the turn as it is stored, and gives whether it is. `live` has what only the stream tells. */
   async function showStored(question, asked, answer, live) {
@@ -82,7 +83,7 @@ export async function ask({ name, query }) {
     }
     answer.removeAttribute("aria-busy");
     writing.delete(key());
-    if (!view.isConnected) say(isAnswered ? "Your answer is ready, under Ask." : `No answer came to “${question.slice(0, 200)}”. Ask again.`, !isAnswered);
+    if (!isShown()) say(isAnswered ? "Your answer is ready, under Ask." : `No answer came to “${question.slice(0, 200)}”. Ask again.`, !isAnswered);
     return isAnswered;
   }
 

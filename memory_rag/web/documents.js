@@ -20,7 +20,7 @@ const REASONS = {
 
 export async function documents({ name, query, signal }) {
   if (name) {
-    addEventListener(UPLOADED, refresh, { signal });
+    addEventListener(UPLOADED, ({ detail }) => detail === name && refresh(), { signal });
     return oneDocument(name, query);
   }
   const lists = h("div.talk");

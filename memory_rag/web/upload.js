@@ -8,7 +8,7 @@ import { button, choose, count, dialog, field, fill, h, options, paged, plainly,
 const LEFT_OUT = /\/(\.|~\$|node_modules\/|__pycache__\/|venv\/)/;
 const REFRESH_MS = 3000;
 
-/** The event that says that documents have changed. */
+/** The event that says that documents have changed. If just one has, its name is the `detail`. */
 export const UPLOADED = "memory-rag uploaded";
 
 const report = document.getElementById("uploads");
@@ -28,11 +28,11 @@ export function chooser(text, chosen, { many, folder, ...look } = {}) {
   return [button(text, () => input.click(), look), input];
 }
 
-function enqueue(job) {
+function enqueue(job, source) {
   waiting += 1;
   const end = () => {
     waiting -= 1;
-    dispatchEvent(new Event(UPLOADED));
+    dispatchEvent(new CustomEvent(UPLOADED, { detail: source }));
   };
   return (queue = queue.then(job).catch((error) => conclude(h("p.notice", plainly(error.message)))).finally(end));
 }
@@ -69,18 +69,18 @@ export async function replace(file, source, scope) {
     choice = await choose(`Replace ${source} with ${file.name}?`, note, [["Keep both", "both", "primary"], ["Replace", "replace", "danger"]]);
   }
   if (choice === "both") return enqueue(() => sendAll([[source.replace(/[^/]*$/, () => file.name), file]], scope, { isFolder: false }));
-  if (choice) await single(`Replacing ${source}…`, () => send(file, source, scope), `Replaced ${source}.`);
+  if (choice) await single(source, `Replacing ${source}…`, () => send(file, source, scope), `Replaced ${source}.`);
 }
 
-const single = (doing, job, done) =>
+const single = (source, doing, job, done) =>
   enqueue(async () => {
     show(h("p", doing), h("progress", { "aria-label": doing }));
     if ((await job()) === false) fill(report);
     else conclude(h("p", done));
-  });
+  }, source);
 
 export function readWithOcr(source, scope) {
-  const read = (job) => single(`Reading ${source} with OCR. That takes some seconds a page.`, job, `Read ${source} with OCR.`);
+  const read = (job) => single(source, `Reading ${source} with OCR. That takes some seconds a page.`, job, `Read ${source} with OCR.`);
   const withFile = (file) => read(() => send(file, source, scope, true));
   const askForFile = (error) => {
     if (error.status !== 404) throw error;

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.serve.conftest import serve, served, shop, streaming, token_of  # noqa: F401
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -235,7 +235,6 @@ def test_a_users_token_typed_by_keyboard_shows_that_user_alone(visit, served, me
     page.keyboard.press("Tab")
     page.keyboard.type("wrong\n")
     expect(page.get_by_role("alert")).to_contain_text("does not know that token")
-    page.keyboard.press("Tab")
     page.keyboard.type(served.headers("dana")["Authorization"].removeprefix("Bearer ") + "\n")
     expect(page.locator("main")).to_contain_text("A secret of dana.")
     expect(page.locator("body")).not_to_contain_text("omar")

@@ -92,7 +92,7 @@ def test_the_focus_stays_where_the_keyboard_was(visit, server, notes):
     page.get_by_role("link", name="Ask", exact=True).press("Enter")
     mark = answered(page, "How long do refunds take?").locator("button.mark")
     mark.press("Enter")
-    expect(page.get_by_role("button", name="Close")).to_be_focused()
+    expect(page.get_by_role("button", name="Close", exact=True)).to_be_focused()
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Read the whole document")).to_be_focused()
