@@ -54,5 +54,5 @@ async function contentOf(source, section, span) {
     return mark;
   };
   const isLost = span[1] > span[0] && !section.marks.length;
-  return h("div.prose", h("div.sheet", canvas, section.marks.map(box)), h("details", { open: isLost }, h("summary", "The text of this page"), text));
+  return h("div.prose", h("div.sheet", canvas, section.marks.map(box)), h("details", { open: isLost || matchMedia("(max-width: 35rem)").matches }, h("summary", "The text of this page"), text));
 }
