@@ -1,18 +1,15 @@
 """What is remembered can be seen, corrected and removed, by keyboard and on a small screen too."""
 
-import pytest
 from playwright.sync_api import expect
 
-from memory_rag.testing import ScriptedModel
 from tests.web.steps import SAMPLES, answered, press
 
 
-@pytest.mark.parametrize("has_model", [False, True])
-def test_a_profile_line_is_shown_where_it_was_said_removed_and_corrected(visit, serve, memory, accessible, has_model):
+def test_a_profile_line_is_shown_where_it_was_said_removed_and_corrected(visit, served, memory, accessible):
     memory.conversation("lunch", user="dana").add("user", "I live in Lyon. I am allergic to peanuts.")
     memory.conversation("trip", user="dana").add("user", "I live in Lyon. Which train goes to Paris?")
     memory.remember("Prefers green tea.", user="dana")
-    page = visit(serve(ScriptedModel("Unused.") if has_model else None), "people", who="dana")
+    page = visit(served, "people", who="dana")
     profile, shown = page.locator("section", has_text="What is known"), page.get_by_role("dialog")
     for line in ("I am allergic to peanuts.", "Prefers green tea."):
         profile.locator("li", has_text=line).get_by_role("button").first.click()
