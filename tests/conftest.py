@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from memory_rag import Memory
+from memory_rag.text.tokens import count_tokens
 from tests.compatibility.sample import fill
 from tests.embedders import Counting
 
@@ -16,6 +17,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--ledger", choices=("sqlite", "postgres"), default="sqlite", help="what the `place` fixture is")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _vocabulary_looked_for():
+    """Offline, the first count of tokens logs a warning, which would turn up in the output of any one test."""
+    count_tokens("first")
 
 
 @pytest.fixture(autouse=True)

@@ -26,7 +26,7 @@ from memory_rag.text.tokens import TokenCounter
 _CLOSENESS, _BEARING = 0.3, 2.5  # What these count for in a statement's worth, beside how lasting it is.
 _SAME_SITTING = 0.2  # Each sentence that is taken lowers the others of its session and day by this much.
 _SHARES = {"instructions": 0.5, "facts": 0.7}  # How full the profile may be after each, while statements wait.
-_BESIDE_RECALL = 0.2  # A question about the past leaves statements this share of the room, and the search the rest.
+_BESIDE_RECALL = 200  # A question about the past leaves statements so many tokens, and the search the rest.
 _FOR_CHANGES = 100  # Tokens that are kept for what was said later about the hits.
 _LATEST_FOREIGN = 12
 _PINNED, _INSTRUCTIONS, _FACTS, _STATEMENTS = range(4)
@@ -140,7 +140,7 @@ class Profile:
         wanted = self._stated & self._discretion.called_for
         facts, share = self._best(wanted & self._is_fact), 1.0
         if room and not self.is_full:
-            share = min(choice.used / room + _BESIDE_RECALL, 1)
+            share = min((choice.used + _BESIDE_RECALL) / room, 1)
         self._fill(choice, facts, _SHARES["facts"])
         self._fill(choice, self._varied(wanted & ~self._is_fact), share)
         self._fill(choice, self._best(self._instructs), 1.0, _INSTRUCTIONS)
