@@ -105,7 +105,7 @@ def _prune_daily(memory: "Memory", days: int) -> None:
     while True:
         try:
             if erased := memory.prune(until=datetime.now(UTC) - timedelta(days)):
-                note(f"Erased {erased.messages:,} messages that were older than {days:,} days.")
+                note(f"Messages older than {days:,} days were erased: {erased.messages:,}.")
         except MemoryRagError as error:
             note(f"Old messages could not be erased, and are tried again in an hour: {error}")
             time.sleep(3_600)

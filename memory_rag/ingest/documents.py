@@ -15,6 +15,7 @@ from memory_rag.checks import (
     checked_time,
 )
 from memory_rag.errors import InputError, NotFoundError
+from memory_rag.ingest.hidden_secrets import may_hold_secrets
 from memory_rag.ingest.readers import Reader
 from memory_rag.ingest.readers.convert import dated
 from memory_rag.ingest.readers.markdown import read_markdown
@@ -56,13 +57,14 @@ def add(
     detail = " ".join(document.omissions)
     if not cut:
         raise InputError(f"There is no text to add for {name!r}. To remove a document, use forget(source=).")
+    data = content if keep and isinstance(content, bytes) and not tells_of_masks(detail) else None
+    data = None if data is None or len(data) > MAX_ORIGINAL_BYTES or may_hold_secrets(data) else data
     with writer.writing(scope, cut) as write:
         if not is_stored(write, name, document.text, cut, fields):
             files.keep_out(write.tx, scope, name)  # A sync must not put the file back in its place.
             files.drop_files(write.tx, scope, [name])
             write.put_document(name, document.text, cut, moment or document.time or datetime.now(UTC), fields)
         if keep and isinstance(content, bytes) and (number := parts.document_id(write.tx, scope, name)):
-            data = None if len(content) > MAX_ORIGINAL_BYTES or tells_of_masks(detail) else content
             originals.put(write.tx, number, originals.Original(len(content), file_hash(content), data))
     if detail:
         log.warning("%s was added, but not whole: %s", name, detail)

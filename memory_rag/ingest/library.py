@@ -12,6 +12,7 @@ from memory_rag.checks import checked_name
 from memory_rag.errors import NotFoundError
 from memory_rag.ingest import documents, roots
 from memory_rag.ingest.documents import Groups
+from memory_rag.ingest.hidden_secrets import may_hold_secrets
 from memory_rag.ingest.readers import Reader
 from memory_rag.ingest.readers.preview import Box
 from memory_rag.ingest.walk import load
@@ -141,6 +142,8 @@ def original(store: Store, scope: str, name: str, *, unread: bool = False) -> Fi
     try:
         loaded = load(path)
     except (UnreadableError, ValueError):
+        return None
+    if not unread and may_hold_secrets(loaded.data):
         return None
     if unread and not state.hash:  # A picture is skipped by its name, and so has no hash.
         return File(loaded.data, path) if state.signature and loaded.signature == state.signature else None

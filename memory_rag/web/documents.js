@@ -15,7 +15,7 @@ const REASONS = {
   too_large: ["Too large", "Split it into smaller files."],
   unreadable: ["Could not be opened", "Check that it is not in use, and add it again."],
   secret: ["Holds secrets", "Keys and passwords are never stored. Add a copy without them."],
-  null: ["Not stored whole", "The rest of it can be found. For what is missing, add a copy that has it as text."],
+  null: ["Not stored whole", "The rest of it can be found. Keys stay masked. For anything else that is missing, add a copy that has it as text."],
 };
 
 export async function documents({ name, query, signal }) {

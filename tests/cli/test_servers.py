@@ -180,5 +180,5 @@ def test_a_server_erases_what_is_older_than_it_keeps(tmp_path):
         memory.conversation("s", user="dana").add("user", "Long ago.", time="2020-01-01")
         memory.conversation("s", user="dana").add("user", "Just now.")
     with serving("--store", tmp_path / "store", "--keep-days", 30) as (process, url):
-        assert "Erased 1 message" in process.stderr.readline()
+        assert "were erased: 1." in process.stderr.readline()
         assert httpx2.get(f"{url}/status", trust_env=False).json()["messages"] == 1

@@ -1,7 +1,10 @@
 """Originals, quoted answers and titles: scoped, exported and erased with what they belong to."""
 
+import io
+import zipfile
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from memory_rag import Agent, InputError, Memory
@@ -204,3 +207,40 @@ def test_a_preview_counts_another_users_answers_and_does_not_show_them(server, n
     server.admin.post("/sessions/zyxchat/chat?user=omar&groups=ops", json={"message": "What is the parrot called?"})
     preview = server.dana.post("/forget/preview?group=ops", json={"source": "bird.txt"})
     assert (preview.json()["counts"]["changed"], "zyxchat" in preview.text) == (1, False)
+
+
+KEY = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xY1zA2"
+
+
+def with_hidden_sheet():
+    book = openpyxl.Workbook()
+    book.active.append(["Stool", 40])
+    (hidden := book.create_sheet()).append([KEY])
+    hidden.sheet_state = "hidden"
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def with_key_file():
+    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("notes.txt", "Stools cost 40.")
+        archive.writestr(".ssh/id_rsa", "not to be read")
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("page.html", lambda: f"<p>Stools cost 40.</p><!-- {KEY} -->".encode()),
+        ("mail.eml", lambda: f"From: a@example.com\nSubject: Stools\nX-Api-Key: {KEY}\n\nThey cost 40.".encode()),
+        ("prices.xlsx", with_hidden_sheet),
+        ("all.zip", with_key_file),
+    ],
+)
+def test_an_original_with_a_key_outside_its_text_is_not_served(server, notes, folder, name, make):
+    upload(server.admin, name, make())
+    (folder / name).write_bytes(make())
+    notes.ingest(folder)
+    for source in (name, f"docs/{name}"):
+        assert "40" in notes.read(source)
+        assert server.admin.get(f"/originals/{source}").status_code == 404
