@@ -60,7 +60,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
             row, end = _quoted_row(text, position, cell)
         else:
             row = line.split(delimiter, MAX_COLUMNS)
-        yield row if any(row) else []
+        yield row if any(row) and not re.fullmatch(r"```\w*", line) else []  # A chat puts a fence around a table.
         position = end + 1
 
 

@@ -89,3 +89,7 @@ def test_whatever_the_csv_module_writes_comes_back(read, rows, delimiter):
     csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([("Name", "Note"), *rows])
     lines = [line for line in read(buffer.getvalue(), "a.csv").text.split("\n") if line]
     assert lines[1:] == [" ".join(f"Name: {name} | Note: {note}".split()) for name, note in rows]
+
+
+def test_a_code_fence_around_a_table_is_no_row(read):
+    assert read("```csv\nName,Price\nAster,40\n```\n", "a.csv").text.strip().splitlines()[-1] == ASTER
