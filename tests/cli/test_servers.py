@@ -106,7 +106,7 @@ def test_a_replica_continues_where_a_killed_one_stopped(new_database, tmp_path, 
             first.kill()
             answer = client.post(f"{b}/sessions/shop/chat", json={"message": "and the warranty?"}).json()
             assert answer["citations"][0]["source"] == "birch"
-            assert len(client.get(f"{b}/sessions/shop/messages").json()["messages"]) == 2
+            assert len(client.get(f"{b}/sessions/shop/messages").json()["messages"]) == 4
 
 
 @pytest.mark.parametrize("options", [["--host", "0.0.0.0"], ["--allow-host", "memory.example"]])
