@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from memory_rag import Memory, Origin
 from memory_rag.evaluate import load
 from memory_rag.testing import ScriptedModel, failure
-from tests.web.steps import ask, press, upload
+from tests.web.steps import answered, ask, press, upload
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -58,7 +58,7 @@ def test_a_models_answer_stays_text_and_its_citation_tells_of_a_change(visit, se
     text = f"**30 days** [1]\n\n- {HOSTILE}\n- ![leak](http://example.invalid/a.png) [go](javascript:alert)"
     text += "\n\n1. First\n\n2. Second\n   - within\n3. Third\n\n|a|b|\n|-|-|\n|1|2|"
     page = visit(serve(ScriptedModel(text)), who="dana")
-    ask(page, "Within how many days are refunds given?")
+    answered(page, "Within how many days are refunds given?")
     expect(page.locator(".answer li").first).to_have_text(HOSTILE)
     assert [page.locator(f".answer {tag}").count() for tag in ("strong", "td", "img", "a")] == [1, 2, 0, 0]
     expect(page.locator(".answer ol li:nth-child(2) li")).to_have_text("within")
