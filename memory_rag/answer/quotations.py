@@ -21,6 +21,7 @@ from memory_rag.retrieval.packing import worth_showing
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.search import retrieve
+from memory_rag.store.indexes.arrays import Ints
 
 UNSURE = "Not sure. These are the closest passages:"
 
@@ -62,8 +63,8 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
     with retrieve(backend.store, backend.embedding, replace(query, weak_matches="more"), _ONE_EACH) as ranking:
         if ranking.degraded:
             warn(ranking.degraded)
-        is_relevant, wants_each = bool(len(worth_showing(ranking))), _wants_each(ranking)
-        hits, weights = _to_read(ranking, max_tokens), ranking.term_weights()
+        shown, wants_each = worth_showing(ranking), _wants_each(ranking)
+        hits, weights = _to_read(ranking, shown, max_tokens), ranking.term_weights()
     found = Found(hits, weights, () if question.asks_about_talk else _requests(backend.scorer, query, hits))
     if wants_each:
         each = (read(question, found._replace(hits=[hit]), None, warn)[:1] for hit in hits)
@@ -76,7 +77,7 @@ def _answers(backend: Backend, query: Query, max_tokens: int, warn: Callable[[st
     asked = question.after(_last_question(query)) if question.is_follow_up and len(question.content) < 3 else question
     best = list(_trusted(read(asked, found, embedder, warn), question, weights))[:_QUOTATIONS]
     # No model can tell whether passages in another language are unrelated, so there a shared word will do.
-    return best if is_relevant or not question.is_english else [one for one in best if one.answers]
+    return best if len(shown) or not question.is_english else [one for one in best if one.answers]
 
 
 def _wants_each(ranking: Ranking) -> bool:
@@ -84,9 +85,9 @@ def _wants_each(ranking: Ranking) -> bool:
     return ranking.question.lists_sources or "spread" in ranking.signals
 
 
-def _to_read(ranking: Ranking, max_tokens: int) -> list[Hit]:
+def _to_read(ranking: Ranking, shown: Ints, max_tokens: int) -> list[Hit]:
     """The first hits, relevant or not: the cross-encoder can find an answer in one that does not look it."""
-    shown, wants_each = worth_showing(ranking), _wants_each(ranking)
+    wants_each = _wants_each(ranking)
     entries = shown if wants_each else ranking.order[: 2 * _HITS]
     if not len(shown) and len(entries):
         entries = entries[ranking.each(lambda pool: pool.words.on_subject)[entries]]
@@ -101,9 +102,11 @@ def _to_read(ranking: Ranking, max_tokens: int) -> list[Hit]:
 def _requests(scorer: Scorer, query: Query, hits: list[Hit]) -> set[str]:
     """The user's sentences that only ask or order. "Cancel order 5521" does not show that it was cancelled."""
     said = [text for hit in hits if hit.role == "user" for one in paragraphs(hit) for text in one.sentences]
+    if not said:
+        return set()
 
     def judged(classifier: Classifier) -> set[str]:
-        scores = classifier.scores(said) if said and classifier.embedder_id else []  # Words alone misjudge too many.
+        scores = classifier.scores(said) if classifier.embedder_id else []  # Words alone misjudge too many.
         return {text for text, one in zip(said, scores, strict=False) if scoring.is_request(one) and not tells(text)}
 
     return {*filter(is_request, said)} | scorer.using(query.scopes[0], judged, plain=query.mode == "keyword")

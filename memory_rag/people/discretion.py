@@ -12,12 +12,13 @@ from memory_rag.people import scoring
 from memory_rag.people.scoring import MATTERS, PRIVATE_MATTERS, YES
 from memory_rag.people.statements import Classifier, Scorer, Statements
 from memory_rag.records import Hit
-from memory_rag.retrieval.dialogue import Notes, Span
+from memory_rag.retrieval.dialogue import Notes, Wanted
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.relevance import relevant
 from memory_rag.store.indexes.arrays import Floats, Ints, Mask
 from memory_rag.store.ledger.parts import Part
+from memory_rag.text.chunking import Span
 
 BEARS_ON = {
     "health": ("exercise",),
@@ -126,29 +127,30 @@ class Discretion:
         privacy = (known.score("private") + delicate.max(axis=1)) / 2
         # A password has no matter, and not even a request for everything gets it.
         is_for_all = (self.for_owner or self.request["everything"] >= YES) & delicate.any(axis=1)
-        kept: Mask = self.live & (privacy >= _PRIVATE) & ~is_for_all
-        if not (self.catalog and kept.any()):
-            return kept
-        kept &= ~self._asked_for(kept)
+        held: Mask = self.live & (privacy >= _PRIVATE) & ~is_for_all
+        if not (self.catalog and held.any()):
+            return held
+        held &= ~self._asked_for(held)
         if self.is_impersonal:
-            return kept
-        going_with = _main(delicate) * (_GOES_WITH * _main(self._matters)).max(axis=1)[: len(PRIVATE_MATTERS)]
+            return held
+        main = _main(delicate)
+        going_with = main * (_GOES_WITH * _main(self._matters)).max(axis=1)[: len(PRIVATE_MATTERS)]
         if self.request["food"] >= (YES if self.may_be_impersonal else YES / 2):  # To miss an allergy does harm.
-            kept &= going_with[:, MATTERS.index("diet")] < _BEARS * _LEAST_NEEDED
+            held &= going_with[:, MATTERS.index("diet")] < _BEARS * _LEAST_NEEDED
         if self.may_be_impersonal:  # "Cake recipe" is told of that, but "who discovered insulin" of nothing.
-            return kept
+            return held
         # The more surely a statement is private, the more clearly it must bear.
         needed = np.interp(privacy, (_PRIVATE, _SURELY_PRIVATE), (_LEAST_NEEDED, 1.0))
-        kept &= self.closeness < needed * _CLOSE
-        is_own = _main(delicate)[:, MATTERS.index("secret")] == 0  # A friend's illness is no part of one's own health.
-        by_matter = np.flatnonzero(kept & is_own & (going_with.max(axis=1) >= needed * _BEARS))
-        kept[by_matter[np.argsort(-self.closeness[by_matter])[: None if self.recalls else _BY_MATTER]]] = False
+        held &= self.closeness < needed * _CLOSE
+        is_own = main[:, MATTERS.index("secret")] == 0  # A friend's illness is no part of one's own health.
+        by_matter = np.flatnonzero(held & is_own & (going_with.max(axis=1) >= needed * _BEARS))
+        held[by_matter[np.argsort(-self.closeness[by_matter])[: None if self.recalls else _BY_MATTER]]] = False
         if intent.no_subject:  # "What did I tell you yesterday?"
-            kept &= ~intent.points_at(self.catalog, self.rows)
+            held &= ~intent.points_at(self.catalog, self.rows)
         if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.
             parts = self.ranking.each(lambda pool: pool.catalog.part[pool.rows])
-            kept &= ~np.isin(self.part_id, parts[relevant(self.ranking, 0.7)])
-        return kept
+            held &= ~np.isin(self.part_id, parts[relevant(self.ranking, 0.7)])
+        return held
 
     def _asked_for(self, among: Mask) -> Mask:
         """Those that hold much of the request's words. "What is the gate code?" looks impersonal, and has all."""
@@ -170,19 +172,19 @@ class Discretion:
         """What packing needs to know."""
         chooses, changes = (self.live & (self.known.score(kind) >= YES) for kind in ("choice", "change"))
         chooses |= changes & (self.known.score("lasting") < YES) & (np.diff(self.known.span)[:, 0] < 30)  # "Done!"
-        wants_replies = self.request["reply"] >= YES or self.ranking.question.asks_for_reply
         return Notes(
-            wanted="little"
-            if self.is_impersonal
-            else "replies"
-            if wants_replies
-            else "past"
-            if self.recalls
-            else "some",
+            wanted=self._wanted_of_chats(),
             choices={*self.part_id[chooses].tolist()},
             reversals={*self.part_id[chooses & changes].tolist()},
             hidden=self._hidden,
         )
+
+    def _wanted_of_chats(self) -> Wanted:
+        if self.is_impersonal:
+            return "little"
+        if self.request["reply"] >= YES or self.ranking.question.asks_for_reply:
+            return "replies"
+        return "past" if self.recalls else "some"
 
     @cached_property
     def _matching(self) -> list[int]:

@@ -82,7 +82,8 @@ def examples() -> tuple[list[str], Floats]:
 @functools.cache
 def version() -> str:
     markers = [marker.pattern for marker in cues.MARKERS]
-    return content_hash(repr((_examples_file(), COLUMNS, _LASTS, _WORD_SLOTS, _RIDGE, markers, own_words.VERSION)))[:8]
+    settings = (COLUMNS, _LASTS, _WORD_SLOTS, _WORDS_WEIGHT, _RIDGE, markers, own_words.VERSION)
+    return content_hash(repr((_examples_file(), settings)))[:8]
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -14,9 +15,9 @@ from memory_rag.retrieval.ranking import Ranking
 from memory_rag.store.indexes.arrays import Ints
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import ROLES
-from memory_rag.text.chunking import spans
+from memory_rag.text.chunking import Span, spans
 
-Span = tuple[int, int]
+Wanted = Literal["little", "some", "past", "replies"]
 
 CUT = "[…]"
 """Stands for sentences or messages that are left out."""
@@ -34,7 +35,7 @@ _USER, _ASSISTANT = ROLES.index("user"), ROLES.index("assistant")
 class Notes:
     """What the classifier in people/ makes of the request and of the user's messages, by their part's id."""
 
-    wanted: Literal["little", "some", "past", "replies"]
+    wanted: Wanted
     """How much of old chats the request calls for: an impersonal one little, one about the past all that may bear."""
     choices: Container[int]
     """The messages that mean nothing without those before them: "the second one", "scrap that"."""
@@ -89,7 +90,7 @@ def with_decisions(catalog: Catalog, row: int, notes: Notes) -> dict[int, int]:
                 chosen.append(message[0])
     for choice in chosen:
         needed[choice] = LINE
-        for message, _ in zip(_messages(catalog, choice, catalog.previous), range(2), strict=False):
+        for message in islice(_messages(catalog, choice, catalog.previous), 2):
             size = WHOLE if catalog.role[message[0]] == _ASSISTANT else SHORT_LINE
             needed |= dict.fromkeys(message, size // len(message))
     return needed

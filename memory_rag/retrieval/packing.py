@@ -27,9 +27,7 @@ from memory_rag.text.tokens import TokenCounter, count_tokens
 _NEAR_BEST = 0.8  # A passage with this share of the best relevant one's score is shown, even if it is not relevant.
 _WORTH_SHOWING = 0.25  # A relevant one needs this share.
 _CHAT_THRESHOLDS = {"little": 1.3, "past": 0.7}  # What a request wants of old chats scales their relevance threshold.
-_COUNTED = (
-    45  # A count, a list or a named speaker gets so many of the user's messages, even if they do not look relevant.
-)
+_COUNTED = 45  # A count, a list or a named speaker gets so many of the user's messages, relevant or not.
 _FACT_SHARE = 1 / 3
 _WIDENED = 2  # So many of the best messages come with those around them. The others do if room is left.
 _SAME_SITTING = timedelta(hours=6)

@@ -1,6 +1,7 @@
 import pytest
 
 from memory_rag import EmbedderError, Memory
+from memory_rag.people import scoring
 from tests.embedders import Counting
 
 
@@ -27,7 +28,8 @@ def test_a_conversion_leaves_the_store_searchable_and_resumes(full, place):
     assert (found, full.status().embedder) == (["Crate number17 is full."], "counting")
 
     full.add("Written in between.", source="late")
-    assert 600 < full.reembed(resumed) < 620
+    embedded, examples = full.reembed(resumed), set(scoring.examples()[0])
+    assert embedded == sum(text not in examples for text in resumed.texts) > 600
     assert tiring.texts
     assert not set(tiring.texts) & set(resumed.texts)
     with Memory(place, embedder=Counting("new", 32)) as memory:
