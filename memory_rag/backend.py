@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from os import PathLike
+from typing import TYPE_CHECKING
 
 from memory_rag.checks import expanded
 from memory_rag.errors import EmbedderError
-from memory_rag.ingest.readers import Reader
 from memory_rag.maintenance.compaction import Eraser
 from memory_rag.maintenance.upgrading import finish_upgrade
 from memory_rag.models.embedder import CheckedEmbedder
@@ -18,6 +19,9 @@ from memory_rag.store.ledger import erasures, vectors
 from memory_rag.store.ledger.sqlite import INDEXES, LEDGER
 from memory_rag.store.store import Store
 from memory_rag.store.writer import Writer
+
+if TYPE_CHECKING:
+    from memory_rag.ingest.readers import Reader
 
 
 class Backend:
@@ -37,7 +41,13 @@ class Backend:
         except BaseException:
             self.store.close()
             raise
-        self.reader, self.scorer = Reader(), Scorer(self.store, self.embedding)
+        self.scorer = Scorer(self.store, self.embedding)
+
+    @cached_property
+    def reader(self) -> "Reader":
+        from memory_rag.ingest.readers import Reader  # Slow to import, and a search does not need it.
+
+        return Reader()
 
     def embed_waiting(self, user: str | None, limit: int) -> None:
         """Embed some of the user's passages that have no vector yet."""
@@ -58,7 +68,8 @@ class Backend:
 
     def close(self) -> None:
         self.eraser.wait()
-        self.reader.close()
+        if "reader" in vars(self):
+            self.reader.close()
         self.store.close()
 
 

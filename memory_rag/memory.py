@@ -11,7 +11,6 @@ from memory_rag.chat.conversation import Conversation, conversation_over
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.checks import When, as_texts, checked_count, checked_metadata, checked_name, checked_path, checked_time
 from memory_rag.errors import InputError
-from memory_rag.ingest import documents, sync
 from memory_rag.maintenance import compaction, doctor, exporting, pruning, reembedding
 from memory_rag.models import embedder_specs
 from memory_rag.people import facts, forgetting
@@ -88,7 +87,7 @@ class Memory:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    # Documents
+    # Documents. Their modules are slow to import, and a search does not need them.
 
     def ingest(
         self,
@@ -110,6 +109,8 @@ class Memory:
         `include` and `exclude` are patterns as in .gitignore. They, `metadata`, `encoding` and `ocr`, which reads
         scans and pictures, are remembered until they are given again.
         """
+        from memory_rag.ingest import sync
+
         request = sync.Request(
             target=checked_path(path).resolve(),
             name=name,
@@ -137,16 +138,22 @@ class Memory:
         time: When | None = None,
     ) -> None:
         """Store a document, in place of any other of that name. Bytes are read as a file called `source`."""
+        from memory_rag.ingest import documents
+
         documents.add(
             self._writer, self._backend.reader, scopes.for_documents(user, group), content, source, metadata, time
         )
 
     def sources(self, *, user: str | None = None, groups: Iterable[str] | None = None) -> list[str]:
         """The names of the documents that the caller can read."""
+        from memory_rag.ingest import documents
+
         return sorted({name for name, _ in documents.listed(self._store, user, groups)})
 
     def read(self, source: str, *, user: str | None = None, groups: Iterable[str] | None = None) -> str:
         """A document's whole text. The user's own goes before a shared one of the same name."""
+        from memory_rag.ingest import documents
+
         return documents.read(self._store, source, user, groups)
 
     # Finding

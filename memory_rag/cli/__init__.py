@@ -15,21 +15,22 @@ from memory_rag.errors import MemoryRagError
 _GROUPS = ("documents", "answers", "people", "benchmark", "upkeep", "servers", "hook")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="memory-rag", description="Memory for LLM agents: ingest documents, search them, and get cited answers."
     )
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for group in _GROUPS:
+    for group in groups:
         import_module(f"{__name__}.{group}").register(commands)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    is_hook = list(sys.argv[1:] if argv is None else argv)[:1] == ["hook"]
     try:
-        arguments = build_parser().parse_args(argv)
+        arguments = build_parser(["hook"] if is_hook else _GROUPS).parse_args(argv)  # Every prompt waits for the hook.
     except SystemExit as stop:  # A coding agent takes a hook's exit status 2 to mean "block the prompt".
-        if stop.code == 2 and list(sys.argv[1:] if argv is None else argv)[:1] == ["hook"]:
+        if stop.code == 2 and is_hook:
             return 1
         raise
     if isinstance(sys.stdout, io.TextIOWrapper):

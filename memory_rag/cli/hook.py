@@ -1,6 +1,7 @@
 """`hook`: memory for a coding agent, which runs it for each event with that event's JSON on stdin."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memory_rag.chat.projects import project_of, session_name
 from memory_rag.checks import expanded, storable
 from memory_rag.cli import hook_settings
 from memory_rag.cli.options import Commands, add_command, add_embedder, embedder_option, open_memory, positive
@@ -54,6 +56,7 @@ def hook(arguments: argparse.Namespace) -> int:
     deadline = threading.Timer(_SECONDS, _give_up)
     deadline.daemon = True
     deadline.start()
+    gc.disable()  # The process is short-lived, and collecting would take a tenth of its time.
     try:
         if text := _handled(arguments, _event()):
             if isinstance(sys.stdout, io.TextIOWrapper):
@@ -64,6 +67,8 @@ def hook(arguments: argparse.Namespace) -> int:
         return 1
     finally:
         deadline.cancel()
+        gc.freeze()  # So is the collection at its exit.
+        gc.enable()
     return 0
 
 
@@ -96,9 +101,6 @@ def _event() -> dict[str, Any]:
 def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
     if event["hook_event_name"] not in _EVENTS or event.get("agent_id"):  # A subagent's prompts are not the user's.
         return ""
-    from memory_rag.backend import lock_timeout
-    from memory_rag.maintenance.history.transcripts import project_of
-
     # The agent's `cwd` follows its shell, into a nested repository too.
     project = project_of(str(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd") or Path.cwd()))
     if is_own := not arguments.store:
@@ -107,8 +109,13 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
         arguments.store = str(Path(project, ".memory_rag"))
     if is_own or not ("://" in arguments.store or expanded(arguments.store).is_absolute()):
         _refuse_if_foreign(Path(arguments.store).absolute())
-    with lock_timeout(_LOCK_SECONDS), open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-        return _turn(memory, arguments, event, project, is_own)
+    from memory_rag.models import minilm
+
+    with minilm.loading_ahead(worthwhile=arguments.embedder is None):
+        from memory_rag.backend import lock_timeout
+
+        with lock_timeout(_LOCK_SECONDS), open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
+            return _turn(memory, arguments, event, project, is_own)
 
 
 def _refuse_if_foreign(store: Path) -> None:
@@ -158,7 +165,6 @@ def _was_made_here(store: Path) -> bool:
 def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> str:
     from memory_rag.agent.coding.session import CodingSession
     from memory_rag.agent.hosted import Reader
-    from memory_rag.maintenance.history.transcripts import session_name
 
     reader = Reader(memory=memory, user=arguments.user, groups=arguments.groups, memory_tokens=arguments.memory_tokens)
     name = session_name(project, storable(str(event.get("session_id") or "session"))[:_ID_CHARS])

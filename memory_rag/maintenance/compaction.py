@@ -118,7 +118,7 @@ def compact(store: Store) -> None:
         erasures.prune(tx)
     with _lock(store).held():
         _replace_indexes(store, None)
-        for index in (store.keywords(SHARED), store.embedded):
+        for index in store.on_disk:
             index.discard(unless_sound=True)
         _erase_here(store, thorough=True)
         try:

@@ -68,10 +68,16 @@ def _problems(store: Store, index: Index) -> Iterator[str]:
     try:
         if isinstance(index, IndexFolder) and index.is_unsound():
             yield f"The {index.name} is incomplete or out of date. {_REMEDY}"
-        elif problem := _probe_keywords(store, index) if isinstance(index, KeywordIndex) else _probe_vectors(store):
+        elif problem := _probe(store, index):
             yield f"The {index.name} {problem}. {_REMEDY}"
     except StoreError as error:
         yield f"{error}."
+
+
+def _probe(store: Store, index: Index) -> str | None:
+    if isinstance(index, KeywordIndex):
+        return _probe_keywords(store, index)
+    return _probe_vectors(store) if index is store.vectors else None
 
 
 def _probe_keywords(store: Store, index: KeywordIndex) -> str | None:

@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import replace
 
-from memory_rag.ingest import options
 from memory_rag.people.facts import restore_passages
 from memory_rag.store.ledger import files
 from memory_rag.store.ledger.transactions import Transaction
@@ -27,6 +26,8 @@ def finish_upgrade(writer: Writer) -> None:
 
 def keep_file_options(tx: Transaction) -> None:
     """Format 1 holds the metadata and encoding that were given for a subfolder only in the states of its files."""
+    from memory_rag.ingest import options  # Slow to import, and rarely needed.
+
     for scope, root in files.roots(tx):
         for file in files.of_root(tx, scope, root.name).values():
             inherited = options.of_file(root, file.name.removeprefix(f"{root.name}/"), file.options)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from memory_rag.errors import EmbedderError, ModelError
 from memory_rag.models import runtime
 from memory_rag.models.embedder import Vectors
 from memory_rag.models.hub import ModelFiles
+from memory_rag.parallel import in_parallel
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
 FILES = ModelFiles("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
 """The revision is pinned, so that a later upload cannot change the vectors of a store."""
 
+_MODEL = "onnx/model.onnx"
 _WINDOW, _SIZE = 256, 384
 
 
@@ -55,6 +58,19 @@ class MiniLM:
             raise EmbedderError(f"{error} To search by keyword only: embedder=None, --embedder none.") from error
 
 
+def loading_ahead(*, worthwhile: bool) -> AbstractContextManager[object]:
+    """Load the model beside the work of a `with` block, if it has been downloaded."""
+
+    def load() -> None:
+        with runtime.loading:
+            _session(os.getpid(), runtime.threads())
+
+    if worthwhile := worthwhile and FILES.cached(_MODEL) is not None:
+        runtime.library()  # Importing needs Python's lock, and making a session does not.
+        runtime.threads()
+    return in_parallel(load, worthwhile=worthwhile)
+
+
 def _tokenize(text: str) -> list[int]:
     with runtime.loading:
         tokenizer = runtime.tokenizer_of(FILES)
@@ -72,4 +88,4 @@ def _mean_pooled(session: Any, rows: list[list[int]]) -> Vectors:
 
 @functools.cache
 def _session(process: int, threads: int) -> Any:
-    return FILES.load("onnx/model.onnx", lambda path: runtime.new_session(path, threads))
+    return FILES.load(_MODEL, lambda path: runtime.new_session(path, threads))

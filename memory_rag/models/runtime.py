@@ -28,12 +28,22 @@ def tokenizer_of(files: ModelFiles) -> Any:
     return tokenizer
 
 
-def new_session(model: str | bytes, threads: int, weights: dict[str, Vectors] | None = None) -> Any:
-    """A session's threads do not survive a fork, so callers keep one for each process."""
+def library() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def threads() -> int:
+    """How many work on one batch."""
+    return min(cores(), 4)
+
+
+def new_session(model: str | bytes, threads: int, weights: dict[str, Vectors] | None = None) -> Any:
+    """A session's threads do not survive a fork, so callers keep one for each process."""
+    onnxruntime = library()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -55,7 +65,7 @@ def in_batches(
     batches = list(_batches(lengths))
     workers = min(cores(), len(batches)) if len(lengths) >= bulk else 1
     with loading:
-        run_batch = functools.partial(run, session_for(1 if workers > 1 else min(cores(), 4)))
+        run_batch = functools.partial(run, session_for(1 if workers > 1 else threads()))
     if workers > 1:
         with ThreadPoolExecutor(workers) as pool:
             rows = list(pool.map(run_batch, batches))

@@ -5,7 +5,7 @@ import numpy as np
 from memory_rag.language.words import content_terms
 from memory_rag.people import scoring
 from memory_rag.people.discretion import Discretion
-from memory_rag.store.indexes.arrays import Ints, Mask
+from memory_rag.store.indexes.arrays import Ints, Mask, distinct
 
 _CANDIDATES = 192  # So many of the newest statements are looked at, and as many that most tell of a change.
 _CHANGE = 0.3  # From this score a statement tells of a change.
@@ -23,9 +23,7 @@ class Changes:
         self._discretion, self._instructs, self._times, known = discretion, instructs, times, discretion.known
         change = np.clip(known.score("change"), 0, 1)
         among = np.flatnonzero(usable & ((known.score("lasting") >= scoring.LASTING) | (change >= _CHANGE)))
-        self._later = np.union1d(
-            *(among[np.argsort(by[among], kind="stable")[-_CANDIDATES:]] for by in (times, change))
-        )
+        self._later = distinct(*(among[np.argsort(by[among], kind="stable")[-_CANDIDATES:]] for by in (times, change)))
         self._change, self._vectors = change[self._later], known.vectors[self._later]
         self._matters = np.clip(known.matters[self._later], 0, 1) * (self._change >= _CHANGE)[:, None]
         self._by_word: dict[str, list[int]] = {}

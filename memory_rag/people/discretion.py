@@ -16,7 +16,7 @@ from memory_rag.retrieval.dialogue import Notes, Wanted
 from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.relevance import relevant
-from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask, is_in
 from memory_rag.store.ledger.parts import Part
 from memory_rag.text.chunking import Span
 
@@ -149,13 +149,13 @@ class Discretion:
             held &= ~intent.points_at(self.catalog, self.rows)
         if intent.speakers:  # It asks about these people by name, so what the search finds relevant bears on it.
             parts = self.ranking.each(lambda pool: pool.catalog.part[pool.rows])
-            held &= ~np.isin(self.part_id, parts[relevant(self.ranking, 0.7)])
+            held &= ~is_in(self.part_id, parts[relevant(self.ranking, 0.7)])
         return held
 
     def _asked_for(self, among: Mask) -> Mask:
         """Those that hold much of the request's words. "What is the gate code?" looks impersonal, and has all."""
         weights, found = self.ranking.term_weights(), np.zeros_like(among)
-        matching = np.flatnonzero(among & np.isin(self.part_id, self._matching)).tolist()
+        matching = np.flatnonzero(among & is_in(self.part_id, self._matching)).tolist()
         share, count = (_NEARLY_ALL, 2) if self.may_be_impersonal else (_SHARED, 1)
         shared = (terms & weights.keys() for terms in self.terms(*matching))
         found[matching] = [len(terms) >= count and sum(map(weights.__getitem__, terms)) >= share for terms in shared]
@@ -220,7 +220,7 @@ class Discretion:
     def _replies(self) -> set[int]:
         if self.catalog is None:
             return set()
-        after = self.catalog.following(np.flatnonzero(np.isin(self.catalog.part, self.part_id[self.withheld])))
+        after = self.catalog.following(np.flatnonzero(is_in(self.catalog.part, self.part_id[self.withheld])))
         return {*self.catalog.part[after[after >= 0]].tolist()}
 
     @cached_property

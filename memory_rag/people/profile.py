@@ -16,7 +16,7 @@ from memory_rag.records import Hit, Location, content_hash
 from memory_rag.retrieval.dialogue import CUT
 from memory_rag.retrieval.packing import in_force
 from memory_rag.store import scopes
-from memory_rag.store.indexes.arrays import Mask
+from memory_rag.store.indexes.arrays import Mask, distinct, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
@@ -130,7 +130,7 @@ class Profile:
         if catalog is None or not len(self._rows):
             return choice
         rows, part_id = np.asarray(shown_rows, dtype=np.int64), self._discretion.part_id
-        in_hits = np.flatnonzero(self._usable & np.isin(part_id, catalog.part[rows]))
+        in_hits = np.flatnonzero(self._usable & is_in(part_id, catalog.part[rows]))
         weight = self._discretion.closeness + self._known.score("lasting")
         for at in in_hits[np.argsort(-weight[in_hits], kind="stable")[: 2 * _MISSES]].tolist():
             # A profile that is already full of such corrections does not cost the search its hits as well.
@@ -160,7 +160,7 @@ class Profile:
         if len(own) > 2:  # In a chat among several people, the user is the one of their name, or who also talks alone.
             spoken = (catalog.role == ROLES.index("user")) & catalog.alive
             sessions, speakers = np.divmod(
-                np.unique(catalog.source[spoken] * len(own) + catalog.speaker[spoken]), len(own)
+                distinct(catalog.source[spoken] * len(own) + catalog.speaker[spoken]), len(own)
             )
             user = catalog.scope.removeprefix(scopes.USER).casefold()
             own = np.array(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from memory_rag.language.words import is_distinctive
-from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, look_up, summed
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, is_in, look_up, summed
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.postings import Postings
 from memory_rag.store.indexes.rows import KINDS
@@ -135,7 +135,7 @@ def in_exchange(matches: Matches, rows: Ints, allowed: Mask, silent: Ints) -> Fl
     window = np.vstack([rows, catalog.neighbours(rows, 2)])
     weights = _EXCHANGE[:, None] * (window >= 0)
     lengths = (weights * catalog.length[window]).sum(axis=0)
-    weights[1:] *= allowed[window[1:]] & ~np.isin(window[1:], silent)
+    weights[1:] *= allowed[window[1:]] & ~is_in(window[1:], silent)
     average = catalog.characters / len(catalog) * float(_EXCHANGE.sum())
     scores = np.zeros(len(rows), dtype=np.float32)
     for word in (word for word in matches.words.values() if len(word.postings)):

@@ -16,7 +16,7 @@ from memory_rag.errors import NotFoundError
 from memory_rag.records import Citation, Hit, Kind, Page, content_hash
 from memory_rag.retrieval.dialogue import speaker
 from memory_rag.retrieval.query import Query
-from memory_rag.store.indexes.arrays import Ints
+from memory_rag.store.indexes.arrays import Ints, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import derived, parts, passages
@@ -99,7 +99,7 @@ def _passages_of(view: View, query: Query, name: str) -> list[int]:
     ids: list[int] = []
     for catalog, rows in _readable(view, query, facts=False):
         named = (parts.find_source(view.tx, catalog.scope, kind, name) for kind in ("document", "message"))
-        wanted = np.isin(catalog.source_id[catalog.source[rows]], [one.id for one in named if one])
+        wanted = is_in(catalog.source_id[catalog.source[rows]], [one.id for one in named if one])
         ids += catalog.ids[rows[wanted]].tolist()
     return ids
 

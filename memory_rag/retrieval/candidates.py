@@ -1,15 +1,10 @@
 """The passages worth ranking, with the keyword and vector evidence for each."""
 
-import functools
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
+from memory_rag.parallel import in_parallel
 from memory_rag.retrieval import bm25, expansion, named_sources, nearest
 from memory_rag.retrieval.intent import Intent
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct, locate
@@ -26,8 +21,6 @@ _SHORTLIST = 6  # This many times the depth get a full BM25 score.
 _FACTS = 500
 _NAMED = 0.9
 _WITH_NEIGHBOURS = 5  # Of a document's candidates, only the best fifth match well enough to bring their neighbours in.
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,7 @@ class Pool:
 
     def widened(self, tx: Transaction, rows: Ints, intent: Intent) -> "Pool":
         """With these rows too, as far as the filters let them through."""
-        rows = distinct(np.concatenate([self.rows, rows[self.allowed[rows]]]))
+        rows = distinct(self.rows, rows[self.allowed[rows]])
         cosine = np.full(len(rows), np.nan, dtype=np.float32)
         if intent.meaning and not self.outage:
             places, known = locate(self.rows, rows)
@@ -136,34 +129,3 @@ def _pointed_at(pool: Pool, intent: Intent, depth: int) -> Ints:
     rows = np.flatnonzero(pool.allowed)
     rows = rows[intent.points_at(pool.catalog, rows)]
     return best(rows, pool.matches.of(rows).passage, 4 * depth)
-
-
-@contextmanager
-def in_parallel(work: Callable[[], Result], *, worthwhile: bool) -> Iterator[Callable[[], Result]]:
-    """Gives a function for the work's result, which does the work itself if no thread has begun it.
-
-    The work does not outlive the block.
-    """
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(work())
-            except BaseException as error:  # noqa: BLE001  (raised again in the caller's thread)
-                outcome.set_exception(error)
-
-    if worthwhile:
-        with suppress(RuntimeError):  # The process is at its limit of threads, or Python is shutting down.
-            _helpers(os.getpid()).submit(run)
-    try:
-        yield lambda: work() if outcome.cancel() else outcome.result()
-    finally:
-        if not outcome.cancel():
-            outcome.exception()
-
-
-@functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """Kept, since starting a thread costs half of what it saves. Threads do not survive a fork."""
-    return ThreadPoolExecutor(thread_name_prefix="memory-rag")

@@ -11,7 +11,7 @@ from memory_rag.language.question import is_only_talk
 from memory_rag.models.embedder import WrongEmbedderError
 from memory_rag.retrieval.query import Query
 from memory_rag.store.embedding import Embedding
-from memory_rag.store.indexes.arrays import Floats, Ints, Mask
+from memory_rag.store.indexes.arrays import Floats, Ints, Mask, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS, ROLES
 from memory_rag.store.ledger import parts
@@ -55,11 +55,11 @@ class Intent:
     def points_at(self, catalog: Catalog, rows: Ints) -> Mask:
         """The messages that the query asks for by their time or their speaker, whatever they say."""
         if self.ending is not None:
-            fitting = np.isin(catalog.ids[rows], self.ending)
+            fitting = is_in(catalog.ids[rows], self.ending)
         elif self.period:
             fitting = (catalog.time[rows] >= self.period[0]) & (catalog.time[rows] < self.period[1])
         elif self.no_subject:
-            fitting = np.isin(catalog.speaker[rows], [catalog.speakers.get(name, -1) for name in self.speakers])
+            fitting = is_in(catalog.speaker[rows], [catalog.speakers.get(name, -1) for name in self.speakers])
         else:
             return np.zeros(len(rows), dtype=np.bool_)
         said: Mask = fitting & (catalog.kind[rows] == KINDS.index("message"))
@@ -110,7 +110,7 @@ def _last_session(tx: Transaction, query: Query, catalog: Catalog) -> Ints:
     """The rows of the latest session other than the current one."""
     current = catalog.source[catalog.rows_of(parts.passages_of_uids(tx, query.exclude))]
     spoken = (catalog.kind == KINDS.index("message")) & (catalog.role != ROLES.index("summary")) & catalog.alive
-    rows = np.flatnonzero(spoken & ~np.isin(catalog.source, current))
+    rows = np.flatnonzero(spoken & ~is_in(catalog.source, current))
     return (
         rows[catalog.source[rows] == catalog.source[rows[::-1][catalog.time[rows[::-1]].argmax()]]]
         if len(rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from memory_rag.language import titles, words
 from memory_rag.language.phrases import phrase_pattern
-from memory_rag.store.indexes.arrays import NO_ROWS, Ints, best, distinct
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints, best, distinct, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
@@ -16,7 +16,7 @@ _SUSPECTS, _WORDS = 200, 12
 
 
 def rows(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
-    return distinct(np.concatenate([_by_name(tx, catalog, expected), _by_words(tx, catalog, expected)]))
+    return distinct(_by_name(tx, catalog, expected), _by_words(tx, catalog, expected))
 
 
 def unindexed(tx: Transaction, scopes: Sequence[str], expected: str) -> parts.Part | None:
@@ -39,11 +39,11 @@ def _as_path(typed: str) -> str:
 def _by_name(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
     sources = np.flatnonzero(catalog.source_length) if len(catalog) <= _FEW else NO_ROWS
     named_alike = catalog.postings(titles.whole(words.query_terms(titles.stem(_as_path(expected)))))
-    sources = np.union1d(sources, named_alike.by_source[0])
+    sources = distinct(sources, named_alike.by_source[0])
     names = parts.names(tx, catalog.source_id[sources].tolist())
     wanted = [number for number, name in names.items() if is_name_of(expected, name)]
     exact = (parts.find_source(tx, catalog.scope, kind, expected) for kind in ("document", "message", "fact"))
-    return catalog.rows_in(np.flatnonzero(np.isin(catalog.source_id, [*wanted, *(one.id for one in exact if one)])))
+    return catalog.rows_in(np.flatnonzero(is_in(catalog.source_id, [*wanted, *(one.id for one in exact if one)])))
 
 
 def _by_words(tx: Transaction, catalog: Catalog, expected: str) -> Ints:
@@ -67,4 +67,4 @@ def _suspects(catalog: Catalog, expected: str) -> Ints:
     rows = held[0].rows
     rows = best(rows, np.sum([postings.at(rows) > 0 for postings in held], axis=0, dtype=np.float32), _SUSPECTS)
     near = catalog.neighbours(rows, 1)
-    return distinct(np.concatenate([rows, near[near >= 0]]))
+    return distinct(rows, near[near >= 0])

@@ -32,7 +32,7 @@ def named(matches: bm25.Matches, intent: Intent) -> Named:
     catalog, asked = matches.catalog, sum(word.weight for word in matches.words.values())
     is_long = (catalog.source_length >= _LONG) & (catalog.source_kind == KINDS.index("document"))
     sources, rarities = zip(*(_in_full(matches, mark) for mark in (IN_NAME, IN_TITLE)), strict=True)
-    in_full = distinct(np.concatenate(sources))
+    in_full = distinct(*sources)
     share = np.maximum(*(look_up(*pair, in_full) for pair in zip(sources, rarities, strict=True)))
     share = np.minimum(share / np.float32(_WHOLE * asked or 1), 1)
     if (count := int(np.count_nonzero(is_long))) < 2:
@@ -67,7 +67,7 @@ def _among_long(matches: bm25.Matches, intent: Intent, is_long: Mask, count: int
         evidence.append([(np.flatnonzero(within), _IN_PERIOD)])
     matching, weights = [NO_ROWS], [np.zeros(0, dtype=np.float32)]
     for places in (places for places in evidence if any(len(sources) for sources, _ in places)):
-        some = distinct(np.concatenate([sources[is_long[sources]] for sources, _ in places]))
+        some = distinct(*(sources[is_long[sources]] for sources, _ in places))
         holds = np.zeros(len(some), dtype=np.float32)
         for sources, worth in reversed(places):
             holds[locate(sources, some)[1]] = worth

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct
+from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
@@ -34,9 +34,9 @@ def nearest(store: Store, tx: Transaction, catalog: Catalog, allowed: Mask, vect
         slots = _from_sketch(catalog, allowed, distances, max(among, depth))
         if len(slots) > max(wanted, depth):
             slots = best(slots, catalog.sketch.likeness(slots, vector), max(wanted, depth))
-        rows = distinct(np.concatenate([in_graph, catalog.embedded[slots], unsketched[allowed[unsketched]]]))
+        rows = distinct(in_graph, catalog.embedded[slots], unsketched[allowed[unsketched]])
         rows = best(rows, catalog.cosines(tx, rows, vector), depth)
-        if np.isin(rows[:_CHECKED], in_graph).all():  # Otherwise the graph has lost its way, and may have missed more.
+        if is_in(rows[:_CHECKED], in_graph).all():  # Otherwise the graph has lost its way, and may have missed more.
             break
     return rows
 

@@ -16,7 +16,7 @@ from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.dialogue import CUT, SHORT_LINE, Notes
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.relevance import relevant, weak_matches
-from memory_rag.store.indexes.arrays import Ints
+from memory_rag.store.indexes.arrays import Ints, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import parts, passages
 from memory_rag.store.ledger.transactions import Transaction
@@ -62,13 +62,13 @@ def worth_showing(ranking: Ranking, notes: Notes | None = None) -> Ints:
         kept |= score >= best - (1 - _NEAR_BEST) * abs(best)
     # An orchid is far from "houseplants", and what a named person did is spread over many turns.
     if notes and notes.wanted == "past" and (ranking.question.wants_all or (ranking.intent.speakers and kept.any())):
-        kept = kept | np.isin(order, ranking.best_of(ranking.is_role("user"))[:_COUNTED])
+        kept = kept | is_in(order, ranking.best_of(ranking.is_role("user"))[:_COUNTED])
     if ranking.intent.no_subject and ranking.intent.period:  # "What did I say in May?" is not about June.
         kept = kept & (
             ranking.each(lambda pool: ranking.intent.points_at(pool.catalog, pool.rows))[order] | ~is_message
         )
     if not (is_relevant & ranking.is_kind("document")[order]).any():
-        kept = kept | np.isin(order, weak_matches(ranking))
+        kept = kept | is_in(order, weak_matches(ranking))
     return np.concatenate([order[kept], last])
 
 

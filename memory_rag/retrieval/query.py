@@ -14,7 +14,7 @@ from memory_rag.language.question import Question, parse
 from memory_rag.records import Mode
 from memory_rag.retrieval.filters import SOURCE_NAME, Condition, conditions, name_test
 from memory_rag.store import scopes
-from memory_rag.store.indexes.arrays import Mask
+from memory_rag.store.indexes.arrays import Mask, distinct, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.rows import KINDS
 from memory_rag.store.ledger import derived, parts
@@ -106,8 +106,8 @@ class Query:
         if self.until:
             masks["until"] = catalog.time < parts.micros(self.until)
         if catalog.partition == "private" and (expired := catalog.expires <= parts.micros(self.now)).any():
-            answers = derived.answers_from(tx, np.unique(catalog.part[expired]).tolist())
-            masks["expiry"] = ~(expired | np.isin(catalog.part, answers))
+            answers = derived.answers_from(tx, distinct(catalog.part[expired]).tolist())
+            masks["expiry"] = ~(expired | is_in(catalog.part, answers))
         if catalog.partition == "private" and not self.upcoming:
             future = catalog.time > parts.micros(max(self.now, datetime.now(UTC)))
             if (waiting := future & (catalog.kind == KINDS.index("fact"))).any():

@@ -7,7 +7,7 @@ import numpy as np
 from memory_rag.language import words
 from memory_rag.language.question import Question, is_request, subject_of
 from memory_rag.retrieval.candidates import Pool
-from memory_rag.store.indexes.arrays import Ints, Mask
+from memory_rag.store.indexes.arrays import Ints, Mask, is_in
 from memory_rag.store.indexes.rows import ROLES
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
@@ -53,4 +53,4 @@ def _exchanges(pool: Pool, asking: list[int]) -> Mask:
     catalog, rows = pool.catalog, np.array(asking, dtype=np.int64)
     after = catalog.following(rows)
     answers = catalog.part[after[(after >= 0) & (catalog.role[after] == _ASSISTANT)]]
-    return np.isin(pool.rows, rows) | np.isin(catalog.part[pool.rows], answers)
+    return is_in(pool.rows, rows) | is_in(catalog.part[pool.rows], answers)

@@ -10,7 +10,7 @@ from memory_rag.records import Hit
 from memory_rag.retrieval.candidates import Pool
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.relevance import relevant
-from memory_rag.store.indexes.arrays import NO_ROWS, Ints, distinct
+from memory_rag.store.indexes.arrays import NO_ROWS, Ints, distinct, is_in
 from memory_rag.store.indexes.rows import KINDS
 from memory_rag.store.ledger import passages
 
@@ -29,7 +29,7 @@ def definition(ranking: Ranking) -> Ranking:
     if not (terms and ranking.intent.terms):
         return ranking
     ranking, entries = _including(ranking, [pool.catalog.postings(*terms).rows for pool in ranking.pools])
-    chosen = np.isin(np.arange(len(ranking.ids)), entries)
+    chosen = is_in(np.arange(len(ranking.ids)), entries)
     return ranking.adjusted("definition", chosen * ranking.score.max(), accept=chosen) if chosen.any() else ranking
 
 
@@ -75,7 +75,7 @@ def repeat(ranking: Ranking) -> Ranking:
     """For a list of documents, lower each source's further passages below the best passage of every other."""
     if not (ranking.question.lists_sources and len(order := ranking.order)):
         return ranking
-    further = ~np.isin(np.arange(len(ranking.ids)), order[np.unique(ranking.source[order], return_index=True)[1]])
+    further = ~is_in(np.arange(len(ranking.ids)), order[np.unique(ranking.source[order], return_index=True)[1]])
     return ranking.adjusted("repeat", further * -(np.ptp(ranking.score) + 1e-3))
 
 
@@ -91,10 +91,10 @@ def _rows_to_summarise(ranking: Ranking, pool: Pool, name: frozenset[str]) -> In
     catalog = pool.catalog
     if name:
         each = (catalog.postings(titles.IN_NAME + term, titles.IN_TITLE + term).by_source[0] for term in name)
-        sources = functools.reduce(np.intersect1d, each)
+        sources = functools.reduce(lambda some, others: some[is_in(some, others)], each)
     else:
         sources = distinct(catalog.source[pool.allowed]) if ranking.intent.query.sources else NO_ROWS
-    sources = in_full if len(in_full := np.intersect1d(sources, pool.named.in_full)) else sources
+    sources = in_full if len(in_full := sources[is_in(sources, pool.named.in_full)]) else sources
     rows = catalog.rows_in(sources[:1_000])
     rows = rows[pool.allowed[rows]]
     is_few = len(distinct(catalog.source[rows])) <= 3

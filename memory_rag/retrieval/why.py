@@ -14,7 +14,7 @@ from memory_rag.retrieval.query import Query
 from memory_rag.retrieval.ranking import Ranking
 from memory_rag.retrieval.search import retrieve
 from memory_rag.store.embedding import Embedding
-from memory_rag.store.indexes.arrays import Ints
+from memory_rag.store.indexes.arrays import Ints, is_in
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.ledger import files, parts, passages
 from memory_rag.store.ledger.parts import Part
@@ -41,7 +41,7 @@ def explain(
     with retrieve(store, embedding, query, k) as ranking:
         if found := _placed(ranking, ids):
             return _judged(ranking, *found, packer(ranking), k)
-        if "copy" in ranking.signals and ranking.signals["copy"][np.isin(ranking.ids, ids)].any():
+        if "copy" in ranking.signals and ranking.signals["copy"][is_in(ranking.ids, ids)].any():
             detail = "Another document has the same passage, and is shown in its place. Name this one in `sources`."
             return Explanation(stage="ranked_too_low", detail=detail)
     with retrieve(store, embedding, query, _DEEP) as ranking:
@@ -124,7 +124,7 @@ def _is_empty(file: files.FileState) -> bool:
 
 def _placed(ranking: Ranking, ids: list[int]) -> tuple[int, Explanation] | None:
     """The best-ranked of the passages: its entry, and its standing."""
-    places = np.flatnonzero(np.isin(ranking.ids[ranking.order], ids))
+    places = np.flatnonzero(is_in(ranking.ids[ranking.order], ids))
     if not len(places):
         return None
     entry, first = int(ranking.order[places[0]]), int(ranking.order[0])

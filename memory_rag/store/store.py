@@ -14,13 +14,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from memory_rag.checks import expanded
 from memory_rag.errors import InputError, StoreError
 from memory_rag.store.disk import keep_out_of_git, make_private_folder
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.chroma import Server
+from memory_rag.store.indexes.index_folder import IndexFolder
 from memory_rag.store.indexes.keyword_index import EMPTY, KeywordIndex, Snapshot
+from memory_rag.store.indexes.saved_catalog import SavedCatalog
 from memory_rag.store.indexes.sweeping import sweep
 from memory_rag.store.indexes.vector_index import VectorIndex
 from memory_rag.store.indexes.vector_server import ServerIndex
@@ -30,7 +33,7 @@ from memory_rag.store.ledger.transactions import Ledger, Transaction
 from memory_rag.store.locks import BusyError, interruptible
 from memory_rag.store.scopes import SHARED
 
-Index = KeywordIndex | VectorIndex | ServerIndex
+Index = KeywordIndex | VectorIndex | ServerIndex | SavedCatalog
 
 _SCOPES = 512
 _CACHED_BYTES = 400_000_000
@@ -96,6 +99,9 @@ class Store:
         self.vectors = ServerIndex(self.ledger, server) if server else self.embedded
         """Only the shared passages are in Chroma, which cannot erase one user's vectors from among the others."""
         self._shared = _CachedScope(KeywordIndex(self.ledger, self.index_folder, SHARED))
+        self.saved = SavedCatalog(self.ledger, self.index_folder, SHARED)
+        self.on_disk: list[IndexFolder[Any]] = [self._shared.index, self.embedded, self.saved]
+        """The shared passages' indexes on this machine."""
         self._private: OrderedDict[str, _CachedScope] = OrderedDict()
         self._listing = threading.Lock()
         self._swept = 0
@@ -105,7 +111,7 @@ class Store:
 
     @interruptible
     def view(self, scopes: Sequence[str], *, keywords: bool = True) -> Iterator[View]:
-        """A catalog or index may already include an edit that is newer than `tx`. If so, retry."""
+        """The scopes as they are now, with every committed write in them. Views do not wait for one another."""
         self.ledger.check_open()
         followed, valid_from = [self._followed(scope) for scope in scopes], 0
         while True:
@@ -113,13 +119,13 @@ class Store:
             with self.ledger.read() as tx:
                 self._sweep_if_due(tx)
                 catalogs = [self._catalog(tx, *pair, keywords) for pair in zip(followed, reached, strict=True)]
-                # A catalog or an index may just have followed an edit, which would leave `tx` with neither version.
+                # A catalog or index may already include an edit that is newer than `tx`. If so, retry.
                 if (valid_from := max(catalog.valid_from for catalog in catalogs)) <= tx.seq:
                     yield View(tx, [catalog for catalog in catalogs if len(catalog)])
                     return
 
     def follow(self, indexes: Sequence[Index], *, due_only: bool = False) -> None:
-        """How many changes the shared indexes and the embedder have not processed yet."""
+        """Bring indexes up to date. A failure costs only speed, so it is logged and not raised."""
         try:
             with self.ledger.read() as tx:
                 self._sweep_if_due(tx)
@@ -143,7 +149,7 @@ class Store:
         self.on_timed(stage, time.perf_counter() - began)
 
     def lag(self) -> dict[str, int]:
-        """A scope's keyword index. It is written to disk only once the scope has a batch of passages."""
+        """How many changes the shared indexes and the embedder have not processed yet."""
         keywords = self._shared.index.state()
         with self.ledger.read() as tx:
             return {
@@ -153,11 +159,11 @@ class Store:
             }
 
     def keywords(self, scope: str) -> KeywordIndex:
-        """Delete this machine's indexes and catalogs that are older than their scope's epoch."""
+        """A scope's keyword index. It is written to disk only once the scope has a batch of passages."""
         return self._followed(scope).index
 
     def indexes(self, scope: str) -> list[Index]:
-        return [self.keywords(scope), self.vectors] if scope == SHARED else [self.keywords(scope)]
+        return [self.keywords(scope), self.vectors, self.saved] if scope == SHARED else [self.keywords(scope)]
 
     def every_index(self) -> list[Index]:
         with self.ledger.read() as tx:
@@ -165,10 +171,10 @@ class Store:
         return [*self.indexes(SHARED), *(KeywordIndex(self.ledger, self.index_folder, scope) for scope in private)]
 
     def sweep(self, wait: float | None = None, *, thorough: bool = False) -> None:
-        """Let go of all on this machine that is older than its scope's epoch."""
+        """Delete this machine's indexes and catalogs that are older than their scope's epoch."""
         with self.ledger.read() as tx:
             latest, started = epochs.latest(tx), epochs.since(tx, self._swept)
-            sweep(tx, self.index_folder, [self._shared.index, self.embedded], wait, thorough=thorough)
+            sweep(tx, self.index_folder, self.on_disk, wait, thorough=thorough)
         with self._listing:
             for scope, one in list(self._private.items()):
                 epoch = started.get(epochs.bucket(epochs.tag(self.ledger.store_id, scope)), 0)
@@ -177,7 +183,7 @@ class Store:
         self._swept = latest
 
     def distrust_keywords(self, scopes: Sequence[str]) -> None:
-        """It is already closed, or was inherited through a fork."""
+        """Drop keyword indexes after a query found one damaged. The next search writes them again."""
         for followed in map(self._followed, scopes):
             with followed.lock:
                 followed.catalog = None
@@ -188,7 +194,7 @@ class Store:
             self._shared, self._private = _CachedScope(self._shared.index), OrderedDict()
 
     def close(self) -> None:
-        with suppress(StoreError):  # Closed already, or ours only by a fork.
+        with suppress(StoreError):  # It is already closed, or was inherited through a fork.
             self.ledger.check_open()
             self.forget_catalogs()
             self._shared.index.close()
@@ -212,12 +218,12 @@ class Store:
     def _catalog(self, tx: Transaction, followed: _CachedScope, reached: int, keywords: bool) -> Catalog:
         """`reached` is where the catalog was before `tx` began. A ledger that is behind that has been restored."""
         with followed.lock:
-            # The index's snapshot, if it matches this ledger. A missing or stale index is rebuilt for later searches.
+            # It is out of the cache while it changes, so that an interrupt cannot leave a half-updated one behind.
             catalog, followed.catalog = followed.catalog, None
             if reached > tx.seq:
                 followed.index.close()
             if catalog is None or reached > tx.seq or not catalog.can_follow(tx):
-                catalog = Catalog(tx, followed.index.scope)
+                catalog = self._new_catalog(tx, followed.index.scope)
             catalog.follow(tx)
             view = catalog.view(tx)
             if keywords and len(view):
@@ -225,8 +231,17 @@ class Store:
             followed.catalog = catalog
             return view
 
+    def _new_catalog(self, tx: Transaction, scope: str) -> Catalog:
+        if scope == SHARED:
+            if not self.read_only:
+                with suppress(StoreError):
+                    self.saved.catch_up(0)
+            if (saved := self.saved.load()) is not None and saved.can_follow(tx):
+                return saved
+        return Catalog(tx, scope)
+
     def _snapshot(self, tx: Transaction, index: KeywordIndex, catalog: Catalog) -> Snapshot:
-        """The index if it is of this ledger. A lost one is written again here, for the searches to come."""
+        """The index's snapshot, if it matches this ledger. A missing or stale index is rebuilt for later searches."""
         snapshot = index.snapshot()
         usable = snapshot if snapshot.identity == index.identity(tx) else EMPTY
         stale = usable is EMPTY and index.state() is not None
@@ -245,7 +260,7 @@ class Store:
 
     def _drop_indexes_ahead_of_ledger(self) -> None:
         """A ledger restored from a backup will give its next change numbers to other passages."""
-        local = [(index, index.state()) for index in (self._shared.index, self.embedded)]
+        local = [(index, index.state()) for index in self.on_disk]
         with self.ledger.read() as tx:
             ahead = [index for index, state in local if state and state.applied > tx.seq]
         for index in ahead:

@@ -14,6 +14,7 @@ from pathlib import Path
 import ijson
 import zstandard
 
+from memory_rag.chat.projects import session_name
 from memory_rag.chat.transcript import MessageLog
 from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import MAX_MESSAGE_CHARS, storable
@@ -125,9 +126,7 @@ class _Import:
         try:
             chat = transcripts.transcript(file, self.skip, records)
             with self._writer.store.ledger.read() as tx:
-                source = parts.find_source(
-                    tx, self._scope, "message", transcripts.session_name(chat.project or "", chat.id)
-                )
+                source = parts.find_source(tx, self._scope, "message", session_name(chat.project or "", chat.id))
                 first = parts.of_source(tx, source, after=0, limit=1) if source else []
             if first and "imported" not in first[0].metadata:
                 self.skip("sessions that the hook has stored")

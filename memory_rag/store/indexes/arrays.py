@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+Arrays = dict[str, NDArray[Any]]
 Array = TypeVar("Array", bound=NDArray[Any])
 
 NO_ROWS: Ints = np.zeros(0, dtype=np.int64)
@@ -40,10 +41,15 @@ def summed(keys: Ints, values: NDArray[Any]) -> tuple[Ints, Floats]:
     return keys[firsts], np.add.reduceat(values[order], firsts, dtype=np.float32)
 
 
-def distinct(numbers: Ints) -> Ints:
-    """`np.unique`, which for a few hundred numbers takes several times as long."""
-    numbers = np.sort(numbers)
+def distinct(*arrays: Ints) -> Ints:
+    """`np.unique` of them all. That takes several times as long for a few hundred numbers, and imports numpy.ma."""
+    numbers = np.sort(np.concatenate(arrays))
     return numbers[np.concatenate([[True], numbers[1:] != numbers[:-1]])] if len(numbers) else numbers
+
+
+def is_in(numbers: Any, wanted: Any) -> Mask:
+    """`np.isin` for whole numbers, without the same costs."""
+    return locate(np.sort(np.asarray(wanted, dtype=np.int64)), np.asarray(numbers))[1]
 
 
 def best(rows: Ints, scores: Floats, count: int) -> Ints:

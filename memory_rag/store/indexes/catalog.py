@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from memory_rag.store.indexes.arrays import Floats, Ints
+from memory_rag.store.indexes.arrays import Arrays, Floats, Ints
 from memory_rag.store.indexes.keyword_index import Snapshot
 from memory_rag.store.indexes.labels import Labels
 from memory_rag.store.indexes.postings import Postings, Tail, Terms
 from memory_rag.store.indexes.rows import Rows
 from memory_rag.store.indexes.sketch import Sketch
+from memory_rag.store.ledger import vectors
 from memory_rag.store.ledger.transactions import Transaction
 
 
@@ -17,6 +18,16 @@ class Catalog(Rows):
     def __init__(self, tx: Transaction, scope: str) -> None:
         super().__init__(tx, scope)
         self._terms, self.sketch, self.labels = Terms(), Sketch(), Labels(scope)
+
+    def arrays(self, tx: Transaction) -> Arrays:
+        recorded = vectors.active(tx)
+        size = recorded.size if recorded and len(self.embedded) else None
+        return super().arrays(tx) | (self.sketch.arrays(tx, self.vector_seq, size) if size else {})
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        if len(self.embedded):
+            self.sketch.restore(arrays)
 
     def take_keywords(self, tx: Transaction, snapshot: Snapshot) -> None:
         """Attach the keyword index to this view. Call it before `postings` and `frequency`."""

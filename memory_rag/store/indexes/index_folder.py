@@ -14,7 +14,7 @@ import uuid
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
@@ -185,8 +185,7 @@ class IndexFolder(ABC, Generic[Added]):
         if not self._folder.exists():
             return False
         self._checked = {}
-        writable = os.access(self._folder.parent, os.W_OK)
-        with self._lock.held() if writable else nullcontext(), self._ledger.read() as tx:
+        with self._reading(), self._ledger.read() as tx:
             return self._folder.exists() and self.sound_state(tx) is None
 
     def sound_state(self, tx: Transaction) -> State | None:
@@ -197,6 +196,10 @@ class IndexFolder(ABC, Generic[Added]):
         if state is None or not self._is_current(tx, state) or state.applied > tx.seq:
             return None
         return state if self._shares_history(tx, state) and self._is_whole(state) else None
+
+    def _reading(self, wait: float | None = None) -> AbstractContextManager[object]:
+        """The lock, unless the folder is read-only, where none can be taken."""
+        return self._lock.held(wait) if os.access(self._folder.parent, os.W_OK) else nullcontext()
 
     def _recovered(self, state: State) -> State | None:
         """What can still be trusted of an index whose last write was cut short."""

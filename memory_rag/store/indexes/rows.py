@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from typing import Any, Self, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memory_rag.records import Kind
-from memory_rag.store.indexes.arrays import NO_ROWS, Ints, Mask, appended, distinct, locate
+from memory_rag.store.indexes.arrays import NO_ROWS, Arrays, Ints, Mask, appended, distinct, is_in, locate
 from memory_rag.store.ledger import epochs, passages, pieces, vectors
 from memory_rag.store.ledger.transactions import Row, Transaction
 from memory_rag.store.scopes import partition_of
@@ -25,6 +24,7 @@ _PAGE = 50_000
 _BY_ROW = ("ids", "part", "source", "length", "time", "expires", "kind", "role", "speaker", "slot", "place")
 _LINKS = ("_previous", "_following")
 _BY_SOURCE = ("source_id", "source_length", "source_kind", "source_time", "_first_row", "_newest_row", "_last_row")
+_COLUMNS = (*_BY_ROW, *_LINKS, *_BY_SOURCE, "alive", "embedded", "vector_seq")
 _PENDING = 2**62
 
 
@@ -70,7 +70,7 @@ class Rows:
         self.valid_from = 0
         """Older transactions cannot use it: it may lack passages that they still see."""
         self._numbers: dict[int, int] = {}
-        self._buffers: dict[str, NDArray[Any]] = {}
+        self._buffers: Arrays = {}
         """Each column with its spare room."""
 
     def __len__(self) -> int:
@@ -98,10 +98,22 @@ class Rows:
                 break
         if len(gone) or self.size > first:
             self._link(tx, gone, np.arange(first, self.size))
-            self.characters, self.sources = int(self.source_length.sum()), int(np.count_nonzero(self.source_length))
+            self._count_sources()
         if tx.embedder_id and self._first_pending < self.size:
             self._note_vectors(vectors.numbers(tx, self.scope, int(self.ids[self._first_pending]), self.seq))
         self.seq = tx.seq
+
+    def arrays(self, tx: Transaction) -> Arrays:
+        """All that `restore` needs, for a scope that has no speakers."""
+        return {name: getattr(self, name) for name in _COLUMNS} | {"seq": np.array(self.seq)}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._buffers = {name: arrays[name] for name in _COLUMNS}
+        vars(self).update(self._buffers)
+        self.seq = self.valid_from = int(arrays["seq"])
+        self.size, self.dead = len(self.alive), int(np.count_nonzero(~self.alive))
+        self._numbers = {number: at for at, number in enumerate(self.source_id.tolist())}
+        self._count_sources()
 
     def view(self, tx: Transaction) -> Self:
         """A snapshot for one search, without the rows that are newer than `tx`."""
@@ -153,6 +165,9 @@ class Rows:
     def has_vector(self, rows: Ints) -> Mask:
         return self.slot[rows] < len(self.embedded)
 
+    def _count_sources(self) -> None:
+        self.characters, self.sources = int(self.source_length.sum()), int(np.count_nonzero(self.source_length))
+
     def _step(self, links: Ints, rows: Any) -> Any:
         led = links[rows]
         return np.where((rows >= 0) & (led < self.size), led, -1)
@@ -197,13 +212,13 @@ class Rows:
         documents = changed[self.kind[changed] == KINDS.index("document")]
         placed = pieces.of_parts(tx, distinct(self.part[documents]).tolist())
         piece_ids, piece_parts, starts = np.array([one[:3] for one in placed], dtype=np.int64).reshape(-1, 3).T
-        pieced = distinct(self.source[documents[np.isin(self.part[documents], piece_parts)]])
+        pieced = distinct(self.source[documents[is_in(self.part[documents], piece_parts)]])
         self._last_row[self.source[gone]] = self._last_row[pieced] = -1
-        mended = np.union1d(pieced, self.source[gone[self.kind[gone] != KINDS.index("document")]])
-        rows = distinct(np.concatenate([new, self.rows_in(mended)])) if len(mended) else new
+        mended = distinct(pieced, self.source[gone[self.kind[gone] != KINDS.index("document")]])
+        rows = distinct(new, self.rows_in(mended)) if len(mended) else new
         rows = rows[self.role[rows] != ROLES.index("summary")]
         # Within a source the order of ids is reading order, or in a long document within each of its pieces.
-        offsets, long = np.zeros_like(rows), np.isin(self.source[rows], pieced)
+        offsets, long = np.zeros_like(rows), is_in(self.source[rows], pieced)
         offsets[long] = starts[piece_ids.searchsorted(self.ids[rows[long]]) - 1]
         self.time[rows[long]] = self.source_time[self.source[rows[long]]]
         self._chain(rows[np.lexsort((offsets, self.source[rows]))])

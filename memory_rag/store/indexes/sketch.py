@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, Mask, appended, locate
+from memory_rag.store.indexes.arrays import NO_ROWS, Arrays, Floats, Ints, Mask, appended, distinct, locate
 from memory_rag.store.ledger import vectors
 from memory_rag.store.ledger.transactions import Transaction
 
@@ -40,6 +40,7 @@ class Sketch:
         self._lock = threading.RLock()
         self._whole: tuple[Floats, int] | None = None
         self._signs: _Signs | None = None
+        self._asked = 0
         self.blank = NO_ROWS
         """Slots whose vectors were already removed when they were read. An older view may still need them."""
 
@@ -49,13 +50,14 @@ class Sketch:
         return self._whole[0][: self._whole[1]].nbytes if self._whole else 0
 
     def cosines(self, tx: Transaction, seqs: Ints, slots: Ints, query: Floats) -> Floats:
-        whole = self._loaded(tx, seqs, len(query))
-        if len(slots) > len(seqs) // 4 and self._among(whole, slots).all():  # Quicker than gathering that many.
-            return np.einsum("ij,j->i", whole, query)[slots]  # type: ignore[no-any-return]
+        if len(slots) > len(seqs) // 4:  # Scoring all is quicker than gathering that many.
+            whole = self._loaded(tx, seqs, len(query), len(seqs))
+            if self._among(whole, slots).all():
+                return np.einsum("ij,j->i", whole, query)[slots]  # type: ignore[no-any-return]
         return np.einsum("ij,j->i", self.matrix(tx, seqs, slots, len(query)), query)  # type: ignore[no-any-return]
 
     def matrix(self, tx: Transaction, seqs: Ints, slots: Ints, size: int) -> Floats:
-        whole = self._loaded(tx, seqs, size)
+        whole = self._loaded(tx, seqs, size, len(slots))
         if (held := self._among(whole, slots)).all():
             return whole[slots]
         found = np.empty((len(slots), size), dtype=np.float32)
@@ -79,15 +81,28 @@ class Sketch:
         bits = np.unpackbits(signs.view(np.uint8), axis=1, count=len(query))
         return np.einsum("ij,j->i", bits.astype(np.float32), query - self._signs.mean)  # type: ignore[no-any-return]
 
+    def arrays(self, tx: Transaction, seqs: Ints, size: int) -> Arrays:
+        signs = self._signed(tx, seqs, size)
+        words = np.stack([words[: signs.count] for words in signs.words])
+        return {"signs": words, "mean": signs.mean, "centred_at": np.array(signs.centred_at)}
+
+    def restore(self, arrays: Arrays) -> None:
+        words = arrays["signs"]
+        self._signs = _Signs(arrays["mean"], int(arrays["centred_at"]), words.shape[1], tuple(words))
+
     def _among(self, whole: Floats, slots: Ints) -> Mask:
         return (slots < len(whole)) & ~locate(self.blank, slots)[1]
 
     def _noting_blanks(self, page: Floats, first: int) -> Floats:
         if len(blank := np.flatnonzero(~page.any(axis=1))):
-            self.blank = np.union1d(self.blank, first + blank)
+            self.blank = distinct(self.blank, first + blank)
         return page
 
-    def _loaded(self, tx: Transaction, seqs: Ints, size: int) -> Floats:
+    def _loaded(self, tx: Transaction, seqs: Ints, size: int, asked: int) -> Floats:
+        """The first vectors, whole. They are loaded once reading single ones has cost as much as that would."""
+        self._asked += asked
+        if self._whole is None and self._asked < len(seqs):
+            return np.zeros((0, size), dtype=np.float32)
         wanted = min(len(seqs), _WHOLE_BYTES // (4 * size))
         if self._whole is None or self._whole[1] < wanted:
             with self._lock:

@@ -104,8 +104,8 @@ def in_scope(tx: Transaction, scope: str, after: int, limit: int) -> list[Stored
     return list(map(_stored, tx.rows(query, scope, after, limit)))
 
 
-def ids_in_scope(tx: Transaction, scope: str, through: int) -> list[int]:
-    rows = tx.rows("SELECT id FROM passages WHERE scope = ? AND id <= ? ORDER BY id", scope, through)
+def ids_in_scope(tx: Transaction, scope: str, through: int, after: int = 0) -> list[int]:
+    rows = tx.rows("SELECT id FROM passages WHERE scope = ? AND id > ? AND id <= ? ORDER BY id", scope, after, through)
     return [number for (number,) in rows]
 
 

@@ -1,0 +1,41 @@
+"""Doing a piece of work in another thread meanwhile."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def in_parallel(work: Callable[[], Result], *, worthwhile: bool) -> Iterator[Callable[[], Result]]:
+    """Gives a function for the work's result, which does the work itself if no thread has begun it.
+
+    The work does not outlive the block.
+    """
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:  # noqa: BLE001  (raised again in the caller's thread)
+                outcome.set_exception(error)
+
+    if worthwhile:
+        with suppress(RuntimeError):  # The process is at its limit of threads, or Python is shutting down.
+            _helpers(os.getpid()).submit(run)
+    try:
+        yield lambda: work() if outcome.cancel() else outcome.result()
+    finally:
+        if not outcome.cancel():
+            outcome.exception()
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread costs half of what it saves. Threads do not survive a fork."""
+    return ThreadPoolExecutor(thread_name_prefix="memory-rag")
