@@ -1,5 +1,3 @@
-import sys
+from memory_rag.cli import run
 
-from memory_rag.cli import main
-
-sys.exit(main())
+run()

@@ -26,13 +26,19 @@ def in_parallel(work: Callable[[], Result], *, worthwhile: bool) -> Iterator[Cal
                 outcome.set_exception(error)
 
     if worthwhile:
-        with suppress(RuntimeError):  # The process is at its limit of threads, or Python is shutting down.
-            _helpers(os.getpid()).submit(run)
+        in_background(run)
     try:
         yield lambda: work() if outcome.cancel() else outcome.result()
     finally:
         if not outcome.cancel():
             outcome.exception()
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result] | None:
+    """None if no thread can be had: the process is at its limit, or Python is shutting down."""
+    with suppress(RuntimeError):
+        return _helpers(os.getpid()).submit(work)
+    return None
 
 
 @functools.cache

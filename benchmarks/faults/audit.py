@@ -14,6 +14,7 @@ from memory_rag import Memory
 from memory_rag.records import Mode
 from memory_rag.retrieval import nearest as nearest_rows
 from memory_rag.store.indexes import chroma
+from memory_rag.store.indexes.vector_index import VectorIndex
 
 MODES: tuple[Mode, ...] = ("keyword", "vector")
 
@@ -30,7 +31,7 @@ class History:
 
 @contextmanager
 def asking_chroma(tally: Tally) -> Iterator[None]:
-    """Send every vector query to Chroma, and count its answers. Small scopes would be scored without it."""
+    """Send every vector query to Chroma, and count its answers. Small scopes and first searches would do without."""
     nearest = chroma.nearest
 
     def counted(*arguments: Any) -> list[int]:
@@ -38,7 +39,11 @@ def asking_chroma(tally: Tally) -> Iterator[None]:
         tally.counts["by Chroma"] += 1
         return found
 
-    with patch.object(nearest_rows, "NARROW", 0), patch.object(chroma, "nearest", counted):
+    with (
+        patch.multiple(nearest_rows, NARROW=0, SMALL=0),
+        patch.object(VectorIndex, "is_ready", lambda _: True),
+        patch.object(chroma, "nearest", counted),
+    ):
         yield
 
 

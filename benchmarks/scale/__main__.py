@@ -5,25 +5,22 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
+from benchmarks.faults.audit import asking_chroma
 from benchmarks.faults.processes import CONTEXT
+from benchmarks.faults.tally import Tally
 from benchmarks.scale import costs, load, recall
-from benchmarks.scale.stores import StandIn, build
-from benchmarks.speed.runner import ROOT
+from benchmarks.scale.stores import StandIn, store_of
+from benchmarks.speed.runner import CACHE
 from benchmarks.speed.workloads import DEBIAN_TEXT, FULL, Workloads
 from memory_rag import Memory
+from memory_rag.retrieval import nearest
+from memory_rag.store.indexes.vector_index import VectorIndex
 
-_CACHE = ROOT / "benchmarks" / ".cache"
 _PARTS = ("growth", "huge", "recall", "load")
-
-
-def store_of(workloads: Workloads, size: int) -> Path:
-    store = _CACHE / "scale" / str(size)
-    if not store.exists():
-        store.parent.mkdir(parents=True, exist_ok=True)
-        store.with_suffix(".json").write_text(json.dumps(build(store, workloads, size)))
-    return store
 
 
 def growth(workloads: Workloads, sizes: list[int]) -> Iterator[str]:
@@ -42,13 +39,19 @@ def growth(workloads: Workloads, sizes: list[int]) -> Iterator[str]:
 
 
 def recalls(workloads: Workloads, size: int) -> Iterator[str]:
-    with Memory() as memory:
-        memory.ingest(workloads.covid.folder)
-        yield f"| COVID-QA, real vectors | {recall.recall(memory, workloads.covid.questions):.3f} |"
-    with Memory(store_of(workloads, size), embedder=StandIn(workloads)) as memory:
-        yield f"| {size:,} synthetic vectors | {recall.recall(memory, workloads.scale.large.questions):.3f} |"
-    mean, lost, asked = recall.in_lopsided_stores(20)
-    yield f"| 20 lopsided stores, real vectors | {mean:.3f}; a note was lost {lost} times of {asked} |"
+    for name, way in (("Chroma and the sketch", asking_chroma(Tally())), ("the sketch alone", _before_chroma())):
+        with way, Memory(store_of(workloads, size), embedder=StandIn(workloads)) as memory:
+            found = recall.recall(memory, workloads.scale.large.questions)
+            yield f"| {memory.status().passages:,} synthetic vectors, {name} | {found:.3f} |"
+            mean, lost, asked = recall.in_lopsided_stores(20)
+            yield f"| 20 lopsided stores, {name} | {mean:.3f}; a note was lost {lost} times of {asked} |"
+
+
+@contextmanager
+def _before_chroma() -> Iterator[None]:
+    """Search any store as a large one is searched while Chroma is not loaded."""
+    with patch.object(nearest, "SMALL", 0), patch.object(VectorIndex, "is_ready", lambda _: False):
+        yield
 
 
 def under_load(workloads: Workloads, size: int) -> Iterator[str]:
@@ -66,8 +69,8 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[15_000, 150_000], metavar="PASSAGES")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     arguments = parser.parse_args()
-    (_CACHE / "speed").mkdir(parents=True, exist_ok=True)
-    workloads = Workloads(arguments.data, [one for one in DEBIAN_TEXT if one.is_dir()], FULL, _CACHE / "speed")
+    (CACHE / "speed").mkdir(parents=True, exist_ok=True)
+    workloads = Workloads(arguments.data, [one for one in DEBIAN_TEXT if one.is_dir()], FULL, CACHE / "speed")
     parts = {
         "growth": growth(workloads, arguments.sizes),
         "huge": costs.of_huge_sources(workloads),

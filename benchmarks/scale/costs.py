@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.scale.stores import StandIn
-from benchmarks.speed.workloads import Workloads
+from benchmarks.speed.workloads import Workloads, settling
 from memory_rag import Citation, Memory, Message
 
 
@@ -23,7 +23,10 @@ def of_store(store: Path, workloads: Workloads) -> dict[str, float]:
     questions, turns = workloads.scale.large.questions, next(iter(workloads.chats.users.values()))
     with Memory(store, embedder=StandIn(workloads)) as memory:
         found = {"Passages": memory.status().passages, "First search, s": ms(lambda: memory.search("owls")) / 1e3}
-        found["Search, new questions, ms"] = median([ms(partial(memory.search, one)) for one in questions][10:])
+        for question in questions[:10]:
+            memory.search(question)
+        time.sleep(settling(memory.status().passages))
+        found["Search, new questions, ms"] = median(ms(partial(memory.search, one)) for one in questions[10:])
         found["Search, the same again, ms"] = median(ms(partial(memory.search, one)) for one in questions)
         found["Peak resident memory, MB"] = _figure("/proc/self/status", "VmHWM") / 1e3
         found["Disk, MB"] = sum(path.stat().st_size for path in store.rglob("*")) / 1e6

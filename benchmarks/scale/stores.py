@@ -1,5 +1,6 @@
 """Stores of any size, of real and generated text with synthetic vectors. They are kept for the next run."""
 
+import json
 import shutil
 import tempfile
 import time
@@ -7,34 +8,37 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import texts
+from benchmarks.speed import ours, texts
+from benchmarks.speed.runner import CACHE
 from benchmarks.speed.synthetic import SyntheticVectors
 from benchmarks.speed.workloads import Workloads
 from memory_rag import Memory, Message
-from memory_rag.models.embedder import Vectors
-from memory_rag.models.minilm import MiniLM
 
 USERS = 100
 """Each has 30 messages, in a store of any size."""
 
 
-class StandIn:
-    """Questions go through the real model, and passages do not."""
-
-    name, english_only, unrelated_similarity = "synthetic", True, 0.0
+class StandIn(ours.StandIn):
+    """It does not count tokens either, since that is the model's work too."""
 
     def __init__(self, workloads: Workloads) -> None:
         assert workloads.scale.large.real_vectors
-        self._synthetic, self._real = SyntheticVectors(np.load(workloads.scale.large.real_vectors)), MiniLM()
+        super().__init__(SyntheticVectors(np.load(workloads.scale.large.real_vectors)))
 
-    def embed_documents(self, texts: list[str]) -> Vectors:
-        return self._synthetic(texts)
-
-    def embed_query(self, text: str) -> Vectors:
-        return self._real.embed_query(text)
+    def fits(self, text: str) -> bool:
+        return True
 
 
-def build(store: Path, workloads: Workloads, passages: int) -> float:
+def store_of(workloads: Workloads, size: int) -> Path:
+    """It has somewhat more passages than `size`."""
+    store = CACHE / "scale" / str(size)
+    if not store.exists():
+        store.parent.mkdir(parents=True, exist_ok=True)
+        store.with_suffix(".json").write_text(json.dumps(_build(store, workloads, size)))
+    return store
+
+
+def _build(store: Path, workloads: Workloads, passages: int) -> float:
     """Returns the seconds that the ingest took for each passage."""
     files = sorted(workloads.scale.large.folder.rglob("*.txt"))
     real = [file.read_text(encoding="utf-8") for file in files]

@@ -15,9 +15,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.peers.environment import Environment
-from benchmarks.speed import against_peers, on_its_own, versions
+from benchmarks.speed import against_peers, hook, on_its_own, versions
 from benchmarks.speed.protocol import MODEL, PASSAGE_SIZE
-from benchmarks.speed.runner import ROOT, Runner, WorkerError
+from benchmarks.speed.runner import CACHE, ROOT, Runner, WorkerError
 from benchmarks.speed.table import Row, markdown
 from benchmarks.speed.workloads import DEBIAN_TEXT, FULL, QUICK, Workloads
 from memory_rag.models.minilm import MiniLM
@@ -29,12 +29,13 @@ ROWS: dict[str, Callable[[Runner], Row]] = {
     "scale": on_its_own.scale,  # Before "large", which then searches the store that this has just built.
     "large": against_peers.large,
     "chat": against_peers.chat,
+    "million": on_its_own.million,
+    "hook": hook.on_a_prompt,
     "sync": on_its_own.sync,
     "edit": on_its_own.edit,
     "help": on_its_own.command_help,
 }
 
-_CACHE = ROOT / "benchmarks" / ".cache"
 _DATA = ("covid-qa/docs", "covid-qa/questions.jsonl", "locomo/locomo10.json")
 
 
@@ -67,11 +68,11 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def prepared(arguments: argparse.Namespace) -> Runner:
-    cache, sizes = _CACHE / "speed", QUICK if arguments.quick else FULL
+    cache, sizes = CACHE / "speed", QUICK if arguments.quick else FULL
     cache.mkdir(parents=True, exist_ok=True)
     MiniLM().embed_query("Any download happens now, not in a timed run.")
     compileall.compile_dir(ROOT / "memory_rag", quiet=1)  # As pip does for the peers, but not in an editable install.
-    peers = None if arguments.ours_only else Environment(_CACHE / "peers")
+    peers = None if arguments.ours_only else Environment(CACHE / "peers")
     if peers:
         peers.prepare()
     further = arguments.corpus or [folder for folder in DEBIAN_TEXT if folder.is_dir()]

@@ -32,7 +32,7 @@ def start(runner: Runner) -> Row:
     seconds = {side: median(run["first_result_at"] - run["launched_at"] for run in runs[side]) for side in sides}
     memory = {side: median(run["first_result_bytes"] for run in runs[side]) for side in sides}
     return Row(
-        [faster("New process to first result", seconds, "s", 4), leaner("Peak memory by then", memory, 0.55)],
+        [faster("New process to first result", seconds, "s", 6), leaner("Peak memory by then", memory, 0.55)],
         "from the launch of Python to the first hits from the COVID-QA store, with files in the page cache; the "
         f"median over processes ({runner.sizes.starts} a side). Memory is the peak resident set, held against the "
         "leaner peer.",
@@ -43,7 +43,7 @@ def search(runner: Runner) -> Row:
     lines, counts = _warm_search(runner, runner.workloads.covid)
     return Row(
         lines,
-        f"the COVID-QA store, with real vectors. After {runner.sizes.warm_up} other questions, "
+        f"the COVID-QA store, with real vectors. After {runner.sizes.warm_up} other questions and a pause, "
         f"{runner.sizes.questions} distinct ones are each asked once for {K} hits; embedding the question is timed. "
         f"Ours is hybrid, and the peers' is vector-only. {counts}",
     )
@@ -71,9 +71,9 @@ def chat(runner: Runner) -> Row:
     hits = "; ".join(f"{side} {mean:.1f}" for side, mean in _each(results, "hits", fmean).items())
     return Row(
         [
-            faster("Storing a chat turn, median", _each(results, "writes", median), "ms", 3),
+            faster("Storing a chat turn, median", _each(results, "writes", median), "ms", 4),
             faster("Storing a chat turn, mean", _each(results, "writes", fmean), "ms"),
-            faster(f"{finding}, median", _each(results, "searches", median), "ms", 3),
+            faster(f"{finding}, median", _each(results, "searches", median), "ms", 3.5),
             faster(f"{finding}, p95", _each(results, "searches", p95), "ms"),
         ],
         f"each user starts with {sizes.turns} LoCoMo turns that have synthetic vectors. After a warm-up, "

@@ -7,10 +7,12 @@ import textwrap
 import time
 from statistics import median
 
+from benchmarks.scale.stores import store_of
 from benchmarks.speed import texts
 from benchmarks.speed.protocol import MODEL_LIBRARIES, OURS
 from benchmarks.speed.runner import Runner
 from benchmarks.speed.table import Line, Row, absent, growth, p95, shown
+from benchmarks.speed.workloads import settling
 
 
 def sync(runner: Runner) -> Row:
@@ -77,6 +79,31 @@ def scale(runner: Runner) -> Row:
         f"{large['passages']:,} passages against a random tenth of the files ({small['passages']:,}), with the same "
         f"questions, on {corpora.description} So the ingest time leaves out the model, whose cost for each passage "
         "is constant and would hide any growth.",
+    )
+
+
+def million(runner: Runner) -> Row:
+    questions, sizes = runner.workloads.scale.large.questions, runner.sizes
+    stores = [store_of(runner.workloads, size) for size in sizes.few_and_many]
+    few, many = (
+        runner.run(OURS, "search", store, questions=questions, warm_up=sizes.warm_up, pause=settling(size))
+        for store, size in zip(stores, sizes.few_and_many, strict=True)
+    )
+    runs = [
+        [runner.run(OURS, "search", one, questions=[asked], warm_up=1) for one in stores] for asked in questions[:5]
+    ]
+    first = [median(run["first_result_at"] - run["launched_at"] for run in some) for some in zip(*runs, strict=True)]
+    at, peak = f"{many['passages']:,} passages", many["peak_bytes"]
+    by_then = f"{shown(runs[0][1]['first_result_bytes'], 'MB')} by the first result"
+    return Row(
+        [
+            growth(f"New process to first result, {at}", first[0], first[1], 3),
+            growth(f"Warm search at {at}, median", median(few["seconds"]), median(many["seconds"]), 3),
+            Line(f"Peak memory at {at}", {OURS: peak}, "MB", by_then, "at most 2,500 MB", peak <= 2.5e9),
+        ],
+        f"against {few['passages']:,} passages, in the stores of `benchmarks.scale`, which are kept between runs. The "
+        f"first result is the median of {len(runs)} processes. The peak is that of one which loads Chroma and then "
+        f"answers {sizes.questions} questions.",
     )
 
 

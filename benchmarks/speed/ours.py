@@ -10,24 +10,21 @@ from memory_rag.models.minilm import MiniLM
 _SESSION = "chat"
 
 
-class _StandIn(MiniLM):
+class StandIn(MiniLM):
     """The default model in all but the passages' vectors. It keeps the name, so the real one can open the store."""
 
     def __init__(self, synthetic: Embed) -> None:
         super().__init__()
-        self._synthetic, self._real = synthetic, MiniLM()
+        self._synthetic = synthetic
 
     def embed_documents(self, texts: list[str]) -> Vectors:
         vectors: Vectors = self._synthetic(texts)
         return vectors
 
-    def embed_query(self, text: str) -> Vectors:
-        return self._real.embed_query(text)
-
 
 class Side:
     def __init__(self, store: Path, synthetic: Embed | None) -> None:
-        self._memory = Memory(store, embedder=_StandIn(synthetic) if synthetic else MODEL, passage_size=PASSAGE_SIZE)
+        self._memory = Memory(store, embedder=StandIn(synthetic) if synthetic else MODEL, passage_size=PASSAGE_SIZE)
 
     def ingest(self, folder: Path) -> int:
         report = self._memory.ingest(folder)

@@ -14,9 +14,10 @@ from pathlib import Path
 from benchmarks.peers.environment import Environment
 from benchmarks.speed.protocol import OURS, Result
 from benchmarks.speed.versions import installed
-from benchmarks.speed.workloads import Corpus, Sizes, Workloads, fingerprint
+from benchmarks.speed.workloads import Corpus, Sizes, Workloads, fingerprint, settling
 
 ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / "benchmarks" / ".cache"
 
 
 class WorkerError(Exception):
@@ -72,9 +73,9 @@ class Runner:
     def searched(self, side: str, corpus: Corpus) -> Result:
         """One process's first result and its warm searches. Several rows read the same run."""
         if (side, corpus) not in self._searched:
-            self._searched[side, corpus] = self.run(
-                side, "search", self.store(side, corpus), questions=corpus.questions, warm_up=self.sizes.warm_up
-            )
+            store, warm_up, pause = self.store(side, corpus), self.sizes.warm_up, settling(self.sizes.passages)
+            result = self.run(side, "search", store, questions=corpus.questions, warm_up=warm_up, pause=pause)
+            self._searched[side, corpus] = result
         return self._searched[side, corpus]
 
     def filled(self, side: str) -> Path:

@@ -58,17 +58,19 @@ def edit(open_side: Open, store: Path, folder: str, versions: list[str]) -> Resu
     return {"embedded": embedded}
 
 
-def search(open_side: Open, store: Path, questions: list[str], warm_up: int) -> Result:
-    """The first result of the process, then each question after the warm-up ones, once."""
+def search(open_side: Open, store: Path, questions: list[str], warm_up: int, pause: float = 0) -> Result:
+    """The first result of the process; then, after the warm-up questions and a pause, each of the others once."""
     side: Documents = open_side(store)
     hits = [side.search(questions[0])]
     first = {"first_result_at": time.monotonic(), "first_result_bytes": _peak_bytes()}
-    seconds = _timed(lambda question: hits.append(side.search(question)), zip(questions[1:]))
+    hits += map(side.search, questions[1:warm_up])
+    time.sleep(pause)
+    seconds = _timed(lambda question: hits.append(side.search(question)), zip(questions[warm_up:]))
     if min(hits) < K:
         raise RuntimeError(f"A search gave {min(hits)} hits, not {K}.")
     passages = side.passages()
     side.close()
-    return first | {"seconds": seconds[warm_up - 1 :], "passages": passages}
+    return first | {"seconds": seconds, "passages": passages}
 
 
 def fill(open_side: Open, store: Path, users: dict[str, list[Turn]]) -> Result:

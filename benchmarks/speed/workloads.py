@@ -26,6 +26,7 @@ class Sizes:
     warm_up: int
     questions: int
     passages: int
+    few_and_many: tuple[int, int]
     real_vectors: int
     users: int
     turns: int
@@ -37,12 +38,12 @@ class Sizes:
 
 # 300 writes, so that they include one of our batched index updates.
 FULL = Sizes(
-    papers=None, starts=3, warm_up=10, questions=300, passages=60_000, real_vectors=1_500,
-    users=1_000, turns=30, writes=300, recalls=100, files=3_000, edits=30,
+    papers=None, starts=3, warm_up=10, questions=300, passages=60_000, few_and_many=(10_000, 1_000_000),
+    real_vectors=1_500, users=1_000, turns=30, writes=300, recalls=100, files=3_000, edits=30,
 )  # fmt: skip
 QUICK = Sizes(
-    papers=4, starts=1, warm_up=5, questions=40, passages=4_000, real_vectors=150,
-    users=60, turns=20, writes=40, recalls=40, files=200, edits=6,
+    papers=4, starts=1, warm_up=5, questions=40, passages=4_000, few_and_many=(1_000, 20_000),
+    real_vectors=150, users=60, turns=20, writes=40, recalls=40, files=200, edits=6,
 )  # fmt: skip
 
 
@@ -145,6 +146,11 @@ class Workloads:
             np.save(partial, MiniLM().embed_documents(sample))
             partial.rename(path)
         return path
+
+
+def settling(passages: int) -> float:
+    """The seconds to pause after a warm-up, in which an index of that size can be loaded in the background."""
+    return 3 + passages / 25_000
 
 
 def fingerprint(value: object) -> str:

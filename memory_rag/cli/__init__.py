@@ -1,12 +1,15 @@
 """The `memory-rag` command. Exit 0: done; 1: failed; 2: wrong usage."""
 
 import argparse
+import gc
 import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 from memory_rag.cli.output import note
 from memory_rag.errors import MemoryRagError
@@ -25,10 +28,22 @@ def build_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
     return parser
 
 
+def run() -> NoReturn:
+    """The program. Every prompt waits for the hook, so that skips collecting garbage and tearing Python down."""
+    if sys.argv[1:2] != ["hook"]:
+        sys.exit(main())
+    gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin while the model loads.
+    status = main()
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     is_hook = list(sys.argv[1:] if argv is None else argv)[:1] == ["hook"]
     try:
-        arguments = build_parser(["hook"] if is_hook else _GROUPS).parse_args(argv)  # Every prompt waits for the hook.
+        arguments = build_parser(["hook"] if is_hook else _GROUPS).parse_args(argv)
     except SystemExit as stop:  # A coding agent takes a hook's exit status 2 to mean "block the prompt".
         if stop.code == 2 and is_hook:
             return 1

@@ -1,7 +1,6 @@
 """`hook`: memory for a coding agent, which runs it for each event with that event's JSON on stdin."""
 
 import argparse
-import gc
 import io
 import json
 import os
@@ -56,7 +55,6 @@ def hook(arguments: argparse.Namespace) -> int:
     deadline = threading.Timer(_SECONDS, _give_up)
     deadline.daemon = True
     deadline.start()
-    gc.disable()  # The process is short-lived, and collecting would take a tenth of its time.
     try:
         if text := _handled(arguments, _event()):
             if isinstance(sys.stdout, io.TextIOWrapper):
@@ -67,8 +65,6 @@ def hook(arguments: argparse.Namespace) -> int:
         return 1
     finally:
         deadline.cancel()
-        gc.freeze()  # So is the collection at its exit.
-        gc.enable()
     return 0
 
 

@@ -28,8 +28,17 @@ def stem(language: str, word: str) -> str:
     return "".join(_analyzer("stemmer", language).analyze(word)) or word
 
 
+def stems(language: str, words: list[str]) -> list[str]:
+    """Much quicker than one at a time."""
+    return _analyzer("stemmer", language).analyze(" ".join(words))
+
+
 @functools.cache
 def _analyzer(kind: str, language: str) -> "tantivy.TextAnalyzer":
     import tantivy
 
-    return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(getattr(tantivy.Filter, kind)(language)).build()
+    return (
+        tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
+        .filter(getattr(tantivy.Filter, kind)(language))
+        .build()
+    )

@@ -1,5 +1,6 @@
 """Special terms of the keyword index: for a document's name and title, and for the names that code defines."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -56,5 +57,9 @@ def whole(name_terms: Iterable[str]) -> str:
 
 def names_in(text: str) -> list[tuple[str, ...]]:
     """Each run of capitalised words, such as "Ludwig van Beethoven", as its terms."""
-    found = (tuple(sorted(words.content_terms(name))) for name in dict.fromkeys(_NAME.findall(text)))
-    return list(filter(None, dict.fromkeys(found)))
+    return list(filter(None, dict.fromkeys(map(_terms_of_name, _NAME.findall(text)))))
+
+
+@functools.lru_cache(maxsize=10_000)
+def _terms_of_name(name: str) -> tuple[str, ...]:
+    return tuple(sorted(words.content_terms(name)))

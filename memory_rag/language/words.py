@@ -3,7 +3,6 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator
 from itertools import pairwise
 from string import ascii_lowercase
 
@@ -18,9 +17,8 @@ _LATEST_SHORT_YEAR = 60  # "FY61" is 1961.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _SIGNED = r"[A-Za-z](?:#|\+\+)(?![A-Za-z])"  # C# and C++ are not C.
-_WORD = regex.compile(
-    rf"{_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{LETTER}+(?:[_.\-]+{LETTER}+)*|\p{{Emoji_Presentation}}", regex.V1
-)
+_WORD = rf"(?V1){_SIGNED}|[{_UNSPACED}--\p{{P}}]+|{LETTER}+(?:[_.\-]+{LETTER}+)*|\p{{Emoji_Presentation}}"
+"""It is slow to compile, and ASCII text does not need it."""
 _ASCII_WORD = re.compile(rf"{_SIGNED}|[A-Za-z0-9]+(?:[_.\-]+[A-Za-z0-9]+)*")
 _GROUPED_NUMBER = re.compile(
     r"\b(?=[\dA-Z])(?:[A-Z]{2}\d\d(?:\s[A-Z\d]{4}){2,7}(?:\s[A-Z\d]{1,3}\b)?"  # An IBAN.
@@ -80,7 +78,7 @@ def split(text: str) -> list[str]:
     """The words as they are written."""
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    return _WORD.findall(INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
+    return regex.findall(_WORD, INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("\u2010", "-"))
 
 
 def indexed_terms(text: str) -> list[str]:
@@ -178,11 +176,12 @@ def _families() -> dict[str, tuple[str, ...]]:
     return {term: family for family in families for term in family}
 
 
-def one_edit_from(typed: str) -> Iterator[str]:
+def one_edit_from(typed: str) -> set[str]:
     """The terms of the words that are one edit away. Only in a name is a letter replaced ("painting", "printing")."""
-    word = bare(typed.casefold())
+    word, edits = bare(typed.casefold()), list[str]()
     for at in range(1, len(word)):
         head, tail = word[:at], word[at:]
-        edits = [head + tail[1:], head + tail[1:2] + tail[0] + tail[2:]]
+        edits += [head + tail[1:], head + tail[1:2] + tail[0] + tail[2:]]
         edits += [head + letter + tail[skip:] for letter in ascii_lowercase for skip in range(1 + typed[0].isupper())]
-        yield from map(stem, edits)
+    is_plain = word.isascii() and word.isalpha() and STOP_WORDS.isdisjoint(edits)
+    return set(snowball.stems("english", edits) if is_plain else map(stem, edits))

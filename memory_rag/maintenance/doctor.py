@@ -11,6 +11,7 @@ from memory_rag.language import words
 from memory_rag.records import Diagnosis
 from memory_rag.retrieval.candidates import DEPTH
 from memory_rag.retrieval.nearest import nearest
+from memory_rag.store.indexes.common_terms import unpacked
 from memory_rag.store.indexes.index_folder import IndexFolder
 from memory_rag.store.indexes.keyword_index import KeywordIndex
 from memory_rag.store.ledger import passages, vectors
@@ -88,7 +89,7 @@ def _probe_keywords(store: Store, index: KeywordIndex) -> str | None:
     missed = 0
     for stored in sample:
         if term := max(words.terms(stored.passage.indexed_text), key=len, default=None):
-            missed += stored.id not in snapshot.postings(term, stored.id - 1)[0]
+            missed += stored.id not in unpacked(snapshot.postings(term, stored.id - 1))[0]
     index.close()
     return f"does not find {missed} of {len(sample)} sampled passages by their words" if missed else None
 

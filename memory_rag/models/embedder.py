@@ -37,6 +37,7 @@ class Embedder(Protocol):
     """Turns text into vectors. LangChain's embeddings have this shape too.
 
     Optional members: `name` (what the store records; by default the class and its model's name),
+    `embed_queries(texts)` (for a model that is quicker with several at once),
     `fits(text) -> bool` (whether the model reads all of a passage), `english_only` (search then leans on
     keywords for other languages), and `min_similarity` (the cosine at which `context` takes a passage for
     related; by default it is estimated from how alike the model finds unrelated sentences).
@@ -87,6 +88,11 @@ class CheckedEmbedder:
     def query(self, text: str, size: int | None) -> Vectors:
         vector: Vectors = self._checked(lambda: [self.inner.embed_query(text)], 1, size)[0]
         return vector
+
+    def queries(self, texts: list[str], size: int | None) -> Vectors:
+        if embed := getattr(self.inner, "embed_queries", None):
+            return self._checked(lambda: embed(texts), len(texts), size)
+        return np.array([self.query(text, size) for text in texts])
 
     def _checked(self, embed: Callable[[], Any], count: int, size: int | None) -> Vectors:
         try:

@@ -41,21 +41,14 @@ class MiniLM:
         return len(text.encode()) <= 2 * _WINDOW
 
     def embed_query(self, text: str) -> Vectors:
-        vector: Vectors = self.embed_documents([text])[0]
+        vector: Vectors = _embedded([text])[0]
         return vector
 
+    def embed_queries(self, texts: list[str]) -> Vectors:
+        return _embedded(texts)
+
     def embed_documents(self, texts: list[str]) -> Vectors:
-        if not texts:
-            return np.zeros((0, _SIZE), dtype=np.float32)
-        try:
-            tokens = [runtime.truncated(_tokenize(text), _WINDOW) for text in texts]
-            return runtime.in_batches(
-                list(map(len, tokens)),
-                functools.partial(_session, os.getpid()),
-                lambda session, batch: _mean_pooled(session, [tokens[index] for index in batch]),
-            )
-        except ModelError as error:
-            raise EmbedderError(f"{error} To search by keyword only: embedder=None, --embedder none.") from error
+        return _embedded(texts) if texts else np.zeros((0, _SIZE), dtype=np.float32)
 
 
 def loading_ahead(*, worthwhile: bool) -> AbstractContextManager[object]:
@@ -69,6 +62,18 @@ def loading_ahead(*, worthwhile: bool) -> AbstractContextManager[object]:
         runtime.library()  # Importing needs Python's lock, and making a session does not.
         runtime.threads()
     return in_parallel(load, worthwhile=worthwhile)
+
+
+def _embedded(texts: list[str]) -> Vectors:
+    try:
+        tokens = [runtime.truncated(_tokenize(text), _WINDOW) for text in texts]
+        return runtime.in_batches(
+            list(map(len, tokens)),
+            functools.partial(_session, os.getpid()),
+            lambda session, batch: _mean_pooled(session, [tokens[index] for index in batch]),
+        )
+    except ModelError as error:
+        raise EmbedderError(f"{error} To search by keyword only: embedder=None, --embedder none.") from error
 
 
 def _tokenize(text: str) -> list[int]:

@@ -73,8 +73,10 @@ def gather(store: Store, view: View, intent: Intent, depth: int) -> list[Pool]:
             return NO_ROWS, str(error)
 
     # Chroma answers without Python's lock, so the words are matched meanwhile.
-    is_large = max(map(len, view.catalogs), default=0) > nearest.NARROW
-    with in_parallel(by_words, worthwhile=bool(vectors and intent.terms) and is_large) as worded:
+    is_large = any(
+        len(catalog.embedded) * len(vector) > nearest.SMALL for catalog in view.catalogs for vector in vectors.values()
+    )
+    with in_parallel(by_words, worthwhile=bool(intent.terms) and is_large) as worded:
         meant = [by_meaning(catalog, mask) for catalog, mask in searched]
         found = worded()
     return [

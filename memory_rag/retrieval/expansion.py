@@ -30,7 +30,7 @@ def families(catalogs: Sequence[Catalog], intent: Intent) -> dict[Family, float]
         may_be_misspelt = _SHORTEST_MISSPELT <= len(word) <= _LONGEST_MISSPELT and corrected < _MOST_MISSPELT
         if may_be_misspelt and not any(map(frequency, family)):
             corrected += 1
-            close = sorted(filter(frequency, {*words.one_edit_from(word)}))
+            close = sorted(filter(frequency, words.one_edit_from(word)))
             family = (term, *sorted(close, key=frequency)[-1:])
         found_families[family] = weight
     return found_families

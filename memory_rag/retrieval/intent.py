@@ -1,6 +1,5 @@
 """A query resolved against the store: its vector, the speakers that it names, and the session that it means."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,13 +126,10 @@ def _meaning(embedding: Embedding, query: Query, speakers: tuple[str, ...]) -> M
     if active is None or active.recorded.size is None:  # There is no vector to compare with.
         return None
     question = query.question
-    vector = private = active.model.query(question.text[:_EMBEDDED_CHARS], active.recorded.size)
-    if speakers:
-        with suppress(EmbedderError):
-            both = vector + active.model.query(
-                question.in_first_person(speakers)[:_EMBEDDED_CHARS], active.recorded.size
-            )
-            private = both / np.linalg.norm(both)
+    texts = [question.text, question.in_first_person(speakers)] if speakers else [question.text]
+    each = active.model.queries([text[:_EMBEDDED_CHARS] for text in texts], active.recorded.size)
+    vector, both = each[0], each.sum(axis=0)
+    private = both / np.linalg.norm(both) if speakers else vector
     foreign = query.mode == "hybrid" and active.model.english_only and not question.is_english
     similarity = active.model.similarity_range
     return Meaning(active.recorded.id, {"shared": vector, "private": private}, None if foreign else similarity)

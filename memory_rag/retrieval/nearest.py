@@ -9,9 +9,11 @@ from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.store import Store
 
 NARROW = 2_000
-"""Up to this many vectors, scoring them all is quicker than asking Chroma."""
+"""When no more vectors than this pass the filters, scoring them all is quicker than asking Chroma."""
 
-_NARROW_PRIVATE = 20_000
+SMALL = 20_000 * 384
+"""The same holds for a whole scope whose vectors have no more numbers than this, since they stay in memory."""
+
 _OVERFETCH_LIMIT = 1_000
 _BESIDE_CHROMA, _IN_DOUBT, _ALONE = (150, 600), (1_000, 6_000), (1_500, 4_000)
 """How many rows the sketch puts forward, and among how many of its closest it chooses them."""
@@ -23,8 +25,12 @@ _SAMPLE = 4_096
 def nearest(store: Store, tx: Transaction, catalog: Catalog, allowed: Mask, vector: Floats, depth: int) -> Ints:
     """Best first. Raises IndexFailedError while a Chroma server is down."""
     count = len(catalog) if allowed is catalog.alive else int(np.count_nonzero(allowed))
-    is_shared = catalog.partition == "shared"
-    if min(count, len(catalog.embedded)) <= (NARROW if is_shared else _NARROW_PRIVATE):
+    is_shared, scored = catalog.partition == "shared", min(count, len(catalog.embedded))
+    if is_shared:  # Whoever names a Chroma server wants the vectors held there.
+        is_small = len(catalog.embedded) * len(vector) <= SMALL and store.vectors is store.embedded
+    else:
+        is_small = scored * len(vector) <= SMALL
+    if is_small or scored <= NARROW:
         rows = catalog.embedded[allowed[catalog.embedded]]
         return best(rows, catalog.cosines(tx, rows, vector), depth)
     in_graph = _from_chroma(store, tx, catalog, allowed, vector, depth, count) if is_shared else NO_ROWS
@@ -47,7 +53,8 @@ def _from_chroma(
     """With the rows that it does not have yet; or none, if it is of little use just now."""
     # Chroma's own filters are slow, so ask for enough that `depth` are likely to pass ours.
     wanted = depth * len(catalog) // count
-    found = store.vectors.nearest(tx, vector, wanted) if wanted <= max(_OVERFETCH_LIMIT, depth) else None
+    is_usable = wanted <= max(_OVERFETCH_LIMIT, depth) and store.vectors.is_ready()
+    found = store.vectors.nearest(tx, vector, wanted) if is_usable else None
     if found is None:
         return NO_ROWS
     rows, newer = (

@@ -47,7 +47,7 @@ def retrieve(store: Store, embedding: Embedding, query: Query, depth: int) -> It
     """The search for a query, while its view of the store is still open. A follow-up is searched twice, and fused."""
     repaired = False
     while True:
-        with store.timed("intent"):
+        with store.timed("intent"), store.loading_ahead():  # A first search loads the model meanwhile.
             intents = [read_intent(store, embedding, one) for one in follow_ups.queries(query)]
         with store.view(query.scopes, keywords=query.mode != "vector") as view:
             if any(one.meaning and one.meaning.embedder_id != view.tx.embedder_id for one in intents):

@@ -10,7 +10,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 
 from memory_rag.checks import expanded
 from memory_rag.errors import InputError, StoreError
+from memory_rag.parallel import in_parallel
 from memory_rag.store.disk import keep_out_of_git, make_private_folder
 from memory_rag.store.indexes.catalog import Catalog
 from memory_rag.store.indexes.chroma import Server
@@ -123,6 +124,15 @@ class Store:
                 if (valid_from := max(catalog.valid_from for catalog in catalogs)) <= tx.seq:
                     yield View(tx, [catalog for catalog in catalogs if len(catalog)])
                     return
+
+    def loading_ahead(self) -> AbstractContextManager[object]:
+        """Load the shared passages' catalog and keyword index beside the work of a `with` block, unless they are."""
+
+        def load() -> None:
+            with self.view([SHARED]):
+                pass
+
+        return in_parallel(load, worthwhile=self._shared.catalog is None)
 
     def follow(self, indexes: Sequence[Index], *, due_only: bool = False) -> None:
         """Bring indexes up to date. A failure costs only speed, so it is logged and not raised."""

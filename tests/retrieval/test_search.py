@@ -139,7 +139,8 @@ def test_a_bad_option_is_named(plain, options, cause):
         plain.search("owl", **options)
 
 
-def test_a_narrow_filter_finds_its_passages_in_a_store_that_chroma_serves(place):
+def test_a_narrow_filter_finds_its_passages_in_a_store_that_chroma_serves(place, monkeypatch):
+    monkeypatch.setattr("memory_rag.retrieval.nearest.SMALL", 0)
     with Memory(place, embedder=Counting()) as memory:
         memory.add("".join(f"# h{n}\n\nowl w{n}\n\n" for n in range(2_300)), source="many", metadata={"team": "dev"})
         memory.add("Nothing alike.", source="one", metadata={"team": "ops"})

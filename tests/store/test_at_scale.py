@@ -1,6 +1,9 @@
 import json
 import random
 import shutil
+import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -13,8 +16,14 @@ from memory_rag.retrieval import bm25, nearest
 from memory_rag.store.indexes import chroma, keyword_index, sketch
 from memory_rag.store.indexes.arrays import NO_ROWS
 from memory_rag.store.indexes.index_folder import _checksum_of
+from memory_rag.store.indexes.vector_index import VectorIndex
 
 WORDS = new_words(random.Random(0), 4_200)
+
+
+@pytest.fixture(autouse=True)
+def _no_scope_is_small(monkeypatch):
+    monkeypatch.setattr(nearest, "SMALL", 0)
 
 
 @pytest.fixture
@@ -31,11 +40,43 @@ def cut_short(folder):
     (folder / "state.json").write_text(json.dumps(fields | {"checksum": _checksum_of(fields)}))
 
 
-def test_distinct_notes_are_found_among_thousands_that_are_alike(memory):
+@pytest.mark.parametrize("with_chroma", [True, False])
+def test_distinct_notes_are_found_among_thousands_that_are_alike(memory, monkeypatch, with_chroma):
+    monkeypatch.setattr(VectorIndex, "is_ready", lambda _: with_chroma)
     lopsided(memory, random.Random(0), 2_400)
     for source, (_, *questions) in NOTES.items():
         assert [memory.search(one, mode="vector")[0].source for one in questions] == [source] * len(questions)
     assert memory.doctor().recall >= 0.95
+
+
+def test_chroma_is_loaded_in_the_background_once_a_process_keeps_searching(large, tmp_path, monkeypatch):
+    large.close()
+    ask, threads, go_on = chroma.nearest, [], threading.Event()
+    monkeypatch.setattr(
+        chroma, "nearest", lambda *given: (go_on.wait(30), threads.append(threading.current_thread()), ask(*given))[2]
+    )
+    with Memory(tmp_path, embedder=HashEmbedder()) as memory:
+        assert all(word in memory.search(word, mode="vector")[0].text for word in WORDS[:20])
+        assert threads == []
+        go_on.set()
+        backend_of(memory).store.embedded._opening.result()
+        assert WORDS[20] in memory.search(WORDS[20], mode="vector")[0].text
+    assert [one is threading.current_thread() for one in threads] == [False, True]
+
+
+@pytest.mark.parametrize(("small", "searches"), [(nearest.SMALL, 20), (0, 3)])
+def test_a_small_store_or_a_few_searches_do_not_import_chroma(large, tmp_path, small, searches):
+    program = f"""
+import sys
+from benchmarks.faults.entries import HashEmbedder
+from memory_rag import Memory
+from memory_rag.retrieval import nearest
+nearest.SMALL = {small}
+with Memory(sys.argv[1], embedder=HashEmbedder()) as memory:
+    print(all(word in memory.search(word, mode="vector")[0].text for word in {WORDS[:searches]}))
+print("chromadb" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path]).split() == [b"True", b"False"]
 
 
 def test_doctor_notices_when_vector_search_misses(large, monkeypatch):
@@ -100,7 +141,7 @@ def test_the_list_of_common_terms_changes_no_result(tmp_path, monkeypatch):
             return memory.search("owl w3x bat", k=900), memory.doctor().problems
 
     plain = filled(tmp_path / "plain")
-    for name, value in {"_LARGE": 1, "_COMMON": 50}.items():
+    for name, value in {"_LARGE": 1, "_COMMON": 50, "_SHARE": 1}.items():
         monkeypatch.setattr(keyword_index, name, value)
     assert filled(tmp_path / "listed") == plain
     assert [len(list((tmp_path / name).rglob("common-*"))) for name in ("plain", "listed")] == [0, 2]

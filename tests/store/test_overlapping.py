@@ -81,6 +81,7 @@ def test_a_search_that_an_edit_overtakes_finds_one_version(place, monkeypatch, m
 
     go_on = getattr(*MOMENTS[moment])
     monkeypatch.setattr(nearest, "NARROW", 10 if indexed else 1_000)
+    monkeypatch.setattr(nearest, "SMALL", 0)
     for name in ("_BESIDE_CHROMA", "_IN_DOUBT", "_ALONE"):
         monkeypatch.setattr(nearest, name, (5, 5))
     with Memory(place, embedder=HashEmbedder(), passage_size=PASSAGE_SIZE) as memory:

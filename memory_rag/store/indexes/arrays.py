@@ -18,7 +18,7 @@ def locate(ordered: Ints, wanted: Ints) -> tuple[Ints, Mask]:
     """Where each wanted number is in an ordered array, and whether it is there at all."""
     if not len(ordered):
         return np.zeros_like(wanted), np.zeros(wanted.shape, dtype=np.bool_)
-    places = np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
+    places = ordered[:-1].searchsorted(wanted)  # So that no place lies past the end.
     return places, ordered[places] == wanted
 
 

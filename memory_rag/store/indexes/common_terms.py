@@ -20,7 +20,8 @@ from memory_rag.store.indexes.arrays import NO_ROWS, Ints
 Places = dict[str, tuple[int, int]]
 """Where each term's postings start and end."""
 
-_COUNT_BITS = 4
+COUNT_BITS = 4
+"""A posting is one number: a passage's id, and in these lowest bits how often the passage holds the term."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,13 @@ class CommonTerms:
                 return cls(through, places, np.memmap(folder / data, "<i8", "r").view(np.ndarray))
         return cls()
 
-    def postings(self, term: str) -> tuple[Ints, Ints]:
-        packed = self.packed[slice(*self.places[term])]
-        return packed >> _COUNT_BITS, packed & (1 << _COUNT_BITS) - 1
+    def postings(self, term: str) -> Ints:
+        return self.packed[slice(*self.places[term])]
+
+
+def unpacked(postings: Ints) -> tuple[Ints, Ints]:
+    """The ids, and the counts."""
+    return postings >> COUNT_BITS, postings & (1 << COUNT_BITS) - 1
 
 
 def passages_in(names: Iterable[str]) -> int:
@@ -51,11 +56,11 @@ def passages_in(names: Iterable[str]) -> int:
     return next((int(name.split("-")[1]) for name in names if name.endswith(".places")), 0)
 
 
-def pack(file: IO[bytes], postings: Iterable[tuple[str, Ints, Ints]]) -> Places:
+def pack(file: IO[bytes], postings: Iterable[tuple[str, Ints]]) -> Places:
     places, end = Places(), 0
-    for term, ids, counts in postings:
-        file.write(np.sort(ids << _COUNT_BITS | counts).astype("<i8").tobytes())
-        places[term] = (end, end := end + len(ids))
+    for term, some in postings:
+        file.write(some.astype("<i8").tobytes())
+        places[term] = (end, end := end + len(some))
     file.write(bytes(8))  # An empty file cannot be mapped.
     return places
 

@@ -8,12 +8,11 @@ import functools
 import logging
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +21,12 @@ from memory_rag.language import titles, words
 from memory_rag.store.disk import Stamp, stamp
 from memory_rag.store.indexes import common_terms
 from memory_rag.store.indexes.arrays import NO_ROWS, Ints
-from memory_rag.store.indexes.common_terms import CommonTerms
+from memory_rag.store.indexes.common_terms import COUNT_BITS, CommonTerms
 from memory_rag.store.indexes.index_folder import Changes, IndexFailedError, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.passages import Stored
 from memory_rag.store.ledger.transactions import Transaction
+from memory_rag.store.locks import Arguments, Value
 
 if TYPE_CHECKING:
     import tantivy
@@ -35,8 +35,10 @@ _VERSION = 2
 _HIGHEST_COUNT = 12  # BM25 gains almost nothing from a higher term count.
 _OPEN_SECONDS = 2.0
 _MAPPED = (".term", ".idx", ".fast", ".fieldnorm", ".postings")
-_COMMON = 200
-_LARGE, _GROWTH, _GROWTH_IN_PASSING = 8_000, 1.05, 2
+_COMMON, _SHARE = 200, 500
+"""A term is common if so many passages hold it, or one in so many."""
+_SEEN = 20_000
+_LARGE, _GROWTH, _GROWTH_IN_PASSING = 4_000, 1.05, 2
 """From this size on, the array of common terms is rebuilt whenever the index has grown by this factor."""
 
 log = logging.getLogger(__name__)
@@ -66,60 +68,65 @@ class Snapshot:
     searcher: "tantivy.Searcher | None" = None
     mapped: dict[str, Stamp | None] = field(default_factory=dict)
     common: CommonTerms = field(default_factory=CommonTerms)
+    seen: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
+    """The tokens of the terms that were looked up, each with its number of passages."""
 
     def is_intact(self) -> bool:
         """Whether no file in use was written over. Reading a mapped file that was cut short kills the process."""
         return all(stamp(path) in (before, None) for path, before in self.mapped.items())
 
-    def postings(self, term: str, after: int = 0) -> tuple[Ints, Ints]:
-        """The ids past `after` of the passages that hold the term, in no order, and how often each does."""
-        found = [(NO_ROWS, NO_ROWS)]
+    def postings(self, term: str, after: int = 0) -> Ints:
+        """Those of the passages past `after`, in order."""
+        listed, found = NO_ROWS, list[int]()
         if not after and term in self.common.places:
-            found, after = [self.common.postings(term)], self.common.through
+            listed, after = self.common.postings(term), self.common.through
         for token, total in self._tokens(term) if after < self.applied else ():
             # Few postings usually lie past `after`, so try a small limit first.
             limit = min(total, 16 + 4 * total * (self.applied - after) // self.applied)
-            if len(ids := self._newest(token, limit)) == limit < total and ids[-1] > after:
-                ids = self._newest(token, total)
-            ids = ids[(ids > after) & (ids <= self.applied)]  # A recovered index may hold later ones.
-            found.append((ids, np.full(len(ids), int(token.rpartition(":")[2]))))
-        ids, counts = map(np.concatenate, zip(*found, strict=True))
-        return ids, counts
+            if len(hits := self._newest(token, limit)) == limit < total and hits[-1][0] > after:
+                hits = self._newest(token, total)
+            count, last = int(token.rpartition(":")[2]), self.applied  # A recovered index may hold later ones.
+            found += [number << COUNT_BITS | count for number, _ in hits if after < number <= last]
+        return np.concatenate([listed, sorted(found)]) if found else listed
 
-    def common_postings(self) -> Iterator[tuple[str, Ints, Ints]]:
+    def common_postings(self) -> Iterator[tuple[str, Ints]]:
         assert self.searcher is not None
         frequencies = Counter[str]()
         for token, total in self.searcher.terms_with_prefix("terms", ""):
             frequencies[token.rpartition(":")[0]] += total
-        return ((term, *self.postings(term)) for term, total in frequencies.items() if total >= _COMMON)
+        least = min(_COMMON, self.searcher.num_docs // _SHARE)
+        return ((term, self.postings(term)) for term, total in frequencies.items() if total >= least)
 
     def frequency(self, term: str) -> int:
         """How many passages hold the term, some of which may have been removed."""
-        return sum(total for _, total in self._tokens(term))
+        if term in self.common.places and self.common.through == self.applied:
+            return len(self.common.postings(term))
+        return sum(total for _, total in tokens) if (tokens := self._tokens(term)) else 0
 
-    def _newest(self, token: str, limit: int) -> Ints:
+    def _newest(self, token: str, limit: int) -> list[tuple[Any, Any]]:
+        """Each hit starts with its id."""
         import tantivy
 
         assert self.searcher is not None
-        with _as_damage():
-            query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
-            hits = self.searcher.search(query, max(limit, 1), count=False, order_by_field="id").hits
-        return np.fromiter(map(itemgetter(0), hits), np.int64, len(hits))
+        query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
+        return _read(self.searcher.search, query, max(limit, 1), count=False, order_by_field="id").hits
 
     def _tokens(self, term: str) -> list[tuple[str, int]]:
         if self.searcher is None:
             return []
-        with _as_damage():
-            return self.searcher.terms_with_prefix("terms", f"{term}:")
+        if (tokens := self.seen.get(term)) is None:
+            if len(self.seen) > _SEEN:
+                self.seen.clear()
+            tokens = self.seen[term] = _read(self.searcher.terms_with_prefix, "terms", f"{term}:")
+        return tokens
 
 
 EMPTY = Snapshot()
 
 
-@contextmanager
-def _as_damage() -> Iterator[None]:
+def _read(call: Callable[Arguments, Value], *arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
     try:
-        yield
+        return call(*arguments, **options)
     except BaseException as error:
         if not is_native_failure(error):
             raise

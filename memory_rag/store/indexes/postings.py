@@ -4,13 +4,14 @@ Reading a common term from the index is slow, so what has been read is kept, and
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from memory_rag.store.indexes import keyword_index
 from memory_rag.store.indexes.arrays import NO_ROWS, Floats, Ints, distinct, look_up, summed
+from memory_rag.store.indexes.common_terms import COUNT_BITS, unpacked
 from memory_rag.store.indexes.rows import Rows
 from memory_rag.store.ledger import passages
 from memory_rag.store.ledger.transactions import Transaction
@@ -37,6 +38,10 @@ class Postings:
         """How often each of these rows holds the term."""
         return look_up(self.rows, self.counts, rows)
 
+    def joined(self, later: "Postings") -> "Postings":
+        rows, counts = np.concatenate([self.rows, later.rows]), np.concatenate([self.counts, later.counts])
+        return replace(later, rows=rows, counts=counts)
+
     @cached_property
     def by_source(self) -> tuple[Ints, Floats]:
         """The sources that hold the term, and how often each does."""
@@ -57,8 +62,7 @@ class Tail:
 
     snapshot: keyword_index.Snapshot
     through: int
-    terms: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
-    frequencies: dict[str, int] = field(default_factory=dict)
+    terms: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Terms:
@@ -78,7 +82,7 @@ class Terms:
         if waiting := catalog.count_after(tail.through):
             for one in keyword_index.analysed(tx, passages.with_ids(tx, catalog.ids[-waiting:].tolist())):
                 for term, count in one.counts.items():
-                    tail.terms[term].append((one.id, count))
+                    tail.terms[term].append(one.id << COUNT_BITS | count)
             tail.through = int(catalog.ids[-1])
         self._tail = tail
         return tail
@@ -93,8 +97,7 @@ class Terms:
         if size < catalog.size and len(
             new := self._read(catalog, tail, terms, int(catalog.ids[size - 1]) if size else 0)
         ):
-            rows, counts = np.concatenate([found.rows, new.rows]), np.concatenate([found.counts, new.counts])
-            found = Postings(rows, counts, catalog.source, catalog.place)
+            found = found.joined(new) if len(found) else new
         if size <= catalog.size:
             self._cached += len(found) - len(known)
             if len(self._known) > _CACHED_TERMS or self._cached > min(
@@ -106,26 +109,23 @@ class Terms:
 
     def frequency(self, catalog: Rows, tail: Tail, term: str) -> int:
         if (term,) not in self._known:
-            if len(tail.frequencies) > _CACHED_TERMS:
-                tail.frequencies = {}
-            if (indexed := tail.frequencies.get(term)) is None:
-                indexed = tail.frequencies[term] = tail.snapshot.frequency(term)
+            indexed = tail.snapshot.frequency(term)
             if indexed > _SLOW_TO_READ or not (indexed or term in tail.terms):
                 return indexed
         return len(self.postings(catalog, tail, (term,)))
 
     def _read(self, catalog: Rows, tail: Tail, terms: tuple[str, ...], after: int) -> Postings:
-        found = []
+        each = []
         for term in terms:
-            if after < tail.snapshot.applied:
-                found.append(tail.snapshot.postings(term, after))
-            if waiting := [pair for pair in tail.terms.get(term, ()) if pair[0] > after]:
-                found.append(tuple(np.array(waiting, dtype=np.int64).T))
-        if not any(len(ids) for ids, _ in found):
+            if after < tail.snapshot.applied and len(indexed := tail.snapshot.postings(term, after)):
+                each.append(indexed)
+            if waiting := [one for one in tail.terms.get(term, ()) if one >> COUNT_BITS > after]:
+                each.append(np.array(waiting))
+        if not each:
             return NONE
-        ids, counts = summed(*map(np.concatenate, zip(*found, strict=True)))
+        ids, counts = summed(*unpacked(np.concatenate(each))) if len(each) > 1 else unpacked(each[0])
         rows, live = catalog.locate(ids)
-        return Postings(rows[live], counts[live], catalog.source, catalog.place)
+        return Postings(rows[live], counts[live].astype(np.float32), catalog.source, catalog.place)
 
 
 def _still_in(catalog: Rows, known: Postings) -> Postings:

@@ -8,6 +8,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_rag.errors import StoreError
+from memory_rag.parallel import in_background
 from memory_rag.store.indexes import chroma
 from memory_rag.store.indexes.index_folder import BATCH, STEP, Changes, IndexFolder, State, is_native_failure
 from memory_rag.store.ledger import passages, vectors
 from memory_rag.store.ledger.transactions import Transaction
 
 _BULK = 20_000
+_WORTH_OPENING = 8  # Searches. A command that makes only a few is over before the index is loaded.
 _QUERY_WAIT_SECONDS, _CLOSE_WAIT_SECONDS = 0.05, 0.5
 
 
@@ -52,7 +55,8 @@ def next_vectors(tx: Transaction, after: int, limit: int) -> tuple[list[vectors.
 
 class VectorIndex(IndexFolder[vectors.Entry]):
     label = "vector"
-    _last_goal = 0
+    _last_goal = _unserved = 0
+    _opening: Future[None] | None = None
 
     def identity(self, tx: Transaction) -> str:
         return f"{tx.store_id}/{tx.embedder_id}"
@@ -68,15 +72,51 @@ class VectorIndex(IndexFolder[vectors.Entry]):
         if not _forked():
             super().catch_up(wait)
 
+    def is_ready(self) -> bool:
+        """Whether it is loaded. That takes seconds, so it is done in the background for a process that keeps asking."""
+        if _forked() or (self._opening and not self._opening.done()) or (state := self.state()) is None:
+            return False
+        if (opened := _clients.get(self._folder)) and opened.version == (state.directory, state.applied):
+            return True
+        self._unserved += 1
+        if self._unserved >= _WORTH_OPENING:
+            _owner[:] = [os.getpid()]
+            self._unserved, self._opening = 0, in_background(self._load)
+        return False
+
     def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
         """The nearest passages, or None if the index is unavailable. The caller then searches without it."""
+        return self._query(self.identity(tx), tx.seq, vector, count)
+
+    def release(self) -> None:
+        """Close the client, unless another Memory is using it at this moment."""
+        if self._opening and not _forked():
+            self._opening.exception()  # Waits for it.
+        if self._folder in _clients:
+            with suppress(StoreError, OSError), self._lock.held(_CLOSE_WAIT_SECONDS):
+                self.close()
+
+    def close(self) -> None:
+        if not _forked():
+            with _clients_lock:
+                if opened := _clients.pop(self._folder, None):
+                    opened.client.close()
+
+    def _load(self) -> None:
+        """Chroma reads its files at the first query. No transaction stays open, since an erasure would wait for it."""
+        with self._ledger.read() as tx:
+            recorded, identity, seq = vectors.active(tx), self.identity(tx), tx.seq
+        if recorded and recorded.size:
+            self._query(identity, seq, np.ones(recorded.size, dtype=np.float32), 1)
+
+    def _query(self, identity: str, seq: int, vector: NDArray[np.float32], count: int) -> Nearest | None:
         if _forked() or (state := self.state()) is None:
             return None
         self._load_library()
         with suppress(StoreError, OSError), self._lock.held(0 if state.dirty else _QUERY_WAIT_SECONDS):
             opened, state = _clients.get(self._folder), self.state()
-            if state is None or state.identity != self.identity(tx) or state.applied > tx.seq:
-                return None  # It is not damaged; it may just be newer than `tx`.
+            if state is None or state.identity != identity or state.applied > seq:
+                return None  # It is not damaged; it may just be newer than the caller's transaction.
             if state.dirty or not (opened and opened.version == (state.directory, state.applied)):
                 with self._ledger.read() as now:
                     state = self.sound_state(now)
@@ -90,18 +130,6 @@ class VectorIndex(IndexFolder[vectors.Entry]):
                     raise
                 self._wipe()
         return None
-
-    def release(self) -> None:
-        """Close the client, unless another Memory is using it at this moment."""
-        if self._folder in _clients:
-            with suppress(StoreError, OSError), self._lock.held(_CLOSE_WAIT_SECONDS):
-                self.close()
-
-    def close(self) -> None:
-        if not _forked():
-            with _clients_lock:
-                if opened := _clients.pop(self._folder, None):
-                    opened.client.close()
 
     def _opened(self, state: State) -> _Open:
         version = (state.directory, state.applied)

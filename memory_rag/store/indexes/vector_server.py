@@ -63,6 +63,10 @@ class ServerIndex:
         while self._step() < goal:
             pass
 
+    def is_ready(self) -> bool:
+        """A server loads its index itself."""
+        return True
+
     def nearest(self, tx: Transaction, vector: NDArray[np.float32], count: int) -> Nearest | None:
         """Raises IndexFailedError while the server is down."""
         if count > _CAP:

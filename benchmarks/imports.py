@@ -1,4 +1,4 @@
-"""Times the hook from a cold start, and measures the memory that an import of a large export takes. For Linux."""
+"""Measures the memory that an import of a large export takes. For Linux."""
 
 import argparse
 import json
@@ -10,40 +10,22 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
-
-from memory_rag import Memory, Message
 
 _WORDS = Path(__file__).parent.parent.joinpath("docs", "search.md").read_text(encoding="utf-8").split()
-_STORED = 2_000
 
 
 def sentence(draw: random.Random, words: int) -> str:
     return " ".join(draw.choices(_WORDS, k=words))
 
 
-def run(*arguments: object, stdin: object = None) -> tuple[float, float]:
+def run(*arguments: object) -> tuple[float, float]:
     """The seconds and the peak megabytes of a command in a new process."""
     began, command = time.perf_counter(), [sys.executable, "-m", "memory_rag", *map(str, arguments)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
-        assert process.stdin
-        process.stdin.write(json.dumps(stdin).encode())
-        process.stdin.close()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed.")
     return time.perf_counter() - began, usage.ru_maxrss / 1e3
-
-
-def hook(project: Path) -> Iterator[str]:
-    draw = random.Random(0)
-    with Memory(project / ".memory_rag") as memory:
-        memory.conversation("earlier").extend(Message("user", sentence(draw, 20)) for _ in range(_STORED))
-        memory.profile()
-    for name, field in (("UserPromptSubmit", "prompt"), ("Stop", "last_assistant_message")):
-        events = ({"hook_event_name": name, "cwd": str(project), field: sentence(draw, 20)} for _ in range(9))
-        seconds = median(run("hook", stdin=event)[0] for event in events)
-        yield f"| `{name}`, with {_STORED:,} stored messages | {seconds:.2f} s |"
 
 
 def imports(folder: Path, megabytes: list[int]) -> Iterator[str]:
@@ -68,13 +50,12 @@ def imports(folder: Path, megabytes: list[int]) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.doors", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.imports", description=__doc__)
     parser.add_argument("--megabytes", type=int, nargs="*", default=[100, 1_000], help="of the exports")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for lines in (imports(Path(scratch), arguments.megabytes), hook(Path(scratch))):
-            for line in lines:
-                print(line, flush=True)
+        for line in imports(Path(scratch), arguments.megabytes):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
