@@ -17,6 +17,8 @@ SMALL = 20_000 * 384
 _OVERFETCH_LIMIT = 1_000
 _BESIDE_CHROMA, _IN_DOUBT, _ALONE = (150, 600), (1_000, 6_000), (1_500, 4_000)
 """How many rows the sketch puts forward, and among how many of its closest it chooses them."""
+_ALONE_AMONG = 700_000
+"""Past so many vectors, the list that the sketch alone puts forward grows with them."""
 _LONG_TAIL = 2_000
 _CHECKED = 10
 _SAMPLE = 4_096
@@ -36,7 +38,8 @@ def nearest(store: Store, tx: Transaction, catalog: Catalog, allowed: Mask, vect
     in_graph = _from_chroma(store, tx, catalog, allowed, vector, depth, count) if is_shared else NO_ROWS
     distances = catalog.sketch.distances(tx, catalog.vector_seq, vector)
     unsketched = catalog.embedded[(blank := catalog.sketch.blank)[blank < len(catalog.embedded)]]
-    for wanted, among in (_BESIDE_CHROMA, _IN_DOUBT) if len(in_graph) else (_ALONE,):
+    alone = tuple(length * max(scored, _ALONE_AMONG) // _ALONE_AMONG for length in _ALONE)
+    for wanted, among in (_BESIDE_CHROMA, _IN_DOUBT) if len(in_graph) else (alone,):
         slots = _from_sketch(catalog, allowed, distances, max(among, depth))
         if len(slots) > max(wanted, depth):
             slots = best(slots, catalog.sketch.likeness(slots, vector), max(wanted, depth))

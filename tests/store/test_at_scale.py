@@ -64,14 +64,17 @@ def test_chroma_is_loaded_in_the_background_once_a_process_keeps_searching(large
     assert [one is threading.current_thread() for one in threads] == [False, True]
 
 
-@pytest.mark.parametrize(("small", "searches"), [(nearest.SMALL, 20), (0, 3)])
-def test_a_small_store_or_a_few_searches_do_not_import_chroma(large, tmp_path, small, searches):
+@pytest.mark.parametrize(
+    ("setting", "searches"), [("", 20), ("nearest.SMALL = 0", 3), ("nearest.SMALL = vector_index._MOST_BYTES = 0", 20)]
+)
+def test_a_small_store_a_few_searches_or_a_huge_store_do_not_import_chroma(large, tmp_path, setting, searches):
     program = f"""
 import sys
 from benchmarks.faults.entries import HashEmbedder
 from memory_rag import Memory
 from memory_rag.retrieval import nearest
-nearest.SMALL = {small}
+from memory_rag.store.indexes import vector_index
+{setting}
 with Memory(sys.argv[1], embedder=HashEmbedder()) as memory:
     print(all(word in memory.search(word, mode="vector")[0].text for word in {WORDS[:searches]}))
 print("chromadb" in sys.modules)

@@ -26,6 +26,8 @@ from memory_rag.store.ledger.transactions import Transaction
 
 _BULK = 20_000
 _WORTH_OPENING = 8  # Searches. A command that makes only a few is over before the index is loaded.
+_MOST_BYTES = 1_000_000_000
+"""A search does not load a larger index. Chroma would hold it all in memory, and the sketch then finds as much."""
 _QUERY_WAIT_SECONDS, _CLOSE_WAIT_SECONDS = 0.05, 0.5
 
 
@@ -79,7 +81,7 @@ class VectorIndex(IndexFolder[vectors.Entry]):
         if (opened := _clients.get(self._folder)) and opened.version == (state.directory, state.applied):
             return True
         self._unserved += 1
-        if self._unserved >= _WORTH_OPENING:
+        if self._unserved >= _WORTH_OPENING and sum(state.files.values()) <= _MOST_BYTES:
             _owner[:] = [os.getpid()]
             self._unserved, self._opening = 0, in_background(self._load)
         return False
