@@ -209,18 +209,18 @@ def test_a_subagents_report_is_never_the_users(hook, tmp_path, fields):
 
 
 @pytest.mark.parametrize("one_store", [False, True])
-@pytest.mark.parametrize("place", ["beside", "beside/src", "shop/.claude/worktrees/a", "shop/vendor/lib"])
-def test_a_worktree_or_a_nested_repository_is_the_same_project(hook, tmp_path, monkeypatch, place, one_store):
+@pytest.mark.parametrize("cwd", ["beside", "beside/src", "shop/.claude/worktrees/a", "shop/vendor/lib"])
+def test_a_worktree_or_a_nested_repository_is_the_same_project(hook, tmp_path, monkeypatch, cwd, one_store):
     flags = ["--embedder", "none", *(["--store", str(tmp_path / "store")] * one_store)]
     (tmp_path / "shop/src").mkdir(parents=True)
     (tmp_path / "shop/src/a.py").touch()
     commit(tmp_path / "shop")
-    if "vendor" in place:
-        git(tmp_path, "init", place)
+    if "vendor" in cwd:
+        git(tmp_path, "init", cwd)
         monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path / "shop/src"))
     else:
-        git(tmp_path / "shop", "worktree", "add", tmp_path / place.removesuffix("/src"))
-    talk(hook, "one", "We deploy with ship-7.sh.", flags=flags, cwd=str(tmp_path / place))
+        git(tmp_path / "shop", "worktree", "add", tmp_path / cwd.removesuffix("/src"))
+    talk(hook, "one", "We deploy with ship-7.sh.", flags=flags, cwd=str(tmp_path / cwd))
     monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
     assert "ship-7.sh" in hook("UserPromptSubmit", *flags, session_id="two", prompt="What do we deploy with?")[1]
 

@@ -78,10 +78,10 @@ LANGUAGES = [
 ]
 
 
-@pytest.mark.parametrize(("old", "new", "place", "question"), LANGUAGES)
-def test_the_default_embedder_keeps_the_latest_statements_in_another_language(dana, old, new, place, question):
+@pytest.mark.parametrize(("old", "new", "town", "question"), LANGUAGES)
+def test_the_default_embedder_keeps_the_latest_statements_in_another_language(dana, old, new, town, question):
     dana.says(old, new)
-    assert place in dana.sends(question)
+    assert town in dana.sends(question)
 
 
 @pytest.fixture(scope="module")
