@@ -250,6 +250,11 @@ def rests_on(message: Message) -> tuple[Citation, ...]:
     return message.citations + message.draws_on
 
 
+def citations_in(data: Mapping[str, Any]) -> list[Citation]:
+    """As `rests_on`, for a message in its stored form."""
+    return [_citation_from_json(one) for key in ("citations", "draws_on") for one in data.get(key, ())]
+
+
 def unseen(incoming: Sequence[Message], stored: Iterable[Message]) -> list[Message]:
     """Those of `incoming` that are not stored yet, by id or by all that they say and their time.
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -10,7 +10,7 @@ from typing import Any
 
 from memory_rag.checks import MAX_NAME_BYTES, MAX_NAME_CHARS
 from memory_rag.errors import EmbedderError, InputError, missing_path
-from memory_rag.ingest import documents, exposure, forgotten, options, readers, roots
+from memory_rag.ingest import documents, exposure, forgotten, options, readers, renames, roots
 from memory_rag.ingest.readers.formats import format_of, reader_of, refusal_of
 from memory_rag.ingest.walk import File, Found, display, load, signature, walk
 from memory_rag.progress import progress_bar
@@ -256,7 +256,7 @@ class _Sync:
                 if change.text is not None and change.time is not None:
                     write.put_document(state.name, change.text, change.cut, change.time, change.metadata)
                 elif state.reason and state.name in self._report.removed:
-                    self._drop(tx, [state.name])
+                    self._drop(tx, [state.name], {})
                 files.save_file(tx, self._scope, state)
         self._saved = True
         self._store.follow([self._store.keywords(self._scope)], due_only=True)
@@ -276,14 +276,19 @@ class _Sync:
     def _remove(self, names: list[str]) -> None:
         # Remove last, so that a renamed file has already reused the vectors of its old name.
         self._report.removed += [name for name in names if name in self._stored]
-        for at in range(0, 0 if self._request.dry_run else len(names), 100):
+        if self._request.dry_run:
+            return
+        with self._store.ledger.read() as tx:
+            new_names = renames.new_names(tx, self._scope, names, self._report.added)
+        for at in range(0, len(names), 100):
             with self._store.ledger.write() as tx:
-                self._drop(tx, names[at : at + 100])
+                self._drop(tx, names[at : at + 100], new_names)
 
-    def _drop(self, tx: Transaction, names: list[str]) -> None:
+    def _drop(self, tx: Transaction, names: list[str], new_names: Mapping[str, str]) -> None:
         files.drop_files(tx, self._scope, names)
-        for source in (parts.find_source(tx, self._scope, "document", name) for name in names):
-            derived.remove(tx, parts.of_source(tx, source) if source else [])
+        for document in filter(None, (parts.document(tx, self._scope, name) for name in names)):
+            renames.release_answers(tx, document, new_names.get(document.source.name))
+            derived.remove(tx, [document])
 
     def _take_over_inner_roots(self) -> None:
         """Files that were ingested through a subfolder, and now through this folder, keep only the new name."""

@@ -1,21 +1,28 @@
-"""The part of a migration that SQL cannot do. It runs when a store from before format 4 is first opened."""
+"""The part of a migration that SQL cannot do. It runs when a store of an earlier format is first opened."""
 
 import shutil
 from dataclasses import replace
 
 from memory_rag.ingest import options
+from memory_rag.messages import citations_in
 from memory_rag.people.facts import restore_passages
-from memory_rag.store.ledger import files
+from memory_rag.store.ledger import derived, files, parts
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Writer
+
+_BATCH = 200
 
 
 def finish_upgrade(writer: Writer) -> None:
     """Each step can be repeated, so a kill does no harm."""
+    with writer.store.ledger.read() as tx:
+        due = [step for key, step in (("upgrading", _to_format_4), ("finding_orphans", _to_format_5)) if key in tx.meta]
+    for step in [] if writer.store.read_only else due:
+        step(writer)
+
+
+def _to_format_4(writer: Writer) -> None:
     store = writer.store
-    with store.ledger.read() as tx:
-        if "upgrading" not in tx.meta or store.read_only:
-            return
     for label in ("keyword", "vector"):  # Before format 3, all users shared two indexes.
         shutil.rmtree(store.index_folder / f"{label}-private", ignore_errors=True)
     store.follow([store.vectors], due_only=True)  # A vector index from before format 3 has another identity.
@@ -23,6 +30,19 @@ def finish_upgrade(writer: Writer) -> None:
     with store.ledger.write() as tx:
         keep_file_options(tx)
         tx.run("DELETE FROM meta WHERE key = 'upgrading'")
+
+
+def _to_format_5(writer: Writer) -> None:
+    """Index the answers that have outlasted a document. The ledger notes the id of the last one that was examined."""
+    while True:
+        with writer.store.ledger.write() as tx:
+            after = tx.meta.get("finding_orphans")
+            if after is None or not (answers := parts.unsearchable_answers(tx, int(after), _BATCH)):
+                tx.run("DELETE FROM meta WHERE key = 'finding_orphans'")
+                return
+            for answer in answers:
+                derived.tie(tx, answer, citations_in(answer.payload))
+            tx.set("finding_orphans", answers[-1].id)
 
 
 def keep_file_options(tx: Transaction) -> None:

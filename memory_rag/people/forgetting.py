@@ -14,11 +14,11 @@ from memory_rag.language.words import content_terms, split
 from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.people import reach, recognition
 from memory_rag.people.facts import origins_of, origins_to_json
-from memory_rag.people.selection import Selection, selected, stating
+from memory_rag.people.selection import Selection, orphaned, selected, stating
 from memory_rag.people.sessions import as_message
 from memory_rag.records import Forgotten, Origin, content_hash
 from memory_rag.retrieval import cases
-from memory_rag.store.ledger import derived, erasures, parts, passages, tombstones
+from memory_rag.store.ledger import derived, erasures, orphans, parts, passages, tombstones
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.writer import Write, Writer
@@ -70,7 +70,7 @@ def forget(
     erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
     cut_out = job.unsay(scope, request) if selection.fact or selection.containing else []
     cut_out += job.cut_statement(selection) if selection.statement else []
-    reached = reach.reached(tx, [*deleted, *cut_out])
+    reached = reach.reached(tx, [*deleted, *cut_out], orphaned(tx, selection, deleted))
     recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
     job.redact(reached.repeating)
@@ -139,6 +139,7 @@ class _Edits:
         for answer in answers:
             self._update(reach.redacted(answer))
         self._leave_recall([answer.id for answer in answers])
+        orphans.drop(self._tx, [answer.id for answer in answers])
 
     def drop_dead_citations(self, answers: Sequence[int]) -> None:
         """A citation names its source and heading. Reasoning goes too, since it may hold the text in any form."""

@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from memory_rag.language.repeats import Claims, shows
 from memory_rag.language.words import content_terms, is_distinctive, split
 from memory_rag.messages import ITEM, MODEL_STATE, is_quoted
-from memory_rag.store import scopes
 from memory_rag.store.ledger import derived, erasures, parts
 from memory_rag.store.ledger.parts import Link, Part
 from memory_rag.store.ledger.transactions import Transaction
@@ -28,10 +26,11 @@ class Reached:
     """They cite it, and show none of it."""
 
 
-def reached(tx: Transaction, gone: Sequence[Part]) -> Reached:
-    settled, found, citing = {part.id for part in gone}, Reached(), dict[int, Part]()
-    secrets = [(part, part.text) for part in gone if parts.is_message(part) and part.role != "tool"]
-    frontier = list(gone)
+def reached(tx: Transaction, gone: Sequence[Part], orphaned: Sequence[Part] = ()) -> Reached:
+    """`orphaned` answers count as repeating, since the text that they cited is not there to compare them with."""
+    frontier = [*gone, *orphaned]
+    settled, found, citing = {part.id for part in frontier}, Reached(list(orphaned)), dict[int, Part]()
+    secrets = [(part, part.text) for part in frontier if parts.is_message(part) and part.role != "tool"]
     while frontier:
         by_id = {part.id: part for part in (*frontier, *derived.summaries_of(tx, frontier))}
         links = [link for link in parts.links_from(tx, list(by_id)) if link.part_id not in settled]
@@ -49,23 +48,6 @@ def reached(tx: Transaction, gone: Sequence[Part]) -> Reached:
         secrets = []
     found.only_citing = [part for part in citing.values() if part.id not in settled]
     return found
-
-
-def quoting_vanished(tx: Transaction, scope: str, name: str | None) -> list[Part]:
-    """The quoted answers that outlasted a document, as when a sync removed it: no link leads to them any more.
-
-    `name` is the document's or its folder's, or None for any of the scope's.
-    """
-
-    def is_meant(cited: dict[str, Any], answer: Part) -> bool:
-        owners = [scopes.of_group(cited["group"])] if cited.get("group") else [answer.source.scope, scopes.SHARED]
-        is_named = name is None or f"{cited['source']}/".startswith(f"{name.rstrip('/')}/")
-        if not (cited["kind"] == "document" and is_named and scope in owners):
-            return False
-        return not any(parts.document_id(tx, owner, cited["source"]) for owner in owners)
-
-    quoted = (one for one in parts.withheld_answers(tx) if is_quoted(one.role, one.metadata))
-    return [answer for answer in quoted if any(is_meant(one, answer) for one in answer.payload.get("citations", ()))]
 
 
 def withdraw(tx: Transaction, gone: Sequence[Part]) -> list[Part]:

@@ -1,6 +1,7 @@
 """What the selectors of `forget` match."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,8 +13,9 @@ from memory_rag.language.words import content_terms
 from memory_rag.models.chat_assembly import is_json
 from memory_rag.people import reach
 from memory_rag.people.facts import origins_of
+from memory_rag.records import content_hash
 from memory_rag.store import scopes
-from memory_rag.store.ledger import files, parts
+from memory_rag.store.ledger import files, orphans, parts, passages
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 
@@ -50,6 +52,16 @@ class Selection:
     def scope(self) -> str:
         return (scopes.for_documents if self.source else scopes.personal)(self.user, self.group)
 
+    @property
+    def documents(self) -> list[tuple[str, str]]:
+        """The scope and name of each document or folder that `source` selects."""
+        if self.source is None or not self.has_only("source"):
+            return []
+        # Saved questions are never shared.
+        owners = scopes.writable(None) if self.scope == scopes.SHARED else [self.scope]
+        names = [self.source] if isinstance(self.source, str) else dict.fromkeys(self.source)
+        return [(owner, name) for owner in owners for name in names]
+
     def has_only(self, *selectors: str) -> bool:
         """Whether no selector but these is given, apart from the owner."""
         return all(value is None or name in ("user", "group", *selectors) for name, value in vars(self).items())
@@ -75,15 +87,7 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         drawn = ((fact, {(one.session, one.message) for one in origins_of(fact)}) for fact in parts.facts(tx, scope))
         return found + [fact for fact, origins in drawn if origins and origins <= old]
     if selection.source is not None:
-        owners = scopes.writable(None) if scope == scopes.SHARED else [scope]  # Saved questions are never shared.
-        names = [selection.source] if isinstance(selection.source, str) else dict.fromkeys(selection.source)
-        return [
-            part
-            for one in owners
-            if selection.has_only("source")
-            for name in names
-            for part in _documents(tx, one, name)
-        ]
+        return [part for owner, name in selection.documents for part in _documents(tx, owner, name)]
     if selection.statement is not None:
         return _facts_stating(tx, selection, selection.statement)
     if selection.fact is not None:
@@ -103,6 +107,24 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
     said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
     facts = parts.facts(tx, scope) if said else []
     return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+
+
+def orphaned(tx: Transaction, selection: Selection, deleted: Sequence[Part]) -> list[Part]:
+    """The answers that cite a vanished document which the selection names, or whose text a deleted document has."""
+    documents = {(part.source.scope, part.source.name): part for part in deleted if part.source.kind == "document"}
+    found = orphans.of_scope(tx, selection.scope) if selection.group and selection.has_only() else set()
+    for scope, name in selection.documents:
+        found |= orphans.among(tx, scope, [name] if (scope, name) in documents else [name, f"{name.rstrip('/')}/"])
+    for (scope, _), document in documents.items():
+        if orphans.exist(tx, scope):
+            found |= orphans.among(tx, scope, _hashes(tx, document))
+    return parts.with_ids(tx, sorted(found - {part.id for part in deleted}))
+
+
+def _hashes(tx: Transaction, document: Part) -> Iterator[str]:
+    yield content_hash(document.text)
+    for one in passages.with_ids(tx, passages.of_parts(tx, [document.id])):
+        yield content_hash(document.text[one.passage.location.start : one.passage.location.end])
 
 
 def stating(tx: Transaction, selection: Selection) -> list[tuple[Part, list[tuple[int, int]]]]:
@@ -154,7 +176,7 @@ def _sessions_of(part: Part) -> list[str]:
 
 def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
     """The document of this name or, failing that, every file of the folder or subfolder of this name."""
-    names, quoting = [name], []
+    names = [name]
     if parts.find_source(tx, scope, "document", name) is None:
         folder = name.rstrip("/")
         roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
@@ -162,12 +184,11 @@ def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
         files.keep_out(tx, scope, f"{folder}/" if inside else name)
         files.drop_root(tx, scope, folder)
         names += inside
-        quoting = reach.quoting_vanished(tx, scope, name)
     else:
         files.keep_out(tx, scope, name)
     files.drop_files(tx, scope, names)
     sources = (parts.find_source(tx, scope, "document", each) for each in names)
-    return [part for source in sources if source for part in parts.of_source(tx, source)] + quoting
+    return [part for source in sources if source for part in parts.of_source(tx, source)]
 
 
 def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
@@ -189,8 +210,7 @@ def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Pa
 def _everything(tx: Transaction, scope: str) -> list[Part]:
     for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
         files.drop_root(tx, scope, name)
-    quoting = reach.quoting_vanished(tx, scope, None) if scopes.group_of(scope) else []
-    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)] + quoting
+    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
 
 
 def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:

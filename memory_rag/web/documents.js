@@ -41,8 +41,8 @@ export async function documents({ name, query, signal }) {
 function skippedRow({ source, owner, reason, detail, ocr }) {
   const [what, wayOut] = REASONS[reason];
   const dismiss = async () => {
-    const { first, seal } = await post("forget/preview", ownerOf(owner), { source });
-    if (first.length) return forget("Forget its earlier version", ownerOf(owner), { source });
+    const { first, counts, seal } = await post("forget/preview", ownerOf(owner), { source });
+    if (first.length || counts.changed) return forget("Forget its earlier version", ownerOf(owner), { source });
     await post("forget", ownerOf(owner), { source, seal });
     refresh();
   };

@@ -7,7 +7,7 @@ from typing import Literal
 
 from memory_rag.checks import MAX_DOCUMENT_CHARS
 from memory_rag.records import Citation, Counts, content_hash
-from memory_rag.store.ledger import parts, passages
+from memory_rag.store.ledger import orphans, parts, passages
 from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
 from memory_rag.store.ledger.pieces import LONG
 from memory_rag.store.ledger.transactions import Transaction
@@ -38,9 +38,17 @@ def scopes_of(citation: Citation, scope: str) -> tuple[str, ...]:
     return (scope, SHARED) if citation.group is None else (of_group(citation.group),)
 
 
-def tie(tx: Transaction, answer: Part, citations: Sequence[Citation]) -> set[Standing]:
-    """Link an answer to what it cites. Returns the states, "changed" or "gone", of citations that are not intact."""
-    found = [cited(tx, scopes_of(citation, answer.source.scope), citation, for_user=False) for citation in citations]
+def tie(tx: Transaction, answer: Part, citations: Sequence[Citation], owner: str | None = None) -> set[Standing]:
+    """Link an answer to what it cites. Returns the states, "changed" or "gone", of citations that are not intact.
+
+    `owner` is the scope of what is cited, where that is known.
+    """
+    found = []
+    for citation in citations:
+        scopes = [owner] if owner else scopes_of(citation, answer.source.scope)
+        found.append(cited(tx, scopes, citation, for_user=False))
+        for scope in scopes if citation.kind == "document" and found[-1][0] == "gone" else ():
+            orphans.add(tx, answer.id, scope, citation)
     links = [link._replace(part_id=answer.id) for _, link in found if link]
     parts.unlink(tx, links)
     parts.link(tx, list(dict.fromkeys(links)))

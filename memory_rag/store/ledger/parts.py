@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from memory_rag.records import Counts, Kind
-from memory_rag.store.ledger import originals, passages, pieces
+from memory_rag.store.ledger import originals, orphans, passages, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
 
 CITING = frozenset({"citations", "draws_on"})
@@ -225,6 +225,7 @@ def delete(tx: Transaction, parts: Sequence[Part]) -> None:
     documents = [part.id for part in parts if part.source.kind == "document"]
     pieces.delete(tx, pieces.of_parts(tx, documents))
     originals.drop(tx, documents)
+    orphans.drop(tx, [part.id for part in parts])
     tx.many("DELETE FROM derived WHERE part_id = ?", ids)
     tx.many("DELETE FROM derived WHERE from_part_id = ?", ids)
     tx.many("DELETE FROM parts WHERE id = ?", ids)
@@ -339,9 +340,10 @@ def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
     return str(tx.value(query, start + 1, end - start, part_id))
 
 
-def withheld_answers(tx: Transaction) -> list[Part]:
-    """Those that cite something, in every scope. It reads the whole table."""
-    return _select(tx, "p.withheld = 1 AND p.role = 'assistant' AND p.payload LIKE ?", '%"citations"%')
+def unsearchable_answers(tx: Transaction, after: int, limit: int) -> list[Part]:
+    """Those that cite a document and have no passages, in every scope, in the order of their ids."""
+    condition = "p.id > ? AND p.payload LIKE ? AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = p.id)"
+    return _select(tx, f"{condition} ORDER BY p.id LIMIT ?", after, '%"kind": "document"%', limit)
 
 
 def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:

@@ -119,4 +119,12 @@ MIGRATIONS: list[str] = [
     DELETE FROM meta WHERE key IN ('epoch:shared', 'epoch:private');
     INSERT INTO meta SELECT 'upgrading', '1' FROM meta WHERE key = 'store'
     """,
+    """
+    CREATE TABLE orphans (
+        scope TEXT NOT NULL, digest TEXT NOT NULL, part_id {integer} NOT NULL REFERENCES parts,
+        PRIMARY KEY (scope, digest, part_id)
+    );
+    CREATE INDEX orphans_by_part ON orphans (part_id);
+    INSERT INTO meta SELECT 'finding_orphans', '0' FROM meta WHERE key = 'store'
+    """,
 ]
