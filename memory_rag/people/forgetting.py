@@ -14,7 +14,7 @@ from memory_rag.language.words import content_terms, split
 from memory_rag.messages import ITEM, MODEL_STATE
 from memory_rag.people import reach, recognition
 from memory_rag.people.facts import origins_of, origins_to_json
-from memory_rag.people.selection import Selection, orphaned, selected, stating
+from memory_rag.people.selection import Selection, Stated, orphaned, selected, stating
 from memory_rag.people.sessions import as_message
 from memory_rag.records import Forgotten, Origin, content_hash
 from memory_rag.retrieval import cases
@@ -64,12 +64,13 @@ def forget(
     tx: Transaction, writer: Writer, selection: Selection, request: Origin | None = None
 ) -> tuple[Forgotten, Changes]:
     """`request` is a message that asked to forget a fact."""
-    scope, deleted = selection.scope, selected(tx, selection)
+    scope, said = selection.scope, stating(tx, selection)
+    deleted = selected(tx, selection, said)
     job = _Edits(tx, writer, deleted)
     whole = selection.has_only("session")
     erasures.note(tx, "all" if whole else "some", scope, selection.session if whole else None)
     cut_out = job.unsay(scope, request) if selection.fact or selection.containing else []
-    cut_out += job.cut_statement(selection) if selection.statement else []
+    cut_out += job.cut_statement(said)
     reached = reach.reached(tx, [*deleted, *cut_out], orphaned(tx, selection, deleted))
     recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
@@ -122,10 +123,9 @@ class _Edits:
                     self._withhold([one for one in replies if one.role != "user" and one.position > part.position])
         return cut_out
 
-    def cut_statement(self, selection: Selection) -> list[Part]:
+    def cut_statement(self, said: Stated) -> list[Part]:
         """Cut a statement out of every message that makes it. Returns those, with only the cut text."""
-        found = [(part, spans) for part, spans in stating(self._tx, selection) if part.id not in self._deleted]
-        return [replace(part, text=self._cut(part, spans)) for part, spans in found]
+        return [replace(part, text=self._cut(part, spans)) for part, spans in said if part.id not in self._deleted]
 
     def undo_coming_changes(self) -> None:
         """A fact that a deleted version was going to replace holds on."""

@@ -22,6 +22,9 @@ from memory_rag.store.ledger.transactions import Transaction
 ITEMS = "langgraph/"
 """The folder of the documents that hold a key-value store's items. Unlike files, they are forgotten by a phrase."""
 
+Stated = list[tuple[Part, list[tuple[int, int]]]]
+"""The messages and summaries in which a selection's `statement` is made, each with the spans that make it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
@@ -78,8 +81,11 @@ class OldMessages(Selection):
         """The time is selector enough."""
 
 
-def selected(tx: Transaction, selection: Selection) -> list[Part]:
-    """The parts to delete. The records of the folders and empty conversations that match are deleted here."""
+def selected(tx: Transaction, selection: Selection, said: Stated) -> list[Part]:
+    """The parts to delete. The records of the folders and empty conversations that match are deleted here.
+
+    `said` is what `stating` gives.
+    """
     scope, session = selection.scope, selection.session
     if isinstance(selection, OldMessages):
         found = parts.said_before(tx, scope, selection.until, selection.limit)
@@ -89,7 +95,7 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
     if selection.source is not None:
         return [part for owner, name in selection.documents for part in _documents(tx, owner, name)]
     if selection.statement is not None:
-        return _facts_stating(tx, selection, selection.statement)
+        return _facts_stating(tx, selection, selection.statement, [part for part, _ in said])
     if selection.fact is not None:
         found = [] if selection.message else _fact(tx, scope, selection.fact, session)
     elif selection.message is not None:
@@ -104,9 +110,9 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         found = [part for part in found if holds(_words_of(part))]
     if session is not None and selection.fact is None:
         found = [part for part in found if session in _sessions_of(part)]
-    said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
-    facts = parts.facts(tx, scope) if said else []
-    return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+    gone = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
+    facts = parts.facts(tx, scope) if gone else []
+    return found + [fact for fact in facts if any((one.session, one.message) in gone for one in origins_of(fact)[:1])]
 
 
 def orphaned(tx: Transaction, selection: Selection, deleted: Sequence[Part]) -> list[Part]:
@@ -127,21 +133,18 @@ def _hashes(tx: Transaction, document: Part) -> Iterator[str]:
         yield content_hash(document.text[one.passage.location.start : one.passage.location.end])
 
 
-def stating(tx: Transaction, selection: Selection) -> list[tuple[Part, list[tuple[int, int]]]]:
-    """The messages and summaries in which the selection's `statement` is made, each with the spans that make it."""
-    pattern = statement_pattern(selection.statement or "")
+def stating(tx: Transaction, selection: Selection) -> Stated:
+    if selection.statement is None:
+        return []
+    pattern = statement_pattern(selection.statement)
     sessions = (one for one in parts.sources(tx, selection.scope, "message") if selection.session in (None, one.name))
     said = (part for one in sessions for part in parts.of_source(tx, one) if selection.message in (None, part.uid))
     return [(part, spans) for part in said if (spans := [found.span() for found in pattern.finditer(part.text)])]
 
 
-def _facts_stating(tx: Transaction, selection: Selection, statement: str) -> list[Part]:
+def _facts_stating(tx: Transaction, selection: Selection, statement: str, said: Sequence[Part]) -> list[Part]:
     """The facts and summaries that hold a statement, and the facts that were drawn from it in other words."""
-    said, pattern, terms = (
-        [part for part, _ in stating(tx, selection)],
-        statement_pattern(statement),
-        content_terms(statement),
-    )
+    pattern, terms = statement_pattern(statement), content_terms(statement)
     origins = {(part.source.name, part.uid) for part in said}
     return [part for part in said if part.role == "summary"] + [
         fact
