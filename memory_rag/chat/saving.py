@@ -8,9 +8,9 @@ from typing import Any
 from memory_rag.chat.turns import position_of
 from memory_rag.chat.wire import checked_messages
 from memory_rag.checks import MAX_MESSAGE_CHARS, checked_count, checked_text
+from memory_rag.durable import replacing
 from memory_rag.errors import InputError
 from memory_rag.messages import Message, Summary, message_to_json
-from memory_rag.store.disk import replacing
 
 FORMAT = "memory_rag.conversation"
 VERSION = 1

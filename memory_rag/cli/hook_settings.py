@@ -7,14 +7,13 @@ import json
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from memory_rag.checks import expanded
 from memory_rag.cli.output import note, show
+from memory_rag.durable import replacing
 from memory_rag.errors import InputError
 from memory_rag.text import json_edits
 
@@ -50,7 +49,9 @@ def change(arguments: argparse.Namespace, events: Sequence[str], options: Sequen
         return 1
     if data != (path.read_bytes() if path.exists() else b""):
         raise InputError(f"{path} was changed by another program meanwhile. Run the command again.")
-    _replace(path, codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + new.encode())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, keep_mode=True) as file:
+        file.write(codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + new.encode())
     show(f"{'Installed' if arguments.install else 'Removed'}. It takes effect in new sessions.")
     return 0
 
@@ -93,13 +94,3 @@ def _ours(settings: Any) -> list[tuple[tuple[str, str, int, str, int], str]]:
 def _agrees() -> bool:
     note("Make this change? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """A crash leaves the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (draft := path.with_name(f".{path.name}.new")).touch(mode=0o600)
-    draft.write_bytes(data)
-    if path.exists():
-        shutil.copymode(path, draft)
-    draft.replace(path)

@@ -7,9 +7,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from memory_rag.durable import replacing
 from memory_rag.errors import InputError
 from memory_rag.records import Counts
-from memory_rag.store.disk import replacing
 from memory_rag.store.ledger import files, originals, parts, passages, tombstones, vectors
 from memory_rag.store.ledger.parts import Part, Source, Tally
 from memory_rag.store.ledger.sqlite import LEDGER

@@ -1,14 +1,13 @@
-"""Files that are private to their owner and survive a power cut."""
+"""Folders that are private to their owner, and telling whether a file has changed."""
 
 import os
-import shutil
-import sys
-import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
+
+from memory_rag.durable import replacing as replacing
+from memory_rag.durable import sync as sync
 
 
 class Stamp(NamedTuple):
@@ -50,42 +49,3 @@ def keep_out_of_git(folder: Path) -> None:
             make_private_folder(folder)
             with open(folder / ".gitignore", "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write("*\n")
-
-
-def flush(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's own cache."""
-    if sys.platform == "darwin":
-        import fcntl
-
-        with suppress(OSError):  # Not every file system has it.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(descriptor)
-
-
-def sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        flush(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def replacing(path: Path, *, keep_mode: bool = False) -> Iterator[BinaryIO]:
-    """Write a file that replaces `path` whole, or not at all. It is private, unless it is to `keep_mode`."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            flush(descriptor)
-        if keep_mode and path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync(path.parent)

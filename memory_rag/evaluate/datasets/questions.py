@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from memory_rag.checks import checked_path, storable
+from memory_rag.durable import replacing
 from memory_rag.errors import InputError
 from memory_rag.evaluate.datasets.dataset import Expectation, Question
 from memory_rag.evaluate.datasets.files import extension, read_records, read_text
 from memory_rag.ingest.readers.delimited import delimiter_of
 from memory_rag.ingest.readers.plain import encoding_of
-from memory_rag.store.disk import replacing
 
 # Where a spreadsheet could see a cell start: it may split at another delimiter than ours, or at a line break.
 _FORMULA = re.compile(r"""(?:\A|(?<=[,;\t|\r\n]))(')?(?=['"\s]*[=+\-@＝＋－＠])""")

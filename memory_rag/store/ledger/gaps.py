@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memory_rag.store import disk
+from memory_rag import durable
 
 _NOTED = struct.Struct("<q8sq")
 """The change number through which pages are marked, and the log's salt and length by then."""
@@ -72,7 +72,7 @@ class Gaps:
             start = ledger.seek((number - 1) * page_size)
             if (gap := _soiled_gap(page := ledger.read(page_size))) and _holds_no_cell(page, gap):
                 _put(ledger, start + gap.start, bytes(len(gap)))
-        disk.flush(ledger.fileno())
+        durable.flush(ledger.fileno())
         with self._opened() as marks:
             for number in numbers:
                 _put(marks, _NOTED.size + number, b"\0")

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
+from memory_rag.durable import sync
 from memory_rag.errors import StoreError
 from memory_rag.store import locks
-from memory_rag.store.disk import make_private_folder, stamp, sync
+from memory_rag.store.disk import make_private_folder, stamp
 from memory_rag.store.ledger import gaps, schema
 from memory_rag.store.ledger.handles import Handles
 from memory_rag.store.ledger.transactions import damaged
