@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from memory_rag.checks import checked_name
@@ -141,13 +142,19 @@ def original(store: Store, scope: str, name: str, *, unread: bool = False) -> Fi
     path = root.path + name.removeprefix(root.name)
     try:
         loaded = load(path)
+        if unread and not state.hash:  # A picture is skipped by its name, and so has no hash.
+            return File(loaded.data, path) if state.signature and loaded.signature == state.signature else None
+        is_same = roots.file_hash(loaded.data) == state.hash
+        return File(loaded.data, path) if is_same and (unread or _has_no_secrets(path, state.hash)) else None
     except (UnreadableError, ValueError):
         return None
-    if not unread and may_hold_secrets(loaded.data):
-        return None
-    if unread and not state.hash:  # A picture is skipped by its name, and so has no hash.
-        return File(loaded.data, path) if state.signature and loaded.signature == state.signature else None
-    return File(loaded.data, path) if roots.file_hash(loaded.data) == state.hash else None
+
+
+@lru_cache(maxsize=1024)
+def _has_no_secrets(path: str, digest: str) -> bool:
+    """Each version of a file is screened once, and not for each page that is turned. The cache holds no bytes."""
+    data = load(path).data
+    return roots.file_hash(data) == digest and not may_hold_secrets(data)
 
 
 def section(

@@ -244,3 +244,13 @@ def test_an_original_with_a_key_outside_its_text_is_not_served(server, notes, fo
     for source in (name, f"docs/{name}"):
         assert "40" in notes.read(source)
         assert server.admin.get(f"/originals/{source}").status_code == 404
+
+
+def test_each_version_of_a_synced_file_is_screened_once(server, notes, folder, monkeypatch):
+    screened, screen = [], library.may_hold_secrets
+    monkeypatch.setattr(library, "may_hold_secrets", lambda data: screened.append(data) or screen(data))
+    for comment, status in (("Nothing.", 200), (KEY, 404)):
+        (folder / "page.html").write_text(f"<p>Stools cost 40.</p><!-- {comment} -->")
+        notes.ingest(folder)
+        assert [server.admin.get("/originals/docs/page.html").status_code for _ in range(3)] == [status] * 3
+    assert len(screened) == 2
