@@ -161,6 +161,12 @@ def lead_in(earlier: Sequence[Message]) -> tuple[str, ...]:
     return (*asked, *(text[:_ANSWERED_CHARS] for role, text in said[-1:] if role == "assistant" and asked))
 
 
+def quoted_message(answer: Answer, metadata: Mapping[str, Any] | None = None) -> Message:
+    """An answer by quotation, marked so that it is stored for people to read, and kept from searches and models."""
+    noted = {**(metadata or {}), QUOTED: True, "stop_reason": answer.stop_reason}
+    return Message("assistant", answer.text, citations=answer.citations, metadata=noted)
+
+
 def quoted_turn(
     backend: Backend,
     conversation: Conversation,
@@ -185,7 +191,6 @@ def quoted_turn(
     answer = turn.quote(held=[message.id or "" for message in later])
     if before is None:
         narrowed = {ASKED_IN: list(options.sources)} if options and options.sources else {}
-        noted = {**(metadata or {}), QUOTED: True, "stop_reason": answer.stop_reason}
-        quoted = [Message("assistant", answer.text, citations=answer.citations, metadata=noted)]
+        quoted = [quoted_message(answer, metadata)]
         turn.store([Message("user", question, metadata=narrowed), *(quoted if conversation.session else [])])
     return answer

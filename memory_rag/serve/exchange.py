@@ -8,6 +8,7 @@ nothing twice, while the same words said again later are stored again.
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -15,7 +16,7 @@ from memory_rag.agent.model import Budget
 from memory_rag.answer.citations import without_marks
 from memory_rag.answer.recall import Recall, Retrieval
 from memory_rag.answer.section import FRAME, Numbering, section
-from memory_rag.answer.turn import ROUGH, Turn
+from memory_rag.answer.turn import ROUGH, Turn, quoted_message
 from memory_rag.chat.meter import MESSAGE_OVERHEAD, Meter
 from memory_rag.errors import InputError
 from memory_rag.memory import Memory, backend_of
@@ -114,7 +115,7 @@ class Exchange:
     def quote(self) -> tuple[str, dict[str, Any]]:
         """With no model: the whole answer, and the fields to add to the response."""
         answer = self._turn.quote(held=self._in_history)
-        self._store(None)
+        self._store(answer)
         sources, fields = self._additions(answer)
         return answer.text + sources, fields
 
@@ -134,8 +135,9 @@ class Exchange:
         new = [asked] if self._turn.question else []
         if answer:
             answer_id = f"{_answer_id(self._said, answer.text)}.{turn.partition('.')[2]}"
-            new.append(Message("assistant", answer.text, id=answer_id, turn=turn))
-        self._turn.store(new, answered=bool(answer), once=True)
+            said = quoted_message(answer) if answer.quoted else Message("assistant", answer.text)
+            new.append(replace(said, id=answer_id, turn=turn))
+        self._turn.store(new, answered=bool(answer and not answer.quoted), once=True)
 
     def _additions(self, answer: Answer) -> tuple[str, dict[str, Any]]:
         sources = ""

@@ -197,7 +197,13 @@ def test_with_no_model_the_sources_are_quoted(served, shop, stream):
     assert served.openai().models.retrieve("memory-rag").id == "memory-rag"
     answer = ask(served.openai(), [user(REFUND)], stream=stream)
     assert answer == ('"Refunds are given within 30 days of delivery." [1]', ["returns.md"])
-    assert stored(shop) == [REFUND]
+    ask(served.openai(), [user(REFUND)], stream=stream)  # A retry.
+    ask(served.openai(), [user("What does the Aster cost?")], stream=stream, store=False)
+    assert stored(shop) == [REFUND, answer[0]]
+    assert shop.grep("30 days", user="dana", kinds=["message"]) == []
+    assert "30 days" not in str(shop.conversation("default", user="dana").to_openai())
+    shop.forget(source="returns.md")
+    assert "30 days" not in str(stored(shop))
 
 
 def test_a_real_model_cites_and_remembers(serve, shop):
