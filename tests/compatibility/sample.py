@@ -60,6 +60,18 @@ def keep_for_the_page(memory):
     sessions.set_title(backend.store, "eli", "rota", "Plants")
 
 
+def outlast_a_file(memory):
+    """An answer whose file a sync has removed."""
+    with tempfile.TemporaryDirectory() as folder:
+        (bins := Path(folder, "bins.txt")).write_text("The bins go out on Fridays.")
+        Path(folder, "mop.txt").write_text("The mop is in the shed.")
+        memory.ingest(folder, name="chores", user="eli")
+        chat = memory.conversation("bins", user="eli")
+        quoted_turn(backend_of(memory), chat, "When do the bins go out?", user="eli", groups=[], max_tokens=500)
+        bins.unlink()
+        memory.ingest(folder, name="chores", user="eli")
+
+
 def main(target, notes):
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as store:
@@ -68,6 +80,7 @@ def main(target, notes):
             memory.remember("Deploy on Mondays.", group="ops", pinned=True, expires="2999-01-01")
             memory.add(LONG, source="log", group="ops")
             keep_for_the_page(memory)
+            outlast_a_file(memory)
             memory.conversation("gone", user="dana").extend([FORGOTTEN])
             memory.forget(user="dana", session="gone")
             memory.profile(user="dana")  # So that her sentences are scored.

@@ -1,8 +1,6 @@
 """What a released version stored opens whole. The files under formats/ never change."""
 
-import tarfile
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
@@ -10,11 +8,15 @@ from memory_rag import Conversation, Memory
 from memory_rag.ingest import library
 from memory_rag.memory import backend_of
 from memory_rag.people import sessions
+from memory_rag.people.reach import REDACTED
+from memory_rag.store.ledger import schema
+from tests.compatibility.released import FORMATS, restore
 from tests.compatibility.sample import FILES, FORGOTTEN, LONG, UPLOAD, write_files
 
-FORMATS = sorted((Path(__file__).parent / "formats").iterdir())
 
-pytestmark = pytest.mark.parametrize("released", FORMATS, ids=lambda path: path.name)
+@pytest.fixture(params=sorted(FORMATS.iterdir()), ids=lambda path: path.name)
+def released(request):
+    return request.param
 
 
 def check_conversation(chat):
@@ -40,6 +42,10 @@ def check_store(memory, tmp_path, released):
         assert library.original(store, "user:eli", "rota.txt").data == UPLOAD
         assert sessions.title_of(store, "eli", "rota") == "Plants"
         assert "Eli waters" in memory.conversation("rota", user="eli").last.text
+    if int(released.name) >= 5:
+        assert "on Fridays" in memory.conversation("bins", user="eli").last.text
+        assert memory.forget(user="eli", source="chores/bins.txt").changed == 1
+        assert memory.conversation("bins", user="eli").last.text == REDACTED
     assert (memory.status().waiting, memory.doctor().problems) == (0, [])
     assert memory.sources(user="omar") == ["gate", "notes/hours.md", "notes/parts.csv"]
     assert memory.read("notes/hours.md") == FILES["hours.md"]
@@ -64,11 +70,13 @@ def check_store(memory, tmp_path, released):
     assert (report.added, report.removed, len(report.skipped)) == ([], [], 1)
 
 
-def test_a_store_opens(released, tmp_path):
-    with tarfile.open(released / "store.tar.xz") as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
-        archive.extractall(tmp_path)
-    with Memory(tmp_path / "store") as memory:
+def test_every_format_has_its_sample():
+    assert {path.name for path in FORMATS.iterdir()} == {str(number + 1) for number in range(len(schema.MIGRATIONS))}
+
+
+def test_a_store_opens(released, place, tmp_path):
+    restore(released.name, place)
+    with Memory(place) as memory:
         check_store(memory, tmp_path, released)
 
 

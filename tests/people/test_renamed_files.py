@@ -1,10 +1,5 @@
 """Forgetting a file reaches the answers that drew on it, whatever a sync has made of its name meanwhile."""
 
-import sqlite3
-import tarfile
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
 from memory_rag import Agent, Memory
@@ -12,6 +7,7 @@ from memory_rag.answer.turn import quoted_turn
 from memory_rag.memory import backend_of
 from memory_rag.people.reach import REDACTED
 from memory_rag.testing import ScriptedModel
+from tests.compatibility.released import restore
 
 QUESTION, SAID = "What is the parrot called?", "The parrot is called Zyxqwvt."
 TEXT = f"{SAID}\n\nIt eats seeds and sleeps at noon.\n\nA neighbour feeds it in August.\n"
@@ -91,13 +87,10 @@ def test_an_answer_that_outlasted_its_file_can_itself_be_forgotten(notes, folder
 
 
 @pytest.mark.parametrize("name", ["rota.txt", "renamed.txt"])
-def test_an_answer_that_lost_its_link_in_format_4_is_reached(tmp_path, name):
-    with tarfile.open(Path(__file__).parents[1] / "compatibility/formats/4/store.tar.xz") as archive:
-        (tmp_path / "ledger.sqlite3").write_bytes(archive.extractfile("store/ledger.sqlite3").read())
-    with closing(sqlite3.connect(tmp_path / "ledger.sqlite3")) as ledger, ledger:  # As a sync left a renamed file.
-        ledger.execute("DELETE FROM derived WHERE part_id IN (SELECT id FROM parts WHERE withheld = 1)")
-        ledger.execute("UPDATE sources SET name = 'renamed.txt' WHERE name = 'rota.txt'")
-    with Memory(tmp_path) as memory:
+def test_an_answer_that_lost_its_link_in_format_4_is_reached(place, name):
+    unlink = "DELETE FROM derived WHERE part_id IN (SELECT id FROM parts WHERE withheld = 1)"
+    restore(4, place, unlink, "UPDATE sources SET name = 'renamed.txt' WHERE name = 'rota.txt'")  # As a sync left it.
+    with Memory(place) as memory:
         assert "Eli waters" in memory.conversation("rota", user="eli").last.text
         memory.forget(user="eli", source=name)
         assert memory.conversation("rota", user="eli").last.text == REDACTED

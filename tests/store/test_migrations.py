@@ -1,13 +1,9 @@
-import sqlite3
-import tarfile
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
 from memory_rag import Memory, StoreError
 from memory_rag.memory import backend_of
 from memory_rag.store.ledger import schema
+from tests.compatibility.released import restore
 
 RELEASED = list(schema.MIGRATIONS)
 ADD_TABLE = "CREATE TABLE colours (name TEXT); INSERT INTO colours VALUES ('red')"
@@ -70,13 +66,14 @@ def test_an_open_memory_stops_writing_once_another_process_has_upgraded_the_stor
             old.add("More.", source="more")
 
 
-def test_what_format_1_kept_out_of_recall_stays_out(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "compatibility/formats/1/store.tar.xz") as archive:
-        (tmp_path / "ledger.sqlite3").write_bytes(archive.extractfile("store/ledger.sqlite3").read())
-    with closing(sqlite3.connect(tmp_path / "ledger.sqlite3")) as ledger, ledger:  # As forgetting its fact left a turn.
-        ledger.execute("DELETE FROM vectors WHERE passage_id IN (SELECT id FROM passages WHERE text = 'I keep bees.')")
-        ledger.execute("DELETE FROM passages WHERE text = 'I keep bees.'")
-    with Memory(tmp_path, embedder=None) as memory:
+def test_what_format_1_kept_out_of_recall_stays_out(place):
+    restore(  # As forgetting its fact left a turn.
+        1,
+        place,
+        "DELETE FROM vectors WHERE passage_id IN (SELECT id FROM passages WHERE text = 'I keep bees.')",
+        "DELETE FROM passages WHERE text = 'I keep bees.'",
+    )
+    with Memory(place, embedder=None) as memory:
         sent = memory.conversation("support", user="dana").to_openai()
         assert [message["content"] for message in sent] == ["When does the shop close?", "At 17 [1]."]
         memory.conversation("quiet").clear()
