@@ -11,7 +11,7 @@ from memory_rag.checks import MAX_NAME_CHARS
 from memory_rag.language.phrases import phrase_finder, statement_pattern
 from memory_rag.language.sentences import sentence_spans
 from memory_rag.language.words import content_terms, split
-from memory_rag.messages import ITEM, MODEL_STATE
+from memory_rag.messages import ITEM, MODEL_STATE, is_quoted
 from memory_rag.people import reach, recognition
 from memory_rag.people.facts import origins_of, origins_to_json
 from memory_rag.people.selection import Selection, Stated, orphaned, selected, stating
@@ -74,7 +74,8 @@ def forget(
     reached = reach.reached(tx, [*deleted, *cut_out], orphaned(tx, selection, deleted))
     recognition.record(tx, [*deleted, *job.originals.values(), *reached.repeating])
     reach.note_sessions(tx, [*deleted, *cut_out, *reached.repeating])
-    job.redact(reached.repeating)
+    # With words cut out, a quotation would pass for what was answered.
+    job.redact([*reached.repeating, *(part for part in cut_out if is_quoted(part.role, part.metadata))])
     job.undo_coming_changes()
     doomed = [*deleted, *derived.summaries_of(tx, [*deleted, *cut_out, *reached.repeating])]
     counts = derived.remove(tx, doomed)

@@ -1,6 +1,9 @@
 import pytest
 
 from memory_rag import Citation, InputError, Memory, Message, Origin
+from memory_rag.answer.turn import quoted_turn
+from memory_rag.memory import backend_of
+from memory_rag.people.reach import REDACTED
 
 
 @pytest.fixture
@@ -138,6 +141,15 @@ def test_one_statement_is_cut_out_wherever_it_was_said(dana, tmp_path):
     assert "I'm allergic to nuts." in " ".join(dana.profile())
     assert "I keep bees" in memory.search("bees", user="dana")[0].text
     assert memory.search("Lyon", user="ben")
+
+
+def test_a_quoted_answer_that_holds_a_forgotten_statement_goes_whole(memory):
+    memory.conversation("s", user="dana").add("user", "I live in Lyon.")
+    chat = memory.conversation("later", user="dana")
+    quoted_turn(backend_of(memory), chat, "Where do I live?", user="dana", groups=[], max_tokens=500)
+    assert "I live in Lyon." in chat.last.text
+    memory.forget(user="dana", statement="I live in Lyon.")
+    assert (chat.last.text, chat.last.citations) == (REDACTED, ())
 
 
 @pytest.mark.parametrize("selectors", [{"statement": "..."}, {"statement": "I swim", "containing": "swim"}])
