@@ -17,7 +17,7 @@ def new_names(tx: Transaction, scope: str, removed: Iterable[str], added: Iterab
     """For each removed document that an answer cites, the added one most like it, if that has half of its text."""
     holders, sizes = defaultdict[str, list[str]](list), Counter[str]()
     for name in removed:
-        if (number := parts.document_id(tx, scope, name)) and parts.links_from(tx, [number]):
+        if (number := parts.document_id(tx, scope, name)) and derived.links_from(tx, [number]):
             for sentence in _sentences(tx, scope, name):
                 holders[sentence].append(name)
                 sizes[name] += len(sentence)
@@ -33,7 +33,7 @@ def new_names(tx: Transaction, scope: str, removed: Iterable[str], added: Iterab
 def release_answers(tx: Transaction, document: Part, new_name: str | None) -> None:
     """Before `document` is removed, move the citations of it to its new name, or else file their answers as orphans."""
     _, scope, _, name = document.source
-    links = parts.links_from(tx, [document.id])
+    links = derived.links_from(tx, [document.id])
     for answer in parts.with_ids(tx, list({link.part_id for link in links})):
         citations = citations_in(answer.payload)
         own = [one for one in citations if (one.kind, one.source, one.group) == ("document", name, group_of(scope))]
@@ -52,7 +52,7 @@ def release_answers(tx: Transaction, document: Part, new_name: str | None) -> No
         parts.update(tx, replace(answer, payload=answer.payload | moved))
         if derived.tie(tx, answer, [replace(one, source=new_name) for one in own], scope):
             derived.leave_recall(tx, [answer.id])
-    parts.unlink(tx, links if new_name else [])
+    derived.drop_links(tx, links if new_name else [])
 
 
 def _sentences(tx: Transaction, scope: str, name: str) -> set[str]:

@@ -8,7 +8,7 @@ from memory_rag.language.repeats import Claims, shows
 from memory_rag.language.words import content_terms, is_distinctive, split
 from memory_rag.messages import ITEM, MODEL_STATE, is_quoted
 from memory_rag.store.ledger import derived, erasures, parts
-from memory_rag.store.ledger.parts import Link, Part
+from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 
 REDACTED = "[Removed: this answer drew on something that has been forgotten.]"
@@ -33,7 +33,7 @@ def reached(tx: Transaction, gone: Sequence[Part], orphaned: Sequence[Part] = ()
     secrets = [(part, part.text) for part in frontier if parts.is_message(part) and part.role != "tool"]
     while frontier:
         by_id = {part.id: part for part in (*frontier, *derived.summaries_of(tx, frontier))}
-        links = [link for link in parts.links_from(tx, list(by_id)) if link.part_id not in settled]
+        links = [link for link in derived.links_from(tx, list(by_id)) if link.part_id not in settled]
         citing |= {part.id: part for part in parts.with_ids(tx, list({link.part_id for link in links}))}
         cited = [(citing[link.part_id], _cited_text(by_id[link.from_part_id], link)) for link in links]
         showing = {
@@ -98,7 +98,7 @@ def displaced_by(tx: Transaction, newcomers: Sequence[Part]) -> list[Part]:
     return list(displaced.values())
 
 
-def _cited_text(part: Part, link: Link) -> str:
+def _cited_text(part: Part, link: derived.Link) -> str:
     """Empty if the cited words have been edited away, so that nothing can be said of the answer."""
     return part.text[link.start : link.stop] if part.source.kind == "document" else part.text
 
@@ -116,7 +116,7 @@ def _shown_beside(tx: Transaction, messages: Sequence[Part], settled: set[int]) 
         first, last = min(part.position for part in some), max(part.position for part in some)
         around = parts.of_source(tx, source, after=first - _BESIDE - 1, before=last + _BESIDE + 1)
         positions = {part.id: part.position for part in around if part.id not in settled}
-        for link in parts.links_from(tx, list(positions)):
+        for link in derived.links_from(tx, list(positions)):
             near = [part for part in some if abs(part.position - positions[link.from_part_id]) <= _BESIDE]
             for answer in parts.with_ids(tx, [link.part_id]) if near and link.part_id not in settled else ():
                 found += [(answer, part.text if part.role == "user" else _codes(part.text)) for part in near]

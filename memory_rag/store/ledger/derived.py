@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from memory_rag.checks import MAX_DOCUMENT_CHARS
 from memory_rag.records import Citation, Counts, content_hash
 from memory_rag.store.ledger import orphans, parts, passages
-from memory_rag.store.ledger.parts import SUMMARY_POSITION, Link, Part
+from memory_rag.store.ledger.parts import SUMMARY_POSITION, Part
 from memory_rag.store.ledger.pieces import LONG
 from memory_rag.store.ledger.transactions import Transaction
 from memory_rag.store.scopes import SHARED, group_of, of_group
@@ -16,6 +16,28 @@ from memory_rag.store.scopes import SHARED, group_of, of_group
 Standing = Literal["intact", "changed", "gone"]
 
 _WORD_START = re.compile(r"(?<![^\s。！？，；、])\S")
+
+
+class Link(NamedTuple):
+    """A fact drawn from a message, or an answer that cites the span from `start` to `stop`."""
+
+    part_id: int
+    from_part_id: int
+    start: int = 0
+    stop: int = 0
+
+
+def add_links(tx: Transaction, links: Sequence[Link]) -> None:
+    tx.many("INSERT INTO derived VALUES (?, ?, ?, ?)", links)
+
+
+def drop_links(tx: Transaction, links: Sequence[Link]) -> None:
+    tx.many("DELETE FROM derived WHERE part_id = ? AND from_part_id = ? AND start = ? AND stop = ?", links)
+
+
+def links_from(tx: Transaction, part_ids: Sequence[int]) -> list[Link]:
+    """The links to what was derived from these parts."""
+    return [Link(*row) for row in tx.among("SELECT * FROM derived WHERE from_part_id IN ({})", part_ids)]
 
 
 def cited(
@@ -50,14 +72,14 @@ def tie(tx: Transaction, answer: Part, citations: Sequence[Citation], owner: str
         for scope in scopes if citation.kind == "document" and found[-1][0] == "gone" else ():
             orphans.add(tx, answer.id, scope, citation)
     links = [link._replace(part_id=answer.id) for _, link in found if link]
-    parts.unlink(tx, links)
-    parts.link(tx, list(dict.fromkeys(links)))
+    drop_links(tx, links)
+    add_links(tx, list(dict.fromkeys(links)))
     return {standing for standing, _ in found if standing != "intact"}
 
 
 def follow_edit(tx: Transaction, old: Part, text: str) -> None:
     """Keep the links whose cited words are still in `text`, and make the other answers unsearchable."""
-    links = parts.links_from(tx, [old.id])
+    links = links_from(tx, [old.id])
     starts = [text.find(old.text[link.start : link.stop]) for link in links]
     moved = [
         link._replace(start=start, stop=start + link.stop - link.start)
@@ -65,8 +87,8 @@ def follow_edit(tx: Transaction, old: Part, text: str) -> None:
         else link._replace(start=0, stop=0)
         for link, start in zip(links, starts, strict=True)
     ]
-    parts.unlink(tx, links)
-    parts.link(tx, moved)
+    drop_links(tx, links)
+    add_links(tx, moved)
     leave_recall(tx, [link.part_id for link, start in zip(links, starts, strict=True) if start < 0])
 
 
@@ -106,7 +128,7 @@ def answers_from(tx: Transaction, part_ids: Sequence[int]) -> list[int]:
     """The answers that cite these parts, and those that cite those answers."""
     found: set[int] = set()
     frontier = set(part_ids)
-    while frontier := {link.part_id for link in parts.links_from(tx, list(frontier))} - found:
+    while frontier := {link.part_id for link in links_from(tx, list(frontier))} - found:
         found |= frontier
     return sorted(found)
 

@@ -1,4 +1,4 @@
-"""Sources, their parts, and what was derived from what.
+"""Sources and their parts.
 
 A document has one part, a conversation one for each message and one for its summary, a fact one for each version.
 """
@@ -73,15 +73,6 @@ class Part:
     def is_replaced(self) -> bool:
         """Whether another version of a fact has taken its place, or will before it ever holds."""
         return self.superseded_at is not None and self.superseded_at <= max(self.time, datetime.now(UTC))
-
-
-class Link(NamedTuple):
-    """A fact drawn from a message, or an answer that cites the span from `start` to `stop`."""
-
-    part_id: int
-    from_part_id: int
-    start: int = 0
-    stop: int = 0
 
 
 class Tally:
@@ -390,19 +381,6 @@ def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
 def owners(tx: Transaction, prefix: str) -> list[str]:
     """The names of the users or groups, by the scope's prefix, that have anything stored."""
     return [scope.removeprefix(prefix) for scope in scopes(tx) if scope.startswith(prefix)]
-
-
-def link(tx: Transaction, links: Sequence[Link]) -> None:
-    tx.many("INSERT INTO derived VALUES (?, ?, ?, ?)", links)
-
-
-def unlink(tx: Transaction, links: Sequence[Link]) -> None:
-    tx.many("DELETE FROM derived WHERE part_id = ? AND from_part_id = ? AND start = ? AND stop = ?", links)
-
-
-def links_from(tx: Transaction, part_ids: Sequence[int]) -> list[Link]:
-    """The links to what was derived from these parts."""
-    return [Link(*row) for row in tx.among("SELECT * FROM derived WHERE from_part_id IN ({})", part_ids)]
 
 
 def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
