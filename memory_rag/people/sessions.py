@@ -1,7 +1,7 @@
 """A transcript in the ledger: written through, and searchable at once."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -230,12 +230,21 @@ def find_message(store: Store, user: str | None, id: str) -> Message | None:
 
 
 def title_of(store: Store, user: str | None, session: str) -> str | None:
-    """The title that was given to a conversation, or else the start of its first question."""
     with store.ledger.read() as tx:
-        if (source := parts.find_source(tx, scopes.personal(user), "message", session)) is None:
-            return None
-        opening = (part.text for part in parts.of_source(tx, source, limit=_OPENING) if part.role == "user")
-        return parts.title(tx, source) or shortened(next(opening, ""), MAX_TITLE_CHARS) or None
+        source = parts.find_source(tx, scopes.personal(user), "message", session)
+        return source and _title(tx, source)
+
+
+def titles_of(store: Store, some: Iterable[Part]) -> dict[Source, str | None]:
+    """The titles of the conversations that these parts are in."""
+    with store.ledger.read() as tx:
+        return {source: _title(tx, source) for source in {part.source for part in some} if source.kind == "message"}
+
+
+def _title(tx: Transaction, source: Source) -> str | None:
+    """The title that was given to a conversation, or else the start of its first question."""
+    opening = (part.text for part in parts.of_source(tx, source, limit=_OPENING) if part.role == "user")
+    return parts.title(tx, source) or shortened(next(opening, ""), MAX_TITLE_CHARS) or None
 
 
 def set_title(store: Store, user: str | None, session: str, title: str | None) -> None:

@@ -13,7 +13,7 @@ from memory_rag.errors import InputError
 from memory_rag.language.sentences import sentences
 from memory_rag.language.words import content_terms
 from memory_rag.memory import backend_of
-from memory_rag.people import facts, forgetting
+from memory_rag.people import facts, forgetting, sessions
 from memory_rag.people.selection import Selection
 from memory_rag.records import Citation, Context, Fact, Forgotten, Hit, Status
 from memory_rag.retrieval.dialogue import CUT
@@ -148,20 +148,29 @@ def preview(
     def is_readable(scope: str) -> bool:
         return caller == ADMIN or scope in (selection.scope, f"user:{caller.bound_to}")
 
-    first = [
-        shapes.Thing(kind=one.source.kind, source=one.source.name, text=one.text[:_PREVIEW_CHARS])
-        for one in changes.deleted
-        if is_readable(one.source.scope)
-    ]
-    edits = [
-        shapes.Edit(kind=one.source.kind, source=one.source.name, **_around_change(one.text, after))
-        for one, after in edited
-        if is_readable(one.source.scope)
-    ]
+    deleted = [one for one in changes.deleted if is_readable(one.source.scope)][:limit]
+    edited = [(one, after) for one, after in edited if is_readable(one.source.scope)][:limit]
+    titles = sessions.titles_of(backend_of(memory).store, [*deleted, *(one for one, _ in edited)])
     return shapes.Preview(
         counts=counts,
-        first=first[:limit],
-        edits=edits[:limit],
+        first=[
+            shapes.Thing(
+                kind=one.source.kind,
+                source=one.source.name,
+                title=titles.get(one.source),
+                text=one.text[:_PREVIEW_CHARS],
+            )
+            for one in deleted
+        ],
+        edits=[
+            shapes.Edit(
+                kind=one.source.kind,
+                source=one.source.name,
+                title=titles.get(one.source),
+                **_around_change(one.text, after),
+            )
+            for one, after in edited
+        ],
         titles=changes.titles,
         questions=changes.questions,
         seal=changes.seal(),

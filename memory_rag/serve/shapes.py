@@ -168,6 +168,7 @@ class Me(BaseModel):
 class Thing(BaseModel):
     kind: Kind
     source: str
+    title: str | None = Field(description="Of a message's conversation.")
     text: str
 
 

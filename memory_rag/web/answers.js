@@ -1,7 +1,7 @@
 // One answer, with its sources and all that is doubtful about it. A new one and a stored one look alike.
 
-import { markdown } from "./markdown.js";
-import { nameOf, openSource, placeOf, sourceButton } from "./sources.js";
+import { inline, isMarkdown, markdown } from "./markdown.js";
+import { nameOf, openSource, placeOf, sourceButton, titled } from "./sources.js";
 import { address, button, dialog, fill, h, say, tag } from "./ui.js";
 
 const ENDINGS = {
@@ -31,12 +31,18 @@ export function showAnswer(element, answer, ...actions) {
   if (text === REDACTED) {
     return fill(element, h("p.notice", tag("Gone"), " What this answer drew on has been forgotten, and the answer with it."), h("div.actions", actions));
   }
+  const numbered = (number) => citations.find((one) => one.number === Number(number));
   const mark = (number, words) => {
-    const cited = citations.find((one) => one.number === number);
-    return cited && button(String(number), () => openSource({ ...cited, words }), { kind: "mark", about: `source, ${nameOf(cited)}` });
+    const cited = numbered(number);
+    return cited && button(String(number), () => openSource({ ...cited, words }), { kind: "mark", about: `source, ${cited.kind === "message" ? "a conversation" : nameOf(cited)}` });
   };
   const lines = quoted ? text.split("\n").map((line) => [line, ...(line.match(QUOTATION)?.slice(1) ?? [])]) : [];
-  const quotation = ([line, words, number]) => (words ? h("blockquote", words, " ", mark(Number(number), words)) : h("p.notice", line));
+  const quotation = ([line, words, number]) => {
+    if (!words) return h("p.notice", line);
+    // In code or plain text, an asterisk or an underscore stands for itself.
+    const { kind, source } = numbered(number) ?? {};
+    return h("blockquote", kind === "document" && isMarkdown(source) ? inline(words) : words, " ", mark(number, words));
+  };
   const entry = (cited, at) => {
     const words = lines.find(([, , number]) => Number(number) === cited.number)?.[1];
     return h("li", { value: cited.number }, sourceButton({ ...cited, words }), " ", h("span.quiet", placeOf(cited)), " ", tag(STANDINGS[standings[at]]?.[0], "warm"));
@@ -72,7 +78,7 @@ function doubts({ text, stop_reason, sourceless, unsupported = [], warnings = []
 
 async function copy({ text, citations }) {
   if (!navigator.clipboard) throw new Error("The browser allows copying only on localhost or over HTTPS. Select the text instead.");
-  const sources = citations.map((one) => `[${one.number}] ${[nameOf(one), placeOf(one)].filter(Boolean).join(", ")}`);
+  const sources = (await Promise.all(citations.map(titled))).map((one) => `[${one.number}] ${[nameOf(one), placeOf(one)].filter(Boolean).join(", ")}`);
   await navigator.clipboard.writeText([text, sources.join("\n")].filter(Boolean).join("\n\n"));
   say(sources.length ? "Copied, with its sources." : "Copied.");
 }

@@ -48,7 +48,7 @@ function skippedRow({ source, owner, reason, detail, ocr }) {
   };
   return h(
     "li",
-    h("div", h("p", h("strong", source), " ", tag(ocr ? "A scan" : what, "warm")), h("p", plainly(detail)), !ocr && !detail.includes("is empty") && h("p.quiet", wayOut)),
+    h("div", h("p", h("strong", source), " ", tag(ocr ? "A scan" : what, "warm")), h("p", plainly(detail)), !ocr && !/is empty|download it again/.test(detail) && h("p.quiet", wayOut)),
     mayChange(owner) &&
       h("div.actions", ocr && button("Read with OCR", () => readWithOcr(source, owner), { about: source }), reason && button("Dismiss", dismiss, { kind: "link", about: source })),
   );

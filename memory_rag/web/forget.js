@@ -35,16 +35,17 @@ export async function forgetAll(title, requests, { done = refresh, note, confirm
     shown.close();
     await done();
   };
-  const row = (thing, ...more) => h("li", h("div", h("p.quiet", nameOf(thing)), h("p.clamped", thing.text), more));
+  const row = (thing, ...more) => h("li", h("div", h("p.quiet", nameOf(thing)), h(thing.kind === "document" ? "p.titled" : "p.clamped", thing.text), more));
   const edit = (thing) =>
     row(thing, thing.after === thing.text ? h("p.quiet", "It stays, but loses a source or is no longer used in answers.") : h("p.clamped", h("strong", "Becomes: "), thing.after));
   const renamed = (text) => h("li", h("div", h("p.quiet", "A conversation's title loses these words"), h("p", text)));
   const [edits, titles, questions] = [all("edits"), all("titles"), sum(previews, "questions")];
   const unlisted = sum(counts, "changed") - edits.length - titles.length - questions;
+  const below = sum(counts, "changed") > 0 && ` ${count(sum(counts, "changed"), "other thing")} will change: see below.`;
   const shown = dialog(
     title,
     note,
-    listed(counts) && [h("p", "This will go, and cannot be brought back: ", h("strong", listed(counts)), "."), paged(all("first"), (thing) => row(thing))],
+    listed(counts) && [h("p", "This will go, and cannot be brought back: ", h("strong", listed(counts)), ".", below), paged(all("first"), (thing) => row(thing))],
     edits.length + titles.length > 0 && h("p", "This will change, and cannot be undone: ", h("strong", count(edits.length + titles.length, "thing")), "."),
     edits.length > 0 && paged(edits, edit),
     titles.length > 0 && paged(titles, renamed),

@@ -1,10 +1,9 @@
 // A document's stored text, laid out as what it was: Markdown, mail, a slide, or paragraphs, lists and tables.
 
-import { markdown } from "./markdown.js";
+import { isMarkdown, markdown } from "./markdown.js";
 import { locate, marked, markIn } from "./marking.js";
 import { h, wide } from "./ui.js";
 
-const MARKDOWN = /\.(md|markdown|mdown|mkd|mdx|qmd|rmd)$/i;
 const MAIL = /\.(eml|msg|mbox|mbx)$/i;
 const CONVERTED = /\.(csv|tsv|tab|psv|x?html?|mht(ml)?|pdf|rtf|epub|(doc|dot|xl|pp|pot)\w{0,2}|f?od[tsp])$/i;
 const FIELD = /^(Subject|From|To|Cc|Bcc|Date|Attachments?): /;
@@ -14,7 +13,7 @@ const FRONT_MATTER = /^---\n.*?\n---\n/s;
 /** `span` is the quotation's place in `section.text`. */
 export function laidOut(source, section, span) {
   const { text, slide, notes } = section;
-  if (MARKDOWN.test(source)) {
+  if (isMarkdown(source)) {
     const rendered = (some) => markdown(some).textContent;
     const shown = markdown(text.replace(FRONT_MATTER, (matter) => `~~~\n${matter.slice(4, -4)}~~~\n`));
     return markIn(shown, rendered(text.slice(...span).trimStart()), rendered(text.slice(0, span[0])));

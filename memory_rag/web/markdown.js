@@ -8,10 +8,19 @@ const forAnswers = new MarkdownIt().disable("reference"); // "[1]: returns.md" i
 const MARK = /\[\^?(\d+(?: ?[,;–-] ?\d+)*)\]|【(\d+(?: ?[,;–-] ?\d+)*)】/g;
 const LONGEST_RANGE = 20;
 
+export const isMarkdown = (source) => /\.(md|markdown|mdown|mkd|mdx|qmd|rmd)$/i.test(source);
+
 /** With `cite(number)`, the text is an answer, and that gives the element for a mark such as [2], or nothing. */
 export function markdown(text, cite) {
   const root = h("div.prose");
   build(root, (cite ? forAnswers : forDocuments).parse(text, {}), cite);
+  return root;
+}
+
+/** One line, which has no blocks: a quotation that starts with "1." or "#" keeps that. */
+export function inline(text) {
+  const root = h("span");
+  build(root, forDocuments.parseInline(text, {}));
   return root;
 }
 

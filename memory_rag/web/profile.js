@@ -2,7 +2,7 @@
 
 import { call, get, part, post, reader, state } from "./api.js";
 import { forget, forgetAll } from "./forget.js";
-import { sourceButton } from "./sources.js";
+import { briefTitle, sourceButton } from "./sources.js";
 import { button, day, edit, empty, field, h, paged, refresh, say, section } from "./ui.js";
 
 export async function profileSection() {
@@ -27,7 +27,7 @@ function row(line) {
   };
   let editor;
   const look = { kind: "link", about: `the line ${line.quote}` };
-  const where = isFact ? (line.group ? `A fact of group ${line.group}` : "A fact") : `Said ${day(line.location.time)} in ${line.source}`;
+  const where = (cited) => (isFact ? (line.group ? `A fact of group ${line.group}` : "A fact") : `Said ${day(line.location.time)} in “${briefTitle(cited)}”`);
   return h(
     "li",
     h("div", h("p", line.quote), sourceButton(line, where)),

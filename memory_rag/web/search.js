@@ -13,13 +13,16 @@ const SIGNALS = {
   exchange: "Words in the same exchange",
   speaker: "Who said it",
   date: "The time asked about",
-  when: "It tells when",
   own_words: "Said by the assistant",
   hop: "Linked by a name",
   fact: "It is a fact",
   echo: "Repeats the question",
   definition: "It defines the name",
   spread: "Part of the overview",
+  reranker: "Read closely",
+  edition: "Its edition",
+  copy: "It is a copy",
+  evidence: "An earlier question or reply",
   repeat: "Its source is listed already",
 };
 const STAGES = {

@@ -14,9 +14,12 @@ export function sessionList(sessions, current) {
   return paged(sessions, (one) => h("li", sessionLink(one, one === current)), "ul.links");
 }
 
+/** A conversation's title, or null if it has none or that cannot be read. */
+export const titleOf = (name) => get(`sessions/${part(name)}/messages`, { user: state.user, limit: 1 }).then((page) => page.title, () => null);
+
 export function sessionLink(name, isCurrent) {
   const title = h("span.titled");
-  get(`sessions/${part(name)}/messages`, { user: state.user, limit: 1 }).then((page) => fill(title, page.title), () => title.remove());
+  titleOf(name).then((text) => fill(title, text));
   return h("a", { href: address(["ask", name]), "aria-current": isCurrent && "page" }, title, h("span.titled", name));
 }
 

@@ -2,7 +2,8 @@
 
 import { post, reader } from "./api.js";
 import { locate, marked, toCharacters } from "./marking.js";
-import { address, button, day, h, panel } from "./ui.js";
+import { titleOf } from "./sessions.js";
+import { address, button, day, fill, h, panel } from "./ui.js";
 import { viewer } from "./viewer.js";
 
 const NOTES = {
@@ -10,7 +11,12 @@ const NOTES = {
   gone: "This has been removed or forgotten since it was cited.",
 };
 
-export const nameOf = ({ kind, source }) => ({ document: source, message: `Conversation: ${source}`, fact: "A fact" })[kind];
+/** A conversation's title, short enough for a label. */
+export const briefTitle = ({ source, title }) => title?.replace(/^(.{40}).{5,}$/su, "$1…") ?? source;
+export const nameOf = (cited) => ({ document: cited.source, message: `Conversation: ${briefTitle(cited)}`, fact: "A fact" })[cited.kind];
+
+/** A citation or a hit, with the title of its conversation if it is from one. */
+export const titled = async (cited) => (cited.kind === "message" ? { ...cited, title: await titleOf(cited.source) } : cited);
 
 export function placeOf({ location: { heading, sheet, page, slide, lines, time } }) {
   const span = lines && (lines[0] === lines[1] ? `line ${lines[0]}` : `lines ${lines[0]}–${lines[1]}`);
@@ -18,7 +24,12 @@ export function placeOf({ location: { heading, sheet, page, slide, lines, time }
   return [...parts, time && day(time)].filter(Boolean).join(" · ");
 }
 
-export const sourceButton = (cited, text = nameOf(cited)) => button(text, () => openSource(cited), { kind: "link" });
+/** `label` gives the button's text for a citation. */
+export function sourceButton(cited, label = nameOf) {
+  const element = button(label(cited), () => openSource(cited), { kind: "link" });
+  titled(cited).then((one) => fill(element, label(one)));
+  return element;
+}
 
 /** What "Look in" offers. A chosen folder stays among them even if it has gone, or the search would widen unseen. */
 export const folderChoices = (folders, chosen) => [["", "Everything"], ...[...new Set([...folders, chosen || []].flat())].map((one) => [one, one])];
@@ -38,9 +49,10 @@ export async function openSource(cited) {
     message: ["Open the conversation", address(["ask", source])],
     fact: ["See all facts", address(["people"], { group })],
   }[kind];
+  const name = nameOf(await titled(cited));
   if (latest !== cited) return;
   const opened = panel(
-    nameOf(cited),
+    name,
     h("div.actions", h("span.quiet", placeOf(cited)), isThere && h("a.small", { href }, title), shown?.downloads),
     NOTES[found.standing] && h("p.notice", NOTES[found.standing]),
     shown ? shown.element : isThere && h("div.text", found.start > 0 && "…", found.before, marked(found.text, 0, span), found.after),

@@ -144,7 +144,9 @@ export function focusKeeper(root) {
     const after = controls();
     const nearest = [...after.keys()].sort((one, other) => Math.abs(one - at) - Math.abs(other - at)).map((index) => after[index]);
     const next = nearest.find((one) => name(one) === name(held)) ?? nearest.slice(0, ROW).find((one) => one.textContent === held.textContent) ?? nearest[0];
-    next?.focus({ preventScroll: true });
+    const open = document.querySelector("dialog[open]");
+    if (open) open.opener = next;
+    else next?.focus({ preventScroll: true });
     return Boolean(next);
   };
 }
@@ -153,7 +155,11 @@ function framed(title, children) {
   const close = button("Close", () => element.close());
   const body = h("div.body", { tabindex: 0, role: "group", "aria-label": "Details" }, ...children);
   const element = h("dialog", { "aria-label": title }, h("div.row", h("h2", title), close), body);
-  element.onclose = () => element.remove();
+  element.onclose = () => {
+    element.remove();
+    // The browser gives the focus back, unless the view has been drawn again meanwhile.
+    if (document.activeElement === document.body) element.opener?.focus({ preventScroll: true });
+  };
   element.opener = document.activeElement;
   document.body.append(element);
   return element;

@@ -194,10 +194,12 @@ async function sendAll(named, scope, { isFolder = true } = {}) {
     told = Date.now();
     dispatchEvent(new Event(UPLOADED));
   }
-  const others = { Updated: updated.length, Unchanged: same.length, "Kept as stored": replaces ? 0 : changed.length };
+  const tally = { Added: added.length, Updated: updated.length, Unchanged: same.length, "Kept as stored": replaces ? 0 : changed.length, Failed: failures.length };
+  tally["Not sent"] = wanted.length - added.length - updated.length - failures.length;
   const summary = [
-    `Added ${added.length.toLocaleString()} of ${count(offered.length, "file")}.`,
-    ...Object.entries(others).map(([what, number]) => number > 0 && `${what}: ${number.toLocaleString()}.`),
+    same.length > 0 && same.length === offered.length && !gone.length && "Already up to date.",
+    !offered.length && "There are no files to add.",
+    ...Object.entries(tally).map(([what, number]) => number > 0 && `${what}: ${count(number, "file")}.`),
     named.length > offered.length && `Left out: ${count(named.length - offered.length, "hidden or system item")}.`,
   ];
   const done = () => {
@@ -205,7 +207,7 @@ async function sendAll(named, scope, { isFolder = true } = {}) {
     dispatchEvent(new Event(UPLOADED));
   };
   const remove = () => forgetAll("Forget what is gone from the folder", [[ownerOf(scope), { source: gone }]], { done });
-  const offer = h("div.report", h("p", `No longer in the folder, but still stored: ${gone.length.toLocaleString()}.`), names(gone), button("Remove what is gone", remove, { kind: "warning" }));
+  const offer = h("div.report", h("p", `No longer in the folder, but still stored: ${count(gone.length, "file")}.`), names(gone), button("Remove what is gone", remove, { kind: "warning" }));
   conclude(
     h("p", summary.filter(Boolean).join(" ")),
     updated.length > 0 && h("details", h("summary", "What was updated"), names(updated)),

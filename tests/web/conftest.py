@@ -7,6 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from memory_rag.testing import ScriptedModel
 from tests.serve.conftest import serve, served, shop, streaming, token_of  # noqa: F401
 
 expect.set_options(timeout=30_000)
@@ -51,6 +52,17 @@ def visit(browser, notes, serve):  # noqa: F811  (with these, the pages close be
 @pytest.fixture
 def server(serve, notes):  # noqa: F811
     return serve(store=notes)
+
+
+@pytest.fixture(params=[False, True], ids=["no model", "scripted"])
+def has_model(request):
+    return request.param
+
+
+@pytest.fixture
+def answering(serve, notes, has_model):  # noqa: F811
+    """Starts a server. The test runs twice: with no model, and with one that gives these replies."""
+    return lambda *replies: serve(ScriptedModel(*replies) if has_model else None, store=notes)
 
 
 @pytest.fixture

@@ -14,12 +14,11 @@ from tests.web.steps import answered, ask, press
 REFUNDS = "How long do refunds take?"
 
 
-@pytest.mark.parametrize("has_model", [False, True])
-def test_an_old_answer_is_marked_as_changed_or_gone(visit, serve, notes, folder, has_model):
+def test_an_old_answer_is_marked_as_changed_or_gone(visit, serve, answering, notes, folder):
     (folder / "returns.md").write_text("Refunds take 30 days.")
     (folder / "other.md").write_text("Owls hoot.")
     notes.ingest(folder)
-    page = visit(serve(ScriptedModel("Refunds take 30 days [1].") if has_model else None, store=notes), who="dana")
+    page = visit(answering("Refunds take 30 days [1]."), who="dana")
     answer = answered(page, REFUNDS)
     expect(answer.locator(".tag")).to_have_count(0)
     (folder / "returns.md").write_text("Refunds take 14 days.")
@@ -114,10 +113,9 @@ def test_a_long_answer_is_followed_and_is_still_there_after_another_view(visit, 
     expect(page.get_by_label("Your question")).to_have_value("My next question")
 
 
-@pytest.mark.parametrize("has_model", [False, True])
-def test_an_answer_that_was_stored_as_it_was_stopped_is_shown(visit, serve, notes, has_model):
+def test_an_answer_that_was_stored_as_it_was_stopped_is_shown(visit, answering, notes):
     notes.add("Refunds take 30 days.", source="returns.md")
-    page = visit(serve(ScriptedModel("In 30 days [1].") if has_model else None, store=notes), who="dana")
+    page = visit(answering("In 30 days [1]."), who="dana")
 
     def stop_too_late(route):
         response = route.fetch()
@@ -140,9 +138,21 @@ def test_markdown_is_whole_and_code_cites_nothing(visit, serve, notes, accessibl
     accessible(page)
 
 
-@pytest.mark.parametrize("has_model", [False, True])
-def test_a_conversation_is_titled_renamed_and_copied(visit, serve, notes, has_model):
-    server = serve(ScriptedModel("In 30 days [1].") if has_model else None, store=notes)
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("returns.md", "Refunds take 30 days by refund_all, see terms."), ("returns.txt", "**30 days** by `refund_all`")],
+)
+def test_a_quotation_is_formatted_if_its_source_is_markdown(visit, server, notes, name, shown):
+    notes.add("Refunds take **30 days** by `refund_all`, see [terms](terms.md).", source=name)
+    page = visit(server, who="dana")
+    answer = answered(page, REFUNDS)
+    expect(answer.locator("blockquote")).to_contain_text(shown)
+    answer.locator("button.mark").click()
+    expect(page.locator("mark").first).to_contain_text("Refunds take")
+
+
+def test_a_conversation_is_titled_renamed_and_copied(visit, answering, notes):
+    server = answering("In 30 days [1].")
     page = visit(server, who="dana", permissions=["clipboard-read", "clipboard-write"])
     expect(page.locator(".steps li").first).to_contain_text("Add some documents")
     notes.add("Refunds take 30 days.", source="returns.md")

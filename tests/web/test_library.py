@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from memory_rag.memory import backend_of
 from memory_rag.store.writer import Write
-from tests.web.steps import file, press, upload
+from tests.web.steps import answered, file, press, upload
 
 
 def test_5000_documents_open_a_folder_at_a_time(visit, server, notes):
@@ -46,20 +46,43 @@ def test_many_documents_are_selected_and_removed(visit, server, notes, accessibl
     assert notes.sources(user="dana", groups=["ops"]) == ["older/c.txt"]
 
 
+def test_removing_a_renamed_file_erases_the_answer_that_drew_on_it(visit, answering, notes, folder):
+    (folder / "returns.md").write_text("Refunds take 30 days.")
+    notes.ingest(folder)
+    page = visit(answering("Refunds take 30 days [1]."), "ask?user=dana")
+    answer = answered(page, "How long do refunds take?")
+    (folder / "returns.md").rename(folder / "refunds.md")
+    notes.ingest(folder)
+    page.reload()
+    expect(answer.locator(".cited button")).to_have_text(["docs/refunds.md"])
+    expect(answer.locator(".tag")).to_have_count(0)
+    page.get_by_role("link", name="Documents", exact=True).click()
+    press(page, "Remove: docs/refunds.md")
+    expect(page.get_by_role("dialog").locator("p").first).to_contain_text("1 document. 1 other thing will change")
+    expect(page.get_by_role("dialog").locator("li").last).to_contain_text("Conversation: How long do refunds take?")
+    press(page, "Forget for good")
+    expect(page.get_by_text("No documents yet")).to_be_visible()
+    page.go_back()
+    expect(answer.locator(".tag")).to_have_text(["Gone"])
+    expect(answer).not_to_contain_text("30 days")
+
+
 def test_a_folder_dropped_again_says_what_changed(visit, server, notes, folder, accessible):
     for name in ("same", "edited", "deleted"):
         (folder / f"{name}.txt").write_text(f"This is {name}.")
     page = visit(server, "documents", who="dana")
     page.locator("input[webkitdirectory]").set_input_files(folder)
-    expect(page.get_by_text("Added 3 of 3 files.")).to_be_visible()
+    expect(page.get_by_text("Added: 3 files.", exact=True)).to_be_visible()
+    page.locator("input[webkitdirectory]").set_input_files(folder)
+    expect(page.get_by_text("Already up to date. Unchanged: 3 files.", exact=True)).to_be_visible()
     (folder / "edited.txt").write_text("This is EDITED.")
     (folder / "deleted.txt").unlink()
     page.locator("input[webkitdirectory]").set_input_files(folder)
     expect(page.get_by_role("dialog").locator("li")).to_have_text(["docs/edited.txt"])
     accessible(page)
     press(page, "Replace with the new")
-    expect(page.locator("#uploads")).to_contain_text("Updated: 1. Unchanged: 1.")
-    expect(page.locator("#uploads")).to_contain_text("still stored: 1.docs/deleted.txt")
+    expect(page.locator("#uploads")).to_contain_text("Updated: 1 file. Unchanged: 1 file.")
+    expect(page.locator("#uploads")).to_contain_text("still stored: 1 file.docs/deleted.txt")
     accessible(page)
     press(page, "Remove what is gone")
     press(page, "Forget for good")

@@ -106,9 +106,9 @@ def test_documents_are_added_read_replaced_and_removed(visit, served, memory, fo
         (folder / name).write_bytes(data)
     page, name = visit(served, "documents", who="dana", refusals=[400]), f"docs/{HOSTILE}#?.txt"
     page.locator("input[webkitdirectory]").set_input_files(folder)
-    expect(page.get_by_text("Added 1 of 2 files. Left out: 1 hidden")).to_be_visible()
+    expect(page.get_by_text("Added: 1 file. Failed: 1 file. Left out: 1 hidden")).to_be_visible()
     page.reload()
-    expect(page.locator("li", has_text="docs/broken.pdf")).to_contain_text("save it again")
+    expect(page.locator("li", has_text="docs/broken.pdf")).to_contain_text("Save or download it again")
     accessible(page)
     press(page, "Dismiss")
     expect(page.get_by_text("docs/broken.pdf")).to_have_count(0)
@@ -132,7 +132,7 @@ def test_documents_are_added_read_replaced_and_removed(visit, served, memory, fo
     ):
         page.locator("input[multiple]").set_input_files({"name": "b.txt", "mimeType": "text/plain", "buffer": b"Cats."})
         press(page, choice)
-        expect(page.get_by_text(f"{outcome}: 1.")).to_be_visible()
+        expect(page.get_by_text(f"{outcome}: 1 file.")).to_be_visible()
         assert memory.read("b.txt", user="dana") == text
 
 
@@ -293,7 +293,7 @@ def test_who_can_read_uploads_stays_as_chosen(visit, server, notes, step):
         before.wait_for_element_state("hidden")
     expect(page.get_by_label("Who can read them")).to_have_value("group:ops")
     upload(page, "bats.txt", "Bats.")
-    expect(page.get_by_text("Added 1 of 1 file.")).to_be_visible()
+    expect(page.get_by_text("Added: 1 file.")).to_be_visible()
     assert (notes.sources(), notes.read("bats.txt", groups=["ops"])) == ([], "Bats.")
 
 
@@ -314,7 +314,7 @@ def test_an_upload_asks_before_it_replaces_any_owners_document(visit, server, po
     page.get_by_label("Who can read them").select_option(label=label)
     upload(page, "policy.txt", "New.")
     press(page, "Keep what is stored")
-    expect(page.get_by_text("Added 0 of 1 file.")).to_be_visible()
+    expect(page.get_by_text("Kept as stored: 1 file.")).to_be_visible()
 
 
 def test_documents_with_one_name_are_each_listed_opened_and_removed(visit, server, policies):
@@ -384,6 +384,7 @@ def test_the_reference_lists_every_route_with_no_token_and_no_other_host(visit, 
     page = visit(server, who=None, refusals=[401])
     assert "default-src 'none'" in page.goto(f"{server.url}/docs").headers["content-security-policy"]
     expect(page.locator(".card", has_text="POST /search")).to_contain_text("Body: SearchRequest")
+    expect(page.locator("main")).not_to_contain_text("`")
     expect(page.locator("#SearchRequest")).to_contain_text("k: integer (default 5, minimum 1, maximum 200)")
     paths = server.anonymous.get("/openapi.json").json()["paths"]
     assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} <= {

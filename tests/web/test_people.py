@@ -1,8 +1,14 @@
-"""What is remembered can be seen, corrected and removed, by keyboard and on a small screen too."""
+"""What is remembered can be seen, corrected and removed, by keyboard too."""
+
+import re
+from importlib.resources import files
 
 from playwright.sync_api import expect
 
-from tests.web.steps import SAMPLES, answered, press
+from memory_rag.retrieval.search import STEPS
+from memory_rag.retrieval.signals import WEIGHTS
+from memory_rag.testing import ScriptedModel
+from tests.web.steps import answered, press
 
 
 def test_a_profile_line_is_shown_where_it_was_said_removed_and_corrected(visit, served, memory, accessible):
@@ -12,7 +18,7 @@ def test_a_profile_line_is_shown_where_it_was_said_removed_and_corrected(visit, 
     page = visit(served, "people", who="dana")
     profile, shown = page.locator("section", has_text="What is known"), page.get_by_role("dialog")
     for line in ("I am allergic to peanuts.", "Prefers green tea."):
-        profile.locator("li", has_text=line).get_by_role("button").first.click()
+        profile.locator("li", has=page.get_by_text(line, exact=True)).get_by_role("button").first.click()
         expect(shown.locator("mark")).to_have_text(line)
         expect(shown).not_to_contain_text("has changed")
         page.keyboard.press("Escape")
@@ -28,6 +34,44 @@ def test_a_profile_line_is_shown_where_it_was_said_removed_and_corrected(visit, 
     press(page.get_by_role("dialog", name="Replace this line"), "Replace")
     expect(profile).to_contain_text("walnuts")
     expect(profile).not_to_contain_text("peanuts")
+
+
+def test_a_removed_line_goes_from_the_answer_that_repeated_it(visit, serve, memory, has_model):
+    memory.conversation("20240503", user="dana").extend(
+        {"role": "user", "content": text} for text in ("Good morning to you.", "I live in Lyon.")
+    )
+    page = visit(serve(ScriptedModel("You live in Lyon [1].") if has_model else None), who="dana")
+    answer = answered(page, "Where do I live?")
+    expect(answer.locator(".cited button")).to_have_text(["Conversation: Good morning to you."])
+    page.get_by_role("link", name="People").click()
+    press(page, "in “Good morning to you.”")
+    expect(page.get_by_role("dialog", name="Conversation: Good morning to you.")).to_be_visible()
+    page.keyboard.press("Escape")
+    press(page, "Remove: the line I live in Lyon.")
+    expect(page.get_by_role("dialog").locator("li")).to_contain_text(["Good morning to you.", "Where do I live?"])
+    expect(page.get_by_role("dialog")).not_to_contain_text("20240503")
+    press(page, "Forget for good")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    page.go_back()
+    expect(answer.locator(".tag")).to_have_text(["Gone"])
+    expect(page.locator("main")).not_to_contain_text("Lyon")
+
+
+def test_search_finds_a_models_answer_and_no_quoted_one(visit, answering, notes, has_model):
+    notes.add("Refunds take 30 days.", source="returns.md")
+    page = visit(answering("They take 30 days [1]."), who="dana")
+    answered(page, "How long do refunds take?")
+    page.get_by_role("link", name="Search", exact=True).click()
+    page.get_by_label("Search for").fill("30 days")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hits")).to_contain_text("returns.md")
+    said = page.locator(".hits > li", has_text="Conversation: How long do refunds take?").filter(has_text="30 days")
+    expect(said).to_have_count(int(has_model))
+
+
+def test_every_signal_and_step_has_a_name_on_the_screen():
+    script = (files("memory_rag") / "web/search.js").read_text().partition("const STAGES")[0]
+    assert set(re.findall(r"^  (\w+):", script, re.M)) == {*WEIGHTS, *(step.__name__ for step in STEPS)}
 
 
 def test_no_more_is_forgotten_than_was_previewed(visit, server, notes):
@@ -96,32 +140,3 @@ def test_the_focus_stays_where_the_keyboard_was(visit, server, notes):
     page.keyboard.press("Escape")
     expect(page.get_by_role("dialog")).to_have_count(0)
     expect(mark).to_be_focused()
-
-
-def test_every_view_and_dialog_fits_320_pixels_with_large_text(visit, server, notes, accessible):
-    for name in ("shipping.xlsx", "user-guide.pdf"):
-        server.dana.post("/documents", files={"file": (f"shop/files/{name}", (SAMPLES / name).read_bytes())})
-    notes.remember("Keeps bees.", user="dana", pinned=True)
-    page = visit(server, "ask?user=dana", viewport={"width": 320, "height": 640}, color_scheme="dark")
-    page.context.new_cdp_session(page).send("Page.setFontSizes", {"fontSizes": {"standard": 32}})
-    page.reload()
-    assert page.evaluate("() => getComputedStyle(document.body).fontSize") == "32px"
-    answered(page, "How often should I descale the kettle?")
-    views = {
-        page.url.partition("#/")[2]: ["source, shop", "Rename"],
-        "documents?user=dana": ["Remove: shop"],
-        "documents/shop%2Ffiles%2Fshipping.xlsx?user=dana": [],
-        "people?user=dana": ["Correct: the line", "Expire"],
-        "search?q=Canada&user=dana": ["shipping.xlsx"],
-    }
-    for view, buttons in views.items():
-        page.goto(f"{server.url}/#/{view}")
-        expect(page.locator(f"main[data-shown='#/{view}']")).to_be_visible()
-        accessible(page)
-        for name in buttons:
-            page.get_by_role("button", name=name).first.press("Enter")
-            expect(page.get_by_role("dialog")).to_be_visible()
-            accessible(page)
-            assert page.locator("dialog .body").evaluate("(body) => body.scrollWidth <= body.clientWidth")
-            page.keyboard.press("Escape")
-            expect(page.get_by_role("dialog")).to_have_count(0)

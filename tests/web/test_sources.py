@@ -22,7 +22,6 @@ def send(server, name, data):
     server.admin.post("/documents", files={"file": (name, data)}).raise_for_status()
 
 
-@pytest.mark.parametrize("has_model", [False, True])
 def test_a_row_a_slide_markdown_and_mail_open_as_what_they_are(visit, serve, notes, accessible, has_model):
     server = serve(ScriptedModel(*(text for _, text in PLACES.values())) if has_model else None, store=notes)
     page = visit(server, who="dana")
@@ -56,7 +55,6 @@ def test_a_row_a_slide_markdown_and_mail_open_as_what_they_are(visit, serve, not
     expect(panel.locator("mark").last).to_contain_text("affected")
 
 
-@pytest.mark.parametrize("has_model", [False, True])
 def test_page_22_of_500_opens_alone_with_its_words_marked(visit, serve, notes, accessible, has_model):
     texts = [f"Shelf {'abcdefghij'[number % 10] * (3 + number // 10)} is dusty." for number in range(500)]
     texts[21] = "Bats sleep by day in the loft.\n\n\n\nThe barn owls nest in the tower."
