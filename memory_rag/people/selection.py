@@ -1,6 +1,7 @@
 """What the selectors of `forget` match."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,13 +13,17 @@ from memory_rag.language.words import content_terms
 from memory_rag.models.chat_assembly import is_json
 from memory_rag.people import reach
 from memory_rag.people.facts import origins_of
+from memory_rag.records import content_hash
 from memory_rag.store import scopes
-from memory_rag.store.ledger import files, parts
+from memory_rag.store.ledger import files, orphans, parts, passages
 from memory_rag.store.ledger.parts import Part
 from memory_rag.store.ledger.transactions import Transaction
 
 ITEMS = "langgraph/"
 """The folder of the documents that hold a key-value store's items. Unlike files, they are forgotten by a phrase."""
+
+Stated = list[tuple[Part, list[tuple[int, int]]]]
+"""The messages and summaries in which a selection's `statement` is made, each with the spans that make it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +55,16 @@ class Selection:
     def scope(self) -> str:
         return (scopes.for_documents if self.source else scopes.personal)(self.user, self.group)
 
+    @property
+    def documents(self) -> list[tuple[str, str]]:
+        """The scope and name of each document or folder that `source` selects."""
+        if self.source is None or not self.has_only("source"):
+            return []
+        # Saved questions are never shared.
+        owners = scopes.writable(None) if self.scope == scopes.SHARED else [self.scope]
+        names = [self.source] if isinstance(self.source, str) else dict.fromkeys(self.source)
+        return [(owner, name) for owner in owners for name in names]
+
     def has_only(self, *selectors: str) -> bool:
         """Whether no selector but these is given, apart from the owner."""
         return all(value is None or name in ("user", "group", *selectors) for name, value in vars(self).items())
@@ -66,8 +81,11 @@ class OldMessages(Selection):
         """The time is selector enough."""
 
 
-def selected(tx: Transaction, selection: Selection) -> list[Part]:
-    """The parts to delete. The records of the folders and empty conversations that match are deleted here."""
+def selected(tx: Transaction, selection: Selection, said: Stated) -> list[Part]:
+    """The parts to delete. The records of the folders and empty conversations that match are deleted here.
+
+    `said` is what `stating` gives.
+    """
     scope, session = selection.scope, selection.session
     if isinstance(selection, OldMessages):
         found = parts.said_before(tx, scope, selection.until, selection.limit)
@@ -75,17 +93,9 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         drawn = ((fact, {(one.session, one.message) for one in origins_of(fact)}) for fact in parts.facts(tx, scope))
         return found + [fact for fact, origins in drawn if origins and origins <= old]
     if selection.source is not None:
-        owners = scopes.writable(None) if scope == scopes.SHARED else [scope]  # Saved questions are never shared.
-        names = [selection.source] if isinstance(selection.source, str) else dict.fromkeys(selection.source)
-        return [
-            part
-            for one in owners
-            if selection.has_only("source")
-            for name in names
-            for part in _documents(tx, one, name)
-        ]
+        return [part for owner, name in selection.documents for part in _documents(tx, owner, name)]
     if selection.statement is not None:
-        return _facts_stating(tx, selection, selection.statement)
+        return _facts_stating(tx, selection, selection.statement, [part for part, _ in said])
     if selection.fact is not None:
         found = [] if selection.message else _fact(tx, scope, selection.fact, session)
     elif selection.message is not None:
@@ -100,26 +110,41 @@ def selected(tx: Transaction, selection: Selection) -> list[Part]:
         found = [part for part in found if holds(_words_of(part))]
     if session is not None and selection.fact is None:
         found = [part for part in found if session in _sessions_of(part)]
-    said = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
-    facts = parts.facts(tx, scope) if said else []
-    return found + [fact for fact in facts if any((one.session, one.message) in said for one in origins_of(fact)[:1])]
+    gone = {(part.source.name, part.uid) for part in found if parts.is_message(part)}
+    facts = parts.facts(tx, scope) if gone else []
+    return found + [fact for fact in facts if any((one.session, one.message) in gone for one in origins_of(fact)[:1])]
 
 
-def stating(tx: Transaction, selection: Selection) -> list[tuple[Part, list[tuple[int, int]]]]:
-    """The messages and summaries in which the selection's `statement` is made, each with the spans that make it."""
-    pattern = statement_pattern(selection.statement or "")
+def orphaned(tx: Transaction, selection: Selection, deleted: Sequence[Part]) -> list[Part]:
+    """The answers that cite a vanished document which the selection names, or whose text a deleted document has."""
+    documents = {(part.source.scope, part.source.name): part for part in deleted if part.source.kind == "document"}
+    found = orphans.of_scope(tx, selection.scope) if selection.group and selection.has_only() else set()
+    for scope, name in selection.documents:
+        found |= orphans.among(tx, scope, [name] if (scope, name) in documents else [name, f"{name.rstrip('/')}/"])
+    for (scope, _), document in documents.items():
+        if orphans.exist(tx, scope):
+            found |= orphans.among(tx, scope, _hashes(tx, document))
+    return parts.with_ids(tx, sorted(found - {part.id for part in deleted}))
+
+
+def _hashes(tx: Transaction, document: Part) -> Iterator[str]:
+    yield content_hash(document.text)
+    for one in passages.with_ids(tx, passages.of_parts(tx, [document.id])):
+        yield content_hash(document.text[one.passage.location.start : one.passage.location.end])
+
+
+def stating(tx: Transaction, selection: Selection) -> Stated:
+    if selection.statement is None:
+        return []
+    pattern = statement_pattern(selection.statement)
     sessions = (one for one in parts.sources(tx, selection.scope, "message") if selection.session in (None, one.name))
     said = (part for one in sessions for part in parts.of_source(tx, one) if selection.message in (None, part.uid))
     return [(part, spans) for part in said if (spans := [found.span() for found in pattern.finditer(part.text)])]
 
 
-def _facts_stating(tx: Transaction, selection: Selection, statement: str) -> list[Part]:
+def _facts_stating(tx: Transaction, selection: Selection, statement: str, said: Sequence[Part]) -> list[Part]:
     """The facts and summaries that hold a statement, and the facts that were drawn from it in other words."""
-    said, pattern, terms = (
-        [part for part, _ in stating(tx, selection)],
-        statement_pattern(statement),
-        content_terms(statement),
-    )
+    pattern, terms = statement_pattern(statement), content_terms(statement)
     origins = {(part.source.name, part.uid) for part in said}
     return [part for part in said if part.role == "summary"] + [
         fact
@@ -154,7 +179,7 @@ def _sessions_of(part: Part) -> list[str]:
 
 def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
     """The document of this name or, failing that, every file of the folder or subfolder of this name."""
-    names, quoting = [name], []
+    names = [name]
     if parts.find_source(tx, scope, "document", name) is None:
         folder = name.rstrip("/")
         roots = [root.name for _, root in files.roots(tx, scope) if f"{folder}/".startswith(f"{root.name}/")]
@@ -162,12 +187,11 @@ def _documents(tx: Transaction, scope: str, name: str) -> list[Part]:
         files.keep_out(tx, scope, f"{folder}/" if inside else name)
         files.drop_root(tx, scope, folder)
         names += inside
-        quoting = reach.quoting_vanished(tx, scope, name)
     else:
         files.keep_out(tx, scope, name)
     files.drop_files(tx, scope, names)
     sources = (parts.find_source(tx, scope, "document", each) for each in names)
-    return [part for source in sources if source for part in parts.of_source(tx, source)] + quoting
+    return [part for source in sources if source for part in parts.of_source(tx, source)]
 
 
 def _session(tx: Transaction, scope: str, session: str) -> list[Part]:
@@ -189,8 +213,7 @@ def _fact(tx: Transaction, scope: str, uid: str, session: str | None) -> list[Pa
 def _everything(tx: Transaction, scope: str) -> list[Part]:
     for name in ("", *(root.name for _, root in files.roots(tx, scope))):  # Notes of uploads have no root.
         files.drop_root(tx, scope, name)
-    quoting = reach.quoting_vanished(tx, scope, None) if scopes.group_of(scope) else []
-    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)] + quoting
+    return [part for source in parts.sources(tx, scope) for part in _emptied(tx, source)]
 
 
 def _emptied(tx: Transaction, source: parts.Source) -> list[Part]:

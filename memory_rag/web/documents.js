@@ -41,14 +41,14 @@ export async function documents({ name, query, signal }) {
 function skippedRow({ source, owner, reason, detail, ocr }) {
   const [what, wayOut] = REASONS[reason];
   const dismiss = async () => {
-    const { first, seal } = await post("forget/preview", ownerOf(owner), { source });
-    if (first.length) return forget("Forget its earlier version", ownerOf(owner), { source });
+    const { first, counts, seal } = await post("forget/preview", ownerOf(owner), { source });
+    if (first.length || counts.changed) return forget("Forget its earlier version", ownerOf(owner), { source });
     await post("forget", ownerOf(owner), { source, seal });
     refresh();
   };
   return h(
     "li",
-    h("div", h("p", h("strong", source), " ", tag(ocr ? "A scan" : what, "warm")), h("p", plainly(detail)), !ocr && !detail.includes("is empty") && h("p.quiet", wayOut)),
+    h("div", h("p", h("strong", source), " ", tag(ocr ? "A scan" : what, "warm")), h("p", plainly(detail)), !ocr && !/is empty|download it again/.test(detail) && h("p.quiet", wayOut)),
     mayChange(owner) &&
       h("div.actions", ocr && button("Read with OCR", () => readWithOcr(source, owner), { about: source }), reason && button("Dismiss", dismiss, { kind: "link", about: source })),
   );

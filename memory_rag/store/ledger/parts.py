@@ -1,4 +1,4 @@
-"""Sources, their parts, and what was derived from what.
+"""Sources and their parts.
 
 A document has one part, a conversation one for each message and one for its summary, a fact one for each version.
 """
@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from memory_rag.records import Counts, Kind
-from memory_rag.store.ledger import originals, passages, pieces
+from memory_rag.store.ledger import originals, orphans, passages, pieces
 from memory_rag.store.ledger.transactions import Row, Transaction
 
 CITING = frozenset({"citations", "draws_on"})
@@ -73,15 +73,6 @@ class Part:
     def is_replaced(self) -> bool:
         """Whether another version of a fact has taken its place, or will before it ever holds."""
         return self.superseded_at is not None and self.superseded_at <= max(self.time, datetime.now(UTC))
-
-
-class Link(NamedTuple):
-    """A fact drawn from a message, or an answer that cites the span from `start` to `stop`."""
-
-    part_id: int
-    from_part_id: int
-    start: int = 0
-    stop: int = 0
 
 
 class Tally:
@@ -225,6 +216,7 @@ def delete(tx: Transaction, parts: Sequence[Part]) -> None:
     documents = [part.id for part in parts if part.source.kind == "document"]
     pieces.delete(tx, pieces.of_parts(tx, documents))
     originals.drop(tx, documents)
+    orphans.drop(tx, [part.id for part in parts])
     tx.many("DELETE FROM derived WHERE part_id = ?", ids)
     tx.many("DELETE FROM derived WHERE from_part_id = ?", ids)
     tx.many("DELETE FROM parts WHERE id = ?", ids)
@@ -339,9 +331,10 @@ def excerpt(tx: Transaction, part_id: int, start: int, end: int) -> str:
     return str(tx.value(query, start + 1, end - start, part_id))
 
 
-def withheld_answers(tx: Transaction) -> list[Part]:
-    """Those that cite something, in every scope. It reads the whole table."""
-    return _select(tx, "p.withheld = 1 AND p.role = 'assistant' AND p.payload LIKE ?", '%"citations"%')
+def unsearchable_answers(tx: Transaction, after: int, limit: int) -> list[Part]:
+    """Those that cite a document and have no passages, in every scope, in the order of their ids."""
+    condition = "p.id > ? AND p.payload LIKE ? AND NOT EXISTS (SELECT 1 FROM passages WHERE part_id = p.id)"
+    return _select(tx, f"{condition} ORDER BY p.id LIMIT ?", after, '%"kind": "document"%', limit)
 
 
 def facts(tx: Transaction, scope: str, digest: str | None = None) -> list[Part]:
@@ -388,19 +381,6 @@ def set_learned(tx: Transaction, part_ids: Sequence[int]) -> None:
 def owners(tx: Transaction, prefix: str) -> list[str]:
     """The names of the users or groups, by the scope's prefix, that have anything stored."""
     return [scope.removeprefix(prefix) for scope in scopes(tx) if scope.startswith(prefix)]
-
-
-def link(tx: Transaction, links: Sequence[Link]) -> None:
-    tx.many("INSERT INTO derived VALUES (?, ?, ?, ?)", links)
-
-
-def unlink(tx: Transaction, links: Sequence[Link]) -> None:
-    tx.many("DELETE FROM derived WHERE part_id = ? AND from_part_id = ? AND start = ? AND stop = ?", links)
-
-
-def links_from(tx: Transaction, part_ids: Sequence[int]) -> list[Link]:
-    """The links to what was derived from these parts."""
-    return [Link(*row) for row in tx.among("SELECT * FROM derived WHERE from_part_id IN ({})", part_ids)]
 
 
 def _select(tx: Transaction, condition: str, *values: object) -> list[Part]:
