@@ -79,6 +79,10 @@ def expanded(path: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises.)
 
 
+def cache_folder() -> Path:
+    return expanded(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "memory-rag"
+
+
 def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)

@@ -93,4 +93,4 @@ def _mean_pooled(session: Any, rows: list[list[int]]) -> Vectors:
 
 @functools.cache
 def _session(process: int, threads: int) -> Any:
-    return FILES.load(_MODEL, lambda path: runtime.new_session(path, threads))
+    return FILES.load(_MODEL, lambda path: runtime.cached_session(path, f"MiniLM-{FILES.revision[:12]}", threads))

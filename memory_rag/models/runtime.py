@@ -2,18 +2,28 @@
 
 import functools
 import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_rag.checks import cache_folder
+from memory_rag.durable import sync
 from memory_rag.models.embedder import Vectors, cores
 from memory_rag.models.hub import ModelFiles
 
 _BATCH_TOKENS = 384  # Larger batches fall out of the processor's cache.
+
+_PROVIDERS = ["CPUExecutionProvider"]
+_COPY = "model.onnx"
+_ROOM_BYTES = 1_000_000_000  # With less free disk space no copy is made, since a store may need it.
 
 loading = threading.RLock()
 
@@ -43,16 +53,52 @@ def threads() -> int:
 
 def new_session(model: str | bytes, threads: int, weights: dict[str, Vectors] | None = None) -> Any:
     """A session's threads do not survive a fork, so callers keep one for each process."""
-    onnxruntime = library()
-    options = onnxruntime.SessionOptions()
+    options = _options(threads)
+    if weights:
+        values = [library().OrtValue.ortvalue_from_numpy(value) for value in weights.values()]
+        options.add_external_initializers(list(weights), values)
+    return library().InferenceSession(model, options, providers=_PROVIDERS)
+
+
+def cached_session(model: str, name: str, threads: int) -> Any:
+    """A session from an optimised copy of the model, whose weights are mapped. That loads in a quarter of the time.
+
+    The copy is made on first use, and `name` must change with the model. Without one, the model itself is loaded.
+    """
+    folder = cache_folder() / "models" / f"{name}-{library().__version__}"
+    try:
+        if not folder.exists():
+            _optimise(model, folder)
+        return new_session(str(folder / _COPY), threads)
+    except Exception:  # noqa: BLE001  (ONNX Runtime has no common error class)
+        shutil.rmtree(folder, ignore_errors=True)
+        return new_session(model, threads)
+
+
+def _optimise(model: str, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(folder.parent).free < _ROOM_BYTES:
+        return
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        options = _options(1)
+        options.optimized_model_filepath = str(draft / _COPY)
+        options.graph_optimization_level = library().GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # For any processor.
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        library().InferenceSession(model, options, providers=_PROVIDERS)
+        for file in draft.iterdir():
+            sync(file)
+        with suppress(OSError):  # Another process was quicker.
+            draft.rename(folder)
+
+
+def _options(threads: int) -> Any:
+    options = library().SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     # Threads that spin between runs take the cores from everything else.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if weights:
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in weights.values()]
-        options.add_external_initializers(list(weights), values)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return options
 
 
 def in_batches(

@@ -16,7 +16,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from memory_rag.checks import expanded
+from memory_rag.checks import cache_folder, expanded
 from memory_rag.errors import InputError, StoreError
 from memory_rag.parallel import in_parallel
 from memory_rag.store.disk import keep_out_of_git, make_private_folder
@@ -78,8 +78,7 @@ class Store:
         self._ephemeral = None
         if isinstance(place, str) and place.startswith(postgres.SCHEMES):
             self.ledger, self.place = Ledger(postgres.PostgreSQL(place)), place
-            cache = expanded(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-            self.folder = cache / "memory-rag" / self.ledger.store_id
+            self.folder = cache_folder() / self.ledger.store_id
             make_private_folder(self.folder)
         else:
             self.folder = _folder(place)

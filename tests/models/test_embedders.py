@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from memory_rag import EmbedderError, InputError, Memory, OpenAIEmbedder, SentenceTransformerEmbedder
+from memory_rag.models import minilm, runtime
 from memory_rag.models.cross_encoder import cross_encode
 from memory_rag.models.minilm import FILES, NAME, MiniLM
 from memory_rag.models.openai_client import connect
@@ -43,6 +44,23 @@ def test_onnx_gives_the_vectors_of_sentence_transformers():
     theirs = SentenceTransformerEmbedder(NAME).embed_documents(texts)
     assert np.allclose(MiniLM().embed_documents(texts), theirs, atol=1e-4)
     assert np.allclose(MiniLM().embed_query(texts[2]), theirs[2], atol=1e-4)
+
+
+def test_the_copy_of_the_model_gives_its_vectors_and_is_never_needed(tmp_path, monkeypatch):
+    def vectors(session):
+        return minilm._mean_pooled(session, [[101, 7592, 2088, 102], [101, 102]]).tolist()
+
+    model = str(FILES.path("onnx/model.onnx"))
+    expected = vectors(runtime.new_session(model, 1))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert vectors(runtime.cached_session(model, "name", 1)) == expected
+    assert vectors(runtime.cached_session("not read again", "name", 1)) == expected
+    (weights,) = tmp_path.rglob("weights")
+    os.truncate(weights, 1_000_000)
+    assert vectors(runtime.cached_session(model, "name", 1)) == expected
+    assert not weights.exists()
+    monkeypatch.setenv("XDG_CACHE_HOME", model)  # No folder can be made there.
+    assert vectors(runtime.cached_session(model, "name", 1)) == expected
 
 
 @pytest.mark.parametrize("name", [NAME, "intfloat/e5-small-v2"])
