@@ -1,5 +1,7 @@
 """Finding what a user said later on the same matter as a statement, which may no longer be true."""
 
+import functools
+
 import numpy as np
 
 from memory_rag.language.words import content_terms
@@ -26,6 +28,7 @@ class Changes:
         self._later = distinct(*(among[np.argsort(by[among], kind="stable")[-_CANDIDATES:]] for by in (times, change)))
         self._change, self._vectors = change[self._later], known.vectors[self._later]
         self._matters = np.clip(known.matters[self._later], 0, 1) * (self._change >= _CHANGE)[:, None]
+        self.after = functools.cache(self._after)
         self._by_word: dict[str, list[int]] = {}
         """The changes that hold each word, by their place in `_later`."""
         places = np.flatnonzero(self._change >= _CHANGE).tolist()
@@ -34,7 +37,7 @@ class Changes:
             for term in content_terms(part.text[slice(*span)]) - scoring.everyday_terms():
                 self._by_word.setdefault(term, []).append(place)
 
-    def after(self, at: int) -> list[int]:
+    def _after(self, at: int) -> list[int]:
         """The statement that most seems to overtake this one, then the one that overtakes that, and so on."""
         discretion, known, chain = self._discretion, self._discretion.known, []
         assert discretion.catalog is not None
