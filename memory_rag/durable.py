@@ -1,9 +1,10 @@
-"""Writing files so that they survive a crash or a power cut."""
+"""Writing files so that they survive a crash or a power cut, and checking that they have."""
 
 import os
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,3 +48,11 @@ def replacing(path: Path, *, keep_mode: bool = False) -> Iterator[BinaryIO]:
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 18):
+            total = zlib.crc32(block, total)
+    return total

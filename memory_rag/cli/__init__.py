@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from memory_rag.cli.output import note
@@ -30,6 +31,8 @@ def build_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
 
 def run() -> NoReturn:
     """The program. Every prompt waits for the hook, so that skips collecting garbage and tearing Python down."""
+    for name in ("stdin", "stdout", "stderr"):  # Python makes a closed one None.
+        setattr(sys, name, getattr(sys, name) or Path(os.devnull).open("r+"))  # noqa: SIM115
     if sys.argv[1:2] != ["hook"]:
         sys.exit(main())
     gc.disable()

@@ -33,6 +33,7 @@ _TIME_RESOLUTION = 2.0  # In seconds: the timestamp resolution of some file syst
 def register(commands: Commands) -> None:
     parser = add_command(commands, "hook", hook, user=True, group="reads")
     parser.set_defaults(store=os.environ.get("MEMORY_RAG_STORE"))
+    parser.epilog = "Here the default store is .memory_rag at the root of the agent's project."
     parser.add_argument(
         "--memory-tokens",
         type=positive,
@@ -56,12 +57,9 @@ def hook(arguments: argparse.Namespace) -> int:
     deadline.daemon = True
     deadline.start()
     try:
-        if text := _handled(arguments, _event()):
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8")
-            show(text)
+        _handle(arguments, _event())
     except Exception as error:  # noqa: BLE001  (whatever went wrong, the prompt goes on)
-        note(f"memory-rag: {error if isinstance(error, MemoryRagError) else repr(error)}")
+        note(f"memory-rag: {error if isinstance(error, MemoryRagError | OSError) else repr(error)}")
         return 1
     finally:
         deadline.cancel()
@@ -94,9 +92,9 @@ def _event() -> dict[str, Any]:
     return event
 
 
-def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
+def _handle(arguments: argparse.Namespace, event: dict[str, Any]) -> None:
     if event["hook_event_name"] not in _EVENTS or event.get("agent_id"):  # A subagent's prompts are not the user's.
-        return ""
+        return
     # The agent's `cwd` follows its shell, into a nested repository too.
     project = project_of(str(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd") or Path.cwd()))
     if is_own := not arguments.store:
@@ -111,7 +109,7 @@ def _handled(arguments: argparse.Namespace, event: dict[str, Any]) -> str:
         from memory_rag.backend import lock_timeout
 
         with lock_timeout(_LOCK_SECONDS), open_memory(arguments, create=True, **embedder_option(arguments)) as memory:
-            return _turn(memory, arguments, event, project, is_own)
+            _turn(memory, arguments, event, project, is_own)
 
 
 def _refuse_if_foreign(store: Path) -> None:
@@ -158,7 +156,7 @@ def _was_made_here(store: Path) -> bool:
         return False
 
 
-def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> str:
+def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any], project: str, is_own: bool) -> None:
     from memory_rag.agent.coding.session import CodingSession
     from memory_rag.agent.hosted import Reader
 
@@ -166,12 +164,15 @@ def _turn(memory: "Memory", arguments: argparse.Namespace, event: dict[str, Any]
     name = session_name(project, storable(str(event.get("session_id") or "session"))[:_ID_CHARS])
     transcript = expanded(storable(str(event.get("transcript_path") or "")))
     session = CodingSession(reader, name, project, in_own_store=is_own, keeps_history=os.path.isfile(transcript))  # noqa: PTH113  (it raises nothing)
-    if event["hook_event_name"] == "SessionStart":
-        return session.start(event.get("source"))
-    if event["hook_event_name"] == "UserPromptSubmit":
-        return session.prompt(event["prompt"])
-    session.stop(str(event.get("last_assistant_message") or _last_reply(transcript)))
-    return ""
+    if event["hook_event_name"] == "Stop":
+        session.stop(str(event.get("last_assistant_message") or _last_reply(transcript)))
+        return
+    is_start = event["hook_event_name"] == "SessionStart"
+    if text := session.start(event.get("source")) if is_start else session.prompt(event["prompt"]):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        show(text)
+    session.mark_shown()
 
 
 def _last_reply(path: Path) -> str:

@@ -2,9 +2,10 @@
 
 import logging
 import math
+import os
 import threading
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -82,7 +83,7 @@ class Eraser:
         with store.ledger.read() as tx:
             is_due = scope == SHARED and _is_due(tx)
             is_large = is_due and passages.changes_after(tx, SHARED, 0, LARGE + 1) > LARGE
-        if is_large:
+        if is_large and os.access(store.index_folder, os.W_OK):  # Otherwise the caller must hear of the failure.
             self._threads = [*filter(threading.Thread.is_alive, self._threads), threading.Thread(target=self._later)]
             self._threads[-1].start()
             return "The text is erased. Its words and vectors leave the shared indexes as these are rebuilt, now."
@@ -106,7 +107,7 @@ class Eraser:
             log.warning("%s", error)
 
     def _rebuild_shared(self, wait: float | None) -> None:
-        with _lock(self._store).held(wait):
+        with _as_unfinished(), _lock(self._store).held(wait):
             with self._store.ledger.read() as tx:
                 is_due = _is_due(tx)  # Another rebuild may have covered it.
             if is_due:
@@ -182,11 +183,17 @@ def _sweep(store: Store, *, thorough: bool = False) -> None:
 
 
 def _erase_here(store: Store, *, thorough: bool) -> None:
-    try:
+    with _as_unfinished():
         try:
             _sweep(store, thorough=thorough)
         finally:
             store.ledger.scrub(thorough=thorough)
+
+
+@contextmanager
+def _as_unfinished() -> Iterator[None]:
+    try:
+        yield
     except StoreError as error:
         raise StoreError(f"{error} What was removed cannot be found, but is on the disk. Compact later.") from error
 

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_rag.checks import cache_folder
-from memory_rag.durable import sync
+from memory_rag.durable import checksum
 from memory_rag.models.embedder import Vectors, cores
 from memory_rag.models.hub import ModelFiles
 
 _BATCH_TOKENS = 384  # Larger batches fall out of the processor's cache.
 
 _PROVIDERS = ["CPUExecutionProvider"]
-_COPY = "model.onnx"
+_COPY, _WEIGHTS, _CHECKSUMS = "model.onnx", "weights", "checksums"
 _ROOM_BYTES = 1_000_000_000  # With less free disk space no copy is made, since a store may need it.
 
 loading = threading.RLock()
@@ -61,18 +61,22 @@ def new_session(model: str | bytes, threads: int, weights: dict[str, Vectors] | 
 
 
 def cached_session(model: str, name: str, threads: int) -> Any:
-    """A session from an optimised copy of the model, whose weights are mapped. That loads in a quarter of the time.
+    """A session from an optimised copy of the model, whose weights are mapped. That loads much sooner.
 
     The copy is made on first use, and `name` must change with the model. Without one, the model itself is loaded.
     """
     folder = cache_folder() / "models" / f"{name}-{library().__version__}"
-    try:
+    with suppress(Exception):  # ONNX Runtime has no common error class.
         if not folder.exists():
             _optimise(model, folder)
-        return new_session(str(folder / _COPY), threads)
-    except Exception:  # noqa: BLE001  (ONNX Runtime has no common error class)
-        shutil.rmtree(folder, ignore_errors=True)
-        return new_session(model, threads)
+        if (folder / _CHECKSUMS).read_text() == _checksums(folder):
+            return new_session(str(folder / _COPY), threads)
+    shutil.rmtree(folder, ignore_errors=True)
+    return new_session(model, threads)
+
+
+def _checksums(folder: Path) -> str:
+    return " ".join(str(checksum(folder / name)) for name in (_COPY, _WEIGHTS))
 
 
 def _optimise(model: str, folder: Path) -> None:
@@ -84,10 +88,9 @@ def _optimise(model: str, folder: Path) -> None:
         options = _options(1)
         options.optimized_model_filepath = str(draft / _COPY)
         options.graph_optimization_level = library().GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # For any processor.
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", _WEIGHTS)
         library().InferenceSession(model, options, providers=_PROVIDERS)
-        for file in draft.iterdir():
-            sync(file)
+        (draft / _CHECKSUMS).write_text(_checksums(draft))
         with suppress(OSError):  # Another process was quicker.
             draft.rename(folder)
 

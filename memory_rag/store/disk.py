@@ -1,13 +1,9 @@
 """Folders that are private to their owner, and telling whether a file has changed."""
 
 import os
-import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-
-from memory_rag.durable import replacing as replacing
-from memory_rag.durable import sync as sync
 
 
 class Stamp(NamedTuple):
@@ -24,14 +20,6 @@ def stamp(path: Path | str) -> Stamp | None:
     except OSError:
         return None
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
-
-
-def checksum(path: Path) -> int:
-    total = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 18):
-            total = zlib.crc32(block, total)
-    return total
 
 
 def make_private_folder(folder: Path) -> None:

@@ -61,7 +61,7 @@ class Lock:
             if file is not None:
                 file.close()
             if isinstance(error, OSError):
-                raise StoreError(f"Cannot lock {self._guards}: {error.strerror or error}.") from error
+                raise StoreError(f"Cannot lock {self._guards} with {self._path}: {error.strerror or error}.") from error
             raise
 
     def _take(self, file: FileIO, wait: float) -> None:

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -47,6 +48,26 @@ def test_an_exchange_is_recalled_in_its_own_project_alone(hook, tmp_path, one_st
     with Memory(tmp_path / ("store" if one_store else "shop/.memory_rag")) as memory:
         memory.forget(user="dana")
     assert hook("UserPromptSubmit", *flags, **asked)[1] == ""
+
+
+def test_what_could_not_be_printed_comes_with_the_next_prompt(hook, monkeypatch):
+    def broken(text):
+        raise BrokenPipeError(32, "Broken pipe")
+
+    hook("UserPromptSubmit", prompt="We deploy with the script ship-7.sh.")
+    asked = {"prompt": "How do we deploy?", "session_id": "two"}
+    with monkeypatch.context() as piped:
+        piped.setattr("memory_rag.cli.hook.show", broken)
+        assert hook("UserPromptSubmit", **asked) == (1, "", "memory-rag: [Errno 32] Broken pipe\n")
+    assert "ship-7.sh" in hook("UserPromptSubmit", **asked)[1]
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_fault_with_a_closed_stream_prints_no_traceback_and_nothing_on_stdout(closed):
+    command = ["sh", "-c", f'echo x | "$0" -m memory_rag hook {closed}>&-', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("memory-rag: hook reads a hook's JSON") == (closed != 2)
 
 
 def test_the_reply_is_read_from_the_transcript_and_stored_once_without_keys(hook, tmp_path):

@@ -56,7 +56,9 @@ def test_the_copy_of_the_model_gives_its_vectors_and_is_never_needed(tmp_path, m
     assert vectors(runtime.cached_session(model, "name", 1)) == expected
     assert vectors(runtime.cached_session("not read again", "name", 1)) == expected
     (weights,) = tmp_path.rglob("weights")
-    os.truncate(weights, 1_000_000)
+    with weights.open("r+b") as file:
+        file.seek(60_000_000)
+        file.write(bytes(1_000_000))
     assert vectors(runtime.cached_session(model, "name", 1)) == expected
     assert not weights.exists()
     monkeypatch.setenv("XDG_CACHE_HOME", model)  # No folder can be made there.

@@ -1,5 +1,6 @@
 """Erasure is proved on the bytes of the store's folder, not by asking the store."""
 
+import os
 import random
 import shutil
 import sqlite3
@@ -12,9 +13,10 @@ import tantivy
 
 from benchmarks.faults.audit import asking_chroma
 from benchmarks.faults.tally import Tally
-from memory_rag import Citation, Memory, Message, Origin
+from memory_rag import Citation, Memory, Message, Origin, StoreError
 from memory_rag.maintenance import compaction, drafting
 from memory_rag.memory import backend_of
+from memory_rag.store import locks
 from memory_rag.store.ledger import epochs, gaps
 from tests.embedders import Counting
 
@@ -216,6 +218,23 @@ def test_large_shared_indexes_are_rebuilt_with_no_further_call(large, tmp_path, 
     assert ("text" in traces(tmp_path), large.search(SECRET, mode="keyword")) == (False, [])
     go_on.set()
     large.close()
+    assert traces(tmp_path) == set()
+
+
+def test_forget_fails_if_large_indexes_cannot_be_written(large, tmp_path, monkeypatch):
+    opened, indexes = locks._open, tmp_path / "indexes"
+
+    def refuse(path):
+        if path.parent == indexes:
+            raise PermissionError(13, "Permission denied")
+        return opened(path)
+
+    with monkeypatch.context() as read_only:  # Root could write to a folder of any mode.
+        read_only.setattr(os, "access", lambda path, mode: path != indexes)
+        read_only.setattr(locks, "_open", refuse)
+        with pytest.raises(StoreError, match=r"indexes.*Permission denied.*is on the disk"):
+            large.forget(source="vault")
+    large.compact()
     assert traces(tmp_path) == set()
 
 

@@ -57,7 +57,6 @@ class CodingSession:
             told = handover.decisions(self._backend, query, self.name, room, self._shown)
         elif source != "resume":
             told = handover.last_session(self._backend, query, self.name, room, self._shown)
-        self._shown.save()
         return "\n\n".join(filter(None, [profile, told]))
 
     def prompt(self, text: str) -> str:
@@ -68,9 +67,11 @@ class CodingSession:
         with self._backend.embedding.paused():  # Loading a model or scoring a profile may outlast the hook's deadline.
             turn.store([Message("user", prompt, metadata=self._label)])
         self._backend.embed_waiting(self.reader.user, _EMBED_PER_PROMPT)
-        news = self._news(turn)
+        return self._news(turn)
+
+    def mark_shown(self) -> None:
+        """Call it once the text of `start` or `prompt` has been printed."""
         self._shown.save()
-        return news
 
     def stop(self, text: str) -> None:
         """Store the reply, once."""

@@ -19,8 +19,9 @@ from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
+from memory_rag.durable import checksum, replacing, sync
 from memory_rag.errors import StoreError
-from memory_rag.store.disk import Stamp, checksum, make_private_folder, replacing, stamp, sync
+from memory_rag.store.disk import Stamp, make_private_folder, stamp
 from memory_rag.store.ledger import epochs, passages
 from memory_rag.store.ledger.transactions import Ledger, Transaction
 from memory_rag.store.locks import Lock

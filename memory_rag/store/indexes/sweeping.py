@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from memory_rag.store.disk import replacing
+from memory_rag.durable import replacing
 from memory_rag.store.indexes.index_folder import IndexFolder, lock_of, state_in
 from memory_rag.store.indexes.keyword_index import KeywordIndex
 from memory_rag.store.ledger import epochs
