@@ -102,7 +102,7 @@ def million(runner: Runner) -> Row:
             Line(f"Peak memory at {at}", {OURS: peak}, "MB", by_then, "at most 2,500 MB", peak <= 2.5e9),
         ],
         f"against {few['passages']:,} passages, in the stores of `benchmarks.scale`, which are kept between runs. The "
-        f"first result is the median of {len(runs)} processes. The peak is that of one which loads Chroma and then "
+        f"first result is the median of {len(runs)} processes. The peak is that of one which "
         f"answers {sizes.questions} questions.",
     )
 

@@ -17,7 +17,7 @@ SMALL = 20_000 * 384
 _OVERFETCH_LIMIT = 1_000
 _BESIDE_CHROMA, _IN_DOUBT, _ALONE = (150, 600), (1_000, 6_000), (1_500, 4_000)
 """How many rows the sketch puts forward, and among how many of its closest it chooses them."""
-_ALONE_AMONG = 700_000
+_ALONE_AMONG = 850_000
 """Past so many vectors, the list that the sketch alone puts forward grows with them."""
 _LONG_TAIL = 2_000
 _CHECKED = 10

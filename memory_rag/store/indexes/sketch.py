@@ -21,7 +21,8 @@ _WHOLE_BYTES = 128_000_000
 _PAGE = 10_000
 _SAMPLE = 2_000
 _RECENTRE_GROWTH = 1.5  # The mean is recomputed when the number of vectors has grown by this factor.
-_BLOCK = 65_536  # This many distances fit in the CPU cache.
+_BLOCK = 32_768  # This many distances fit in the CPU cache.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,11 @@ class Sketch:
         """A finer score: the dot product of the query with each slot's signs. Call `distances` first."""
         assert self._signs
         signs = np.stack([words[slots] for words in self._signs.words], axis=1)
-        bits = np.unpackbits(signs.view(np.uint8), axis=1, count=len(query))
-        return np.einsum("ij,j->i", bits.astype(np.float32), query - self._signs.mean)  # type: ignore[no-any-return]
+        centred = np.zeros((8 * signs.shape[1], 8), dtype=np.float32)
+        centred.flat[: len(query)] = query - self._signs.mean
+        by_byte = np.einsum("ij,kj->ik", centred, _BITS)  # What each value of each byte of the signs scores.
+        scores = (table.take(values) for table, values in zip(by_byte, signs.view(np.uint8).T, strict=True))
+        return sum(scores, np.zeros(len(slots), dtype=np.float32))
 
     def arrays(self, tx: Transaction, seqs: Ints, size: int) -> Arrays:
         signs = self._signed(tx, seqs, size)
