@@ -24,6 +24,7 @@ _SHARED_AIMS = ("a random moment", "Chroma's flush", "a random moment", "a keywo
 _AIMS: dict[Activity, tuple[str, ...]] = {
     "chat": ("a random moment", "a keyword commit"),
     "forget": ("a random moment", "the zeroing of pages"),
+    "reembed": ("a random moment", "Chroma's flush", "a random moment", "a vector batch"),
     "compact": (
         "the zeroing of pages",
         "a random moment",
