@@ -1,4 +1,4 @@
-"""Doing a piece of work in another thread meanwhile."""
+"""Running work in a helper thread while the caller goes on."""
 
 import functools
 import os

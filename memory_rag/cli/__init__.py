@@ -30,7 +30,7 @@ def build_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
 
 
 def run() -> NoReturn:
-    """The program. Every prompt waits for the hook, so that skips collecting garbage and tearing Python down."""
+    """The console script. Every prompt waits for the hook, so the hook skips garbage collection and Python's exit."""
     for name in ("stdin", "stdout", "stderr"):  # Python makes a closed one None.
         setattr(sys, name, getattr(sys, name) or Path(os.devnull).open("r+"))  # noqa: SIM115
     if sys.argv[1:2] != ["hook"]:

@@ -59,7 +59,8 @@ def loading_ahead(*, worthwhile: bool) -> AbstractContextManager[object]:
             _session(os.getpid(), runtime.threads())
 
     if worthwhile := worthwhile and FILES.cached(_MODEL) is not None:
-        runtime.library()  # Importing needs Python's lock, and making a session does not.
+        # Both calls import modules, which holds the GIL. Only making the session can overlap with the block.
+        runtime.library()
         runtime.threads()
     return in_parallel(load, worthwhile=worthwhile)
 

@@ -36,8 +36,8 @@ _HIGHEST_COUNT = 12  # BM25 gains almost nothing from a higher term count.
 _OPEN_SECONDS = 2.0
 _MAPPED = (".term", ".idx", ".fast", ".fieldnorm", ".postings")
 _COMMON, _SHARE = 200, 500
-"""A term is common if so many passages hold it, or one in so many."""
-_SEEN = 20_000
+"""A term is common if 200 passages hold it or, in a smaller index, one passage in 500."""
+_SEEN = 20_000  # The most terms whose tokens a snapshot remembers.
 _LARGE, _GROWTH, _GROWTH_IN_PASSING = 4_000, 1.05, 2
 """From this size on, the array of common terms is rebuilt whenever the index has grown by this factor."""
 
@@ -76,7 +76,7 @@ class Snapshot:
         return all(stamp(path) in (before, None) for path, before in self.mapped.items())
 
     def postings(self, term: str, after: int = 0) -> Ints:
-        """Those of the passages past `after`, in order."""
+        """The term's postings for the ids past `after`, in order. `common_terms.unpacked` splits them."""
         listed, found = NO_ROWS, list[int]()
         if not after and term in self.common.places:
             listed, after = self.common.postings(term), self.common.through
@@ -101,7 +101,7 @@ class Snapshot:
         """How many passages hold the term, some of which may have been removed."""
         if term in self.common.places and self.common.through == self.applied:
             return len(self.common.postings(term))
-        return sum(total for _, total in tokens) if (tokens := self._tokens(term)) else 0
+        return sum(total for _, total in self._tokens(term))
 
     def _newest(self, token: str, limit: int) -> list[tuple[Any, Any]]:
         """Each hit starts with its id."""
@@ -109,7 +109,7 @@ class Snapshot:
 
         assert self.searcher is not None
         query = tantivy.Query.term_query(_schema(), "terms", token, "basic")
-        return _read(self.searcher.search, query, max(limit, 1), count=False, order_by_field="id").hits
+        return _reporting_damage(self.searcher.search, query, max(limit, 1), count=False, order_by_field="id").hits
 
     def _tokens(self, term: str) -> list[tuple[str, int]]:
         if self.searcher is None:
@@ -117,14 +117,16 @@ class Snapshot:
         if (tokens := self.seen.get(term)) is None:
             if len(self.seen) > _SEEN:
                 self.seen.clear()
-            tokens = self.seen[term] = _read(self.searcher.terms_with_prefix, "terms", f"{term}:")
+            tokens = self.seen[term] = _reporting_damage(self.searcher.terms_with_prefix, "terms", f"{term}:")
         return tokens
 
 
 EMPTY = Snapshot()
 
 
-def _read(call: Callable[Arguments, Value], *arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+def _reporting_damage(
+    call: Callable[Arguments, Value], *arguments: Arguments.args, **options: Arguments.kwargs
+) -> Value:
     try:
         return call(*arguments, **options)
     except BaseException as error:

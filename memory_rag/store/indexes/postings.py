@@ -63,6 +63,7 @@ class Tail:
     snapshot: keyword_index.Snapshot
     through: int
     terms: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """Each term's postings, packed as `COUNT_BITS` describes."""
 
 
 class Terms:
